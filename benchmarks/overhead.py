@@ -9,9 +9,9 @@ from time import perf_counter
 import numpy as np
 
 from dse import mpi
+from dse.execute.binding import Binder
 from dse.exploration.building import build_on
 from dse.exploration.options import Options
-from dse.measure.binding import Binder
 from dse.space.generated import GeneratedSpace
 from dse.space.keys import arrange
 

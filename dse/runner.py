@@ -11,11 +11,11 @@ from dse import mpi
 from dse.cluster.together import together
 from dse.core.schedule import Schedule
 from dse.errors import DseError, InputError, unknown_name
+from dse.execute.binding import Binder, Bound
 from dse.exploration.building import build_on
 from dse.exploration.opening import answer_key
 from dse.exploration.options import Options
 from dse.measure.bench import LiveBench
-from dse.measure.binding import Binder, Bound
 from dse.measure.pulse import Pulse
 from dse.program.buffers import to_numpy
 from dse.program.kernels import Call

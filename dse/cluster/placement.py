@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from dse import mpi
-from dse.backends.base import Backend
-from dse.backends.cpu import usable_cores
 from dse.errors import InputError
+from dse.execute.backends.base import Backend
+from dse.execute.backends.cpu import usable_cores
 from dse.measure.roofline_loads import core_share
 
 _CORES = Path("/sys/devices/system/cpu")

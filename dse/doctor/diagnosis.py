@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from dse import mpi
-from dse.backends.base import Backend
-from dse.backends.choose import choose_backend, choose_staging, has_gpu
-from dse.backends.cpu import CpuBackend
 from dse.cluster.placement import placement_warnings, refuse_split_launch, spans, survey
 from dse.doctor import library, probe
 from dse.doctor.sheet import Sheet, problem_text
 from dse.doctor.timing import TRIALS, Timing, measure_timing, timing_problems
 from dse.errors import InputError, match_name
+from dse.execute.backends.base import Backend
+from dse.execute.backends.choose import choose_backend, choose_staging, has_gpu
+from dse.execute.backends.cpu import CpuBackend
 
 _STREAMS = 2
 _CLAIMS = {True: "yes", False: "no", None: "it cannot be asked"}
@@ -120,7 +120,7 @@ def _choose_alone(name: str) -> tuple[Backend, str]:
     if name == "cpu" or (name == "auto" and not has_gpu()):
         return CpuBackend(), "as asked" if name == "cpu" else "there is no GPU"
     try:
-        from dse.backends.cuda import CudaBackend
+        from dse.execute.backends.cuda import CudaBackend
 
         return CudaBackend(0), "as asked" if name == "cuda" else "there is a GPU"
     except Exception as error:

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from dse import mpi
-from dse.backends.base import Backend
+from dse.execute.backends.base import Backend
 from dse.program.buffers import to_numpy
 
 PATIENCE_SECONDS = 30.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dse.backends.base import Backend, Work
+from dse.execute.backends.base import Backend, Work
 from dse.measure.estimate import SAMPLE_SECONDS, SETTLED_SAMPLES, TIGHT, batch_size, estimate
 from dse.program.kernels import Call, CudaSource, Kernel
 

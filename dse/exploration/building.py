@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 from dse import mpi
-from dse.backends.choose import Chosen, choose_backend, choose_staging
+from dse.execute.backends.choose import Chosen, choose_backend, choose_staging
 from dse.exploration.options import Options
 from dse.inputs.options import bind_settings
 from dse.program.agreement import agree

@@ -5,12 +5,13 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from dse import mpi
-from dse.backends.choose import Chosen
 from dse.cluster.placement import Place, placement_warnings, refuse_split_launch, survey
 from dse.cluster.stop import Stop
 from dse.cluster.together import together
 from dse.cluster.watchdog import Watchdog
 from dse.errors import InputError
+from dse.execute.backends.choose import Chosen
+from dse.execute.binding import Binder
 from dse.exploration import roles
 from dse.exploration.building import Built, build_on
 from dse.exploration.headers import library_versions, program_header
@@ -21,7 +22,6 @@ from dse.exploration.search import Search
 from dse.exploration.team import Team
 from dse.journal.writer import Journal
 from dse.measure.bench import LiveBench
-from dse.measure.binding import Binder
 from dse.measure.pulse import Pulse
 from dse.space.recorded import space_of
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.measure.memory import Memory, poison_of
+from dse.execute.memory import Memory, poison_of
 from dse.program.buffers import to_numpy
 from dse.program.statements import Expectation
 

@@ -12,8 +12,8 @@ from dse import mpi
 from dse.core.schedule import Schedule
 from dse.core.trial import Trial
 from dse.errors import DseError, ProgramError
+from dse.execute.binding import Binder, Bound
 from dse.measure.answers import References, first_mismatch, take_references
-from dse.measure.binding import Binder, Bound
 from dse.measure.estimate import SHORT_SECONDS, batch_size, enough, estimate
 from dse.measure.pulse import Pulse, StopRequestedError
 from dse.program.loader import users_traceback

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from dse.core.schedule import Schedule
-from dse.measure.binding import Bound
+from dse.execute.binding import Bound
 
 
 class StopRequestedError(Exception):

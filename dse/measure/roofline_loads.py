@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dse.backends.base import Backend, Work
+from dse.execute.backends.base import Backend, Work
 from dse.program.buffers import Array
 from dse.program.kernels import Call, CudaSource, Kernel
 

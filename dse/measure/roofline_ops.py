@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from dse.execute.binding import Bound
 from dse.measure.bench import LiveBench
-from dse.measure.binding import Bound
 from dse.program.kernels import Call
 
 _MIN_RUNS, _MAX_RUNS, _SECONDS = 2, 20, 0.1

@@ -7,8 +7,8 @@ from time import perf_counter
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
 from dse.core.trial import Span
+from dse.execute.binding import Bound
 from dse.measure.bench import LiveBench
-from dse.measure.binding import Bound
 from dse.program.kernels import Call
 
 _MAX_RUNS, _SECONDS = 15, 0.3

@@ -129,7 +129,7 @@ def test_the_survey_sees_each_ranks_own_binding(tmp_path):
         f"""
 import dataclasses, json, os
 from dse import mpi
-from dse.backends.cpu import CpuBackend
+from dse.execute.backends.cpu import CpuBackend
 from dse.cluster.placement import mapped_files, refuse_split_launch, survey
 comm = mpi.api().COMM_WORLD
 refuse_split_launch(comm)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from dse.backends.choose import has_gpu
+from dse.execute.backends.choose import has_gpu
 from tests import jobs
 
 SITE = Path(__file__).parent / "double" / "site"

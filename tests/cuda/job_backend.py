@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 import dse
-from dse.backends.choose import choose_backend
+from dse.execute.backends.choose import choose_backend
 from dse.program.agreement import agree
 from dse.program.plan import finish
 from dse.space.keys import arrange

@@ -6,9 +6,9 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from dse import mpi
-from dse.backends.choose import choose_backend, choose_staging
 from dse.core.schedule import Schedule, Step
 from dse.errors import InputError
+from dse.execute.backends.choose import choose_backend, choose_staging
 from tests.cuda import job_backend
 from tests.cuda.double import cusparse, device
 from tests.cuda.ranks import bench_of, bundled, report, varied_schedules, world
@@ -93,7 +93,7 @@ def staging(claims, library, backend="cuda"):
 
 def without_cupy():
     with patch.dict(sys.modules, cupy=None):
-        del sys.modules["dse.backends.cuda"]
+        del sys.modules["dse.execute.backends.cuda"]
         return choice("auto", (1, 1))
 
 

@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import cupy
 
-from dse.backends.choose import choose_staging
-from dse.measure.binding import Bound
+from dse.execute.backends.choose import choose_staging
+from dse.execute.binding import Bound
 from dse.measure.trace import trace
 from tests.cuda.double.device import slow_calls
 from tests.cuda.double.kernels import launches

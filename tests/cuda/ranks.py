@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dse import mpi
-from dse.backends.choose import choose_backend
+from dse.execute.backends.choose import choose_backend
+from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
-from dse.measure.binding import Binder
 from dse.measure.pulse import Pulse
 from dse.program.agreement import agree
 from dse.program.loader import load_program

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from dse.backends.signature import parameters_of
+from dse.execute.backends.signature import parameters_of
 from tests.cuda.double.kernels import kernels_in
 from tests.jobs import ROOT
 

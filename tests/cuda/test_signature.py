@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dse import CudaSource, ProgramError
-from dse.backends.signature import typed_arguments
+from dse.execute.backends.signature import typed_arguments
 from tests.cuda.double.arrays import empty
 
 DOUBLES, INTS = empty(4), empty(4, np.int32)

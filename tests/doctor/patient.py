@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from dse import mpi
-from dse.backends.choose import Chosen
-from dse.backends.cpu import CpuBackend
 from dse.doctor import diagnose, diagnosis, probe
+from dse.execute.backends.choose import Chosen
+from dse.execute.backends.cpu import CpuBackend
 
 FAULT, VICTIMS, CLAIM, PRINTING = sys.argv[1:]
 

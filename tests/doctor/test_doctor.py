@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from dse.backends.choose import has_gpu
 from dse.doctor import diagnose, diagnosis, library
 from dse.doctor.timing import Timing, timing_problems
 from dse.errors import InputError
+from dse.execute.backends.choose import has_gpu
 from tests.jobs import DSE, mpirun, run
 
 PATIENT = Path(__file__).with_name("patient.py")

@@ -5,10 +5,10 @@ from functools import partial
 import cupy
 
 from dse import mpi
-from dse.backends.signature import typed_arguments
+from dse.execute.backends.signature import typed_arguments
+from dse.execute.transfers import flat
 from dse.export import export
 from dse.measure.answers import first_mismatch
-from dse.measure.transfers import flat
 from dse.program.buffers import Buffer
 from dse.program.kernels import CudaSource, Parameter, bind_function
 from dse.program.statements import Copy, HostCall, Launch, Post

@@ -10,11 +10,11 @@ import pytest
 
 import dse
 from dse import mpi
-from dse.backends.cpu import CpuBackend
+from dse.execute.backends.cpu import CpuBackend
+from dse.execute.binding import Binder
 from dse.exploration.opening import opening
 from dse.measure import estimate
 from dse.measure.bench import LiveBench
-from dse.measure.binding import Binder
 from dse.measure.pulse import Pulse, StopRequestedError
 from dse.measure.trace import trace
 from dse.program.plan import finish

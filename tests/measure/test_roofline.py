@@ -15,11 +15,11 @@ import json, time
 import numpy as np
 import dse
 from dse import mpi
-from dse.backends.cpu import CpuBackend
+from dse.execute.backends.cpu import CpuBackend
 from dse.cluster.placement import survey
 from dse.measure import roofline_loads
 from dse.measure.bench import LiveBench, TrialFailedError
-from dse.measure.binding import Binder
+from dse.execute.binding import Binder
 from dse.measure.pulse import Pulse
 from dse.measure.roofline import measure_roofline
 from dse.program.agreement import agree

@@ -13,9 +13,9 @@ import numpy as np
 from mpi4py import MPI
 
 import dse
-from dse.backends.cpu import CpuBackend
+from dse.execute.backends.cpu import CpuBackend
+from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
-from dse.measure.binding import Binder
 from dse.measure.pulse import Pulse
 from dse.program.agreement import agree
 from dse.program.kernels import bind_function

@@ -14,8 +14,8 @@ import networkx as nx
 import pytest
 
 import dse
-from dse.backends.cpu import CpuBackend
-from dse.measure.binding import Binder
+from dse.execute.backends.cpu import CpuBackend
+from dse.execute.binding import Binder
 from dse.program.standin import plan_without_mpi, structure_of
 from dse.programs.cg import cg
 from dse.programs.halo import halo

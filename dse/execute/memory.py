@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dse.backends.base import Backend
+from dse.execute.backends.base import Backend
 from dse.program.buffers import Array, Buffer, view, whole
 from dse.program.plan import Plan
 

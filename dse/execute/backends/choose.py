@@ -6,9 +6,9 @@ import socket
 from typing import NamedTuple
 
 from dse import mpi
-from dse.backends.base import Backend
-from dse.backends.cpu import CpuBackend, usable_cores
 from dse.errors import InputError
+from dse.execute.backends.base import Backend
+from dse.execute.backends.cpu import CpuBackend, usable_cores
 from dse.program.staging import Staging
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
@@ -38,7 +38,7 @@ def choose_backend(name: str, comm: mpi.Comm) -> Chosen:
     node_rank, _ = mpi.node_place(comm)
     problem = ""
     try:
-        from dse.backends.cuda import CudaBackend
+        from dse.execute.backends.cuda import CudaBackend
 
         backend = CudaBackend(node_rank)
     except Exception as error:

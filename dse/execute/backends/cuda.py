@@ -13,9 +13,9 @@ import cupy
 import cupyx
 import numpy as np
 
-from dse.backends.base import Work
-from dse.backends.signature import typed_arguments
 from dse.errors import ProgramError
+from dse.execute.backends.base import Work
+from dse.execute.backends.signature import typed_arguments
 from dse.program.buffers import Array, to_numpy
 from dse.program.kernels import Call, CudaSource, Function, bind_function
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dse import mpi
 from dse.errors import ProgramError
-from dse.measure.memory import Memory
+from dse.execute.memory import Memory
 from dse.program.buffers import Array, Buffer
 from dse.program.kernels import Call
 from dse.program.plan import Plan

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dse import mpi
-from dse.backends.base import Backend, Work
 from dse.checker import violations
 from dse.core.schedule import Schedule, Step, Value
 from dse.errors import DseError, ProgramError
-from dse.measure.memory import Memory
-from dse.measure.transfers import Transfers, flat
+from dse.execute.backends.base import Backend, Work
+from dse.execute.memory import Memory
+from dse.execute.transfers import Transfers, flat
 from dse.program.buffers import Buffer
 from dse.program.kernels import Call, Parameter, bind_function
 from dse.program.loader import users_traceback

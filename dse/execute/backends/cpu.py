@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from dse.backends.base import Work
 from dse.errors import ProgramError
+from dse.execute.backends.base import Work
 from dse.program.buffers import Array, to_numpy
 from dse.program.kernels import Call, bind_function
 

@@ -1,0 +1,1 @@
+"""Running a schedule. Read `instructions.py` first, then `binding.py`."""

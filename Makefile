@@ -4,7 +4,7 @@ OPENMPI = .venv-openmpi
 # Many tests wait on ranks or on a watchdog, so even two cores gain from three workers.
 WORKERS ?= -n 3 --dist worksteal
 
-.PHONY: demo test lint test-openmpi test-install test-slurm test-gpu
+.PHONY: demo test lint test-openmpi test-install test-slurm gpu-kit test-gpu rehearse-gpu
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/dse explore spmv -n 2 --set rows=15000 --out runs/demo
@@ -29,8 +29,16 @@ test-slurm: $(VENV)/.test $(OPENMPI)/.test
 	tests/slurm/run.sh $(VENV)/bin/python
 	tests/slurm/run.sh $(OPENMPI)/bin/python
 
-test-gpu: $(VENV)/.test
-	$(VENV)/bin/pytest -m gpu
+gpu-kit:
+	tests/gpu/kit.sh $(PYTHON)
+
+# Needs the kit and a GPU, but no network. GPU_FLAGS may hold --out FOLDER.
+test-gpu:
+	$(PYTHON) tests/gpu/run.py $(GPU_FLAGS)
+
+# The same on the tests' stand-in for a GPU. Needs root, to cut the network off.
+rehearse-gpu: $(VENV)/.test gpu-kit
+	unshare --net sh -c 'ip link set lo up && $(VENV)/bin/python tests/gpu/run.py --stand-in'
 
 %/pyvenv.cfg:
 	$(PYTHON) -m venv $*

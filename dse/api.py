@@ -131,6 +131,7 @@ def explore(
     replay: PathLike | None = None,
     platform: PathLike | None = None,
     staging: str = "auto",
+    executor: str | None = None,
     groups: int = 1,
     seed: int = 0,
     out: PathLike | None = None,
@@ -147,6 +148,7 @@ def explore(
         ranks=ranks,
         backend=backend,
         staging=staging,
+        executor=executor,
         streams=streams,
         strategy=strategy,
         goal=goal,  # type: ignore[arg-type]

@@ -13,6 +13,13 @@ from dse.errors import InputError
 Comm = Any
 
 
+def ask_for_threads(level: str) -> None:
+    """The thread level to start MPI with, unless it has started. mpi4py's variables still win."""
+    import mpi4py
+
+    mpi4py.rc.thread_level = level
+
+
 @cache
 def api() -> Any:
     """`mpi4py.MPI`."""
@@ -24,6 +31,13 @@ def api() -> Any:
             f"`pip install mpich` gives one without CUDA support.\n({str(error).splitlines()[0]})"
         ) from error
     return MPI
+
+
+@cache
+def symbol(name: str) -> Any:
+    """A C function of MPI, found as the linker finds it: a preloaded profiler's comes first."""
+    library = ctypes.CDLL(api().__file__)
+    return getattr(ctypes.CDLL(None), name, None) or getattr(library, name)
 
 
 def library() -> str:
@@ -40,7 +54,7 @@ def claims_cuda_support() -> bool | None:
         if vendor in name:
             return os.environ.get(switch) == "1"
     try:
-        return bool(ctypes.CDLL(api().__file__).MPIX_Query_cuda_support())
+        return bool(symbol("MPIX_Query_cuda_support")())
     except (AttributeError, OSError):
         return None
 
@@ -54,7 +68,8 @@ def node_place(comm: Comm) -> tuple[int, int]:
 
 
 def threads_may_call() -> bool:
-    return bool(api().Query_thread() == api().THREAD_MULTIPLE)
+    """Whether threads may take turns to call MPI."""
+    return bool(api().Query_thread() >= api().THREAD_SERIALIZED)
 
 
 def idle_until(done: Callable[[], object], patience: float = math.inf) -> bool:

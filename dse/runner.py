@@ -1,7 +1,6 @@
 """Run a stored schedule outside a search: to use it, to time it again, or under a profiler."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +17,6 @@ from dse.exploration.options import Options
 from dse.measure.bench import LiveBench
 from dse.measure.pulse import Pulse
 from dse.program.buffers import to_numpy
-from dse.program.kernels import Call
 from dse.program.loader import ProgramFunction
 
 
@@ -39,10 +37,14 @@ class Runner:
         backend: str = "auto",
         staging: str = "auto",
         comm: Any = None,
+        executor: str = "native",
     ) -> None:
-        options = Options(program, settings or {}, backend=backend, staging=staging).checked()
+        options = Options(
+            program, settings or {}, backend=backend, staging=staging, executor=executor
+        ).checked()
         if options.backend == "sim":
             raise InputError("A Runner needs a live backend: auto, cuda or cpu.")
+        mpi.ask_for_threads("funneled")
         self._comm = (mpi.api().COMM_WORLD if comm is None else comm).Dup()
         with together(self._comm.Dup()):
             built, chosen = build_on(options, self._comm, self._comm)
@@ -104,18 +106,7 @@ class Runner:
         if cupy is None or not cupy.cuda.nvtx.available:
             raise InputError("NVTX ranges need the cuda backend, and a CuPy built with NVTX.")
         nvtx = cupy.cuda.nvtx
-        calls = (
-            partial(
-                _in_turn,
-                partial(nvtx.RangePush, str(bound.schedule.steps[index])),
-                call,
-                nvtx.RangePop,
-            )
-            for index, call in zip(bound.steps, bound.calls, strict=True)
+        steps = bound.schedule.steps
+        return bound.between(
+            lambda each: ([partial(nvtx.RangePush, str(steps[each.step]))], [nvtx.RangePop])
         )
-        return replace(bound, calls=tuple(calls))
-
-
-def _in_turn(*calls: Call) -> None:
-    for call in calls:
-        call()

@@ -17,7 +17,7 @@ def environment(**extra):
     return {
         **os.environ,
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(ROOT),
+        "PYTHONPATH": os.pathsep.join(filter(None, (str(ROOT), os.environ.get("PYTHONPATH")))),
         "PYTHONDONTWRITEBYTECODE": "",  # Compiling anew in every rank would double a test's time.
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
@@ -32,7 +32,11 @@ def environment(**extra):
 
 
 def mpirun(ranks):
-    return [shutil.which("mpirun", path=environment()["PATH"]), "-n", str(ranks)]
+    return [
+        os.environ.get("MPIRUN") or shutil.which("mpirun", path=environment()["PATH"]),
+        "-n",
+        str(ranks),
+    ]
 
 
 def start(command, cwd=None, **extra_environment):

@@ -13,7 +13,7 @@ from dse.analysis.ruletypes import RuleBook
 from dse.analysis.timelines import Model, Timeline, timelines
 from dse.core.record import Record
 
-# Above this share of an iteration, a C++ host's cheaper calls could change what is fastest.
+# Above this share of an iteration, the cost of launches could change what is fastest.
 LARGE_LAUNCH_SHARE = 0.2
 
 
@@ -38,10 +38,22 @@ class Findings:
 
     @property
     def launch_share(self) -> float | None:
-        """The share of the best schedule's trace that Python spent in launches and event calls."""
+        """The share of the best schedule's trace that went on launches and event calls."""
         if not self.timelines or not self.timelines[0].traced:
             return None
         return self.timelines[0].launching / self.timelines[0].seconds
+
+    @property
+    def called_back(self) -> tuple[str, ...]:
+        """The ops that the native executor left to Python, in any trial."""
+        return tuple(dict.fromkeys(op for trial in self.record.trials for op in trial.called_back))
+
+    @property
+    def fits_in_cache(self) -> bool:
+        """Whether a GPU's cache holds all of the best schedule's buffers."""
+        devices = self.record.header.environment.get("devices") or ()
+        cache = min((d.get("cache_bytes", 0) for d in devices if isinstance(d, dict)), default=0)
+        return self.roofline is not None and 0 < self.roofline.working_set <= cache
 
 
 def analyse(record: Record, method: str = "default") -> Findings:

@@ -31,6 +31,7 @@ class Roofline:
     trial: int  # The one whose choices and parameters were used.
     kernels: tuple[Kernel, ...]  # Those that declare their work, longest first.
     alone: Mapping[str, float]  # The time of every op that was run alone.
+    working_set: int = 0  # The bytes of that trial's buffers, on the rank with most.
 
 
 class Bound(NamedTuple):
@@ -77,6 +78,7 @@ def roofline(record: Record) -> Roofline | None:
         entry["trial"],
         tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)),
         {op["name"]: op["seconds"] or 0.0 for op in entry["ops"]},
+        entry.get("working_set", 0),
     )
 
 

@@ -32,6 +32,7 @@ class Timeline:
     traced: bool  # From a live run outside the timer; otherwise predicted by the model.
     schedule: Schedule
     ops: Mapping[str, Op]
+    cost: float | None = None  # The share that tracing added, where it is known.
 
     @property
     def seconds(self) -> float:
@@ -116,6 +117,7 @@ def timelines(
         for entry in record.of_kind("trace")
         if entry["trial"] in times and entry["spans"]
     }
+    costs = {entry["trial"]: entry.get("cost") for entry in record.of_kind("trace")}
     traced = best in traces
     others = [index for index in (traces if traced else times) if index != best]
     found = []
@@ -124,5 +126,9 @@ def timelines(
         spans = traces[index] if traced else model.spans(schedule)
         if any(span.end > 0 for span in spans):
             ops = {op.name: op for op in record.header.structure.active_ops(schedule.choices)}
-            found.append(Timeline(index, tuple(spans), traced, schedule, ops))
+            found.append(
+                Timeline(
+                    index, tuple(spans), traced, schedule, ops, costs.get(index) if traced else None
+                )
+            )
     return tuple(found)

@@ -61,6 +61,10 @@ def explore(
         Path | None, Option(metavar="FILE|RUN", help="The machine that sim simulates.")
     ] = None,
     staging: _Staging = "auto",
+    executor: Annotated[
+        str | None,
+        Option(metavar="NAME", help="What issues the steps: native or python. [default: native]"),
+    ] = None,
     groups: Annotated[int, Option(metavar="G", help="Time G schedules at once.")] = 1,
     seed: Annotated[int, Option(metavar="S", help="Seed of the search.")] = 0,
     out: Annotated[
@@ -81,6 +85,7 @@ def explore(
         ranks=ranks,
         backend=backend,
         staging=staging,
+        executor=executor,
         streams=streams,
         strategy=strategy,
         goal=goal,  # type: ignore[arg-type]

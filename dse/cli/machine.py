@@ -16,6 +16,7 @@ def doctor(
     from dse.doctor import diagnose
 
     backend = match_name("live backend", backend, ("auto", "cuda", "cpu"))
+    mpi.ask_for_threads("funneled")
     try:
         comm = mpi.api().COMM_WORLD
     except InputError:

@@ -5,7 +5,8 @@ import socket
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ from dse.execute.backends.cpu import usable_cores
 from dse.measure.roofline_loads import core_share
 
 _CORES = Path("/sys/devices/system/cpu")
+_PCI = Path("/sys/bus/pci/devices")
+_BLOCKING, _QUEUES = "CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS"
+_USUAL_QUEUES, _MOST_QUEUES = 8, 32
 # Innermost launcher first: mpirun starts its own daemons as a Slurm step of another size.
 _LAUNCHERS = (
     ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun"),
@@ -32,6 +36,8 @@ class Place:
     host_cores: int
     numa: int | None  # None if the cores span several nodes, or the system does not say.
     device: dict[str, Any]
+    gpu_numa: int | None = None  # The GPU's NUMA node, if none of the rank's cores is on it.
+    variables: dict[str, str] = field(default_factory=dict)  # Those that change what CUDA overlaps.
 
 
 def refuse_split_launch(comm: mpi.Comm) -> None:
@@ -59,14 +65,16 @@ def refuse_split_launch(comm: mpi.Comm) -> None:
 
 def survey(comm: mpi.Comm, backend: Backend) -> list[Place]:
     """Collective, on the whole job. Every rank's place, by rank."""
-    cores = usable_cores()
+    cores, device = usable_cores(), backend.describe()
     mine = Place(
         comm.Get_rank(),
         socket.gethostname(),
         cores,
         os.cpu_count() or len(cores),
         numa_node(cores),
-        backend.describe(),
+        device,
+        distant_node(device.get("pci"), cores),
+        {name: os.environ[name] for name in (_BLOCKING, _QUEUES) if name in os.environ},
     )
     places = list(comm.allgather(mine))
     _unlink_mpich_segments()  # Safe now, since every rank is past the start of MPI.
@@ -74,8 +82,22 @@ def survey(comm: mpi.Comm, backend: Backend) -> list[Place]:
 
 
 def numa_node(cores: Sequence[int]) -> int | None:
-    nodes = {link.name for core in cores for link in (_CORES / f"cpu{core}").glob("node[0-9]*")}
-    return int(nodes.pop().removeprefix("node")) if len(nodes) == 1 else None
+    nodes = _nodes_of(cores)
+    return nodes.pop() if len(nodes) == 1 else None
+
+
+def distant_node(pci: str | None, cores: Sequence[int]) -> int | None:
+    """A device's NUMA node, if the system gives one and none of the cores is on it."""
+    with suppress(OSError, ValueError):
+        node, nodes = int((_PCI / str(pci).lower() / "numa_node").read_text()), _nodes_of(cores)
+        if node >= 0 and nodes and node not in nodes:
+            return node
+    return None
+
+
+def _nodes_of(cores: Sequence[int]) -> set[int]:
+    links = (link for core in cores for link in (_CORES / f"cpu{core}").glob("node[0-9]*"))
+    return {int(link.name.removeprefix("node")) for link in links}
 
 
 def mapped_files() -> list[Path]:
@@ -99,8 +121,12 @@ def placement_warnings(places: Sequence[Place], backend_name: str, streams: int)
         for here, worse in zip(by_host.values(), crowded, strict=True)
         if backend_name == "cpu" and not worse and not here[0].device.get("bound_by_dse")
     ]
+    kinds = [shared, crowded, starved]
+    if backend_name == "cuda":
+        for check in (_blocking, partial(_few_queues, streams), _far_from_its_gpu):
+            kinds.append([next(filter(None, map(check, here)), "") for here in by_host.values()])
     warnings = []
-    for kind in (shared, crowded, starved):
+    for kind in kinds:
         if found := [text for text in kind if text]:
             warnings.append(found[0] + (f" ({len(found)} hosts have this.)" if found[1:] else ""))
     return warnings
@@ -140,11 +166,47 @@ def _shared_gpu(here: list[Place]) -> str:
             users[place.device["pci"]].append(place.rank)
     for pci, ranks in users.items():
         if len(ranks) > 1:
+            effect = (
+                "through MPS, so each has only a part of it"
+                if all(place.device.get("mps") for place in here if place.rank in ranks)
+                else "without MPS, so their kernels take turns"
+            )
             return (
-                f"Ranks {spans(ranks)} share the GPU {pci} on {here[0].host}, so their kernels "
-                f"take turns. Ask for one GPU a rank (in Slurm, --gpus-per-node={len(here)})."
+                f"Ranks {spans(ranks)} share the GPU {pci} on {here[0].host} {effect}. Ask for one "
+                f"GPU a rank (in Slurm, --gpus-per-node={len(here)})."
             )
     return ""
+
+
+def _blocking(place: Place) -> str:
+    if place.variables.get(_BLOCKING, "").strip() in ("", "0"):
+        return ""
+    return (
+        f"{_BLOCKING} is set on rank {place.rank}, so every launch waits for its kernel and "
+        f"nothing overlaps. Unset it."
+    )
+
+
+def _few_queues(streams: int, place: Place) -> str:
+    given = place.variables.get(_QUEUES, "").strip()
+    queues = min(int(given), _MOST_QUEUES) if given.isdecimal() and int(given) else _USUAL_QUEUES
+    if streams <= queues:
+        return ""
+    return (
+        f"Rank {place.rank} has {streams} streams for {queues} hardware queue{'s' * (queues > 1)}, "
+        f"so work on one stream may wait for another's. Set {_QUEUES} (at most {_MOST_QUEUES}) as "
+        f"your application does, or use fewer streams."
+    )
+
+
+def _far_from_its_gpu(place: Place) -> str:
+    if place.gpu_numa is None:
+        return ""
+    return (
+        f"Rank {place.rank} runs on cores {spans(place.cores)} of {place.host}, but its GPU is on "
+        f"NUMA node {place.gpu_numa}, so launches and copies cross between nodes. Bind the rank "
+        f"near its GPU (in Slurm, --gpu-bind=closest or --cpu-bind)."
+    )
 
 
 def _too_few_cores(here: list[Place]) -> str:

@@ -1,4 +1,7 @@
-"""A thread on every rank that notices hangs, and carries bad news to rank 0's journal."""
+"""A thread on every rank that notices hangs, and carries bad news to rank 0's journal.
+
+Its only MPI call is the one that aborts the job.
+"""
 
 import faulthandler
 import sys
@@ -6,9 +9,9 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from dse import mpi
+from dse.cluster.alarms import Alarm, AlarmBox
 from dse.cluster.stop import Stop
 from dse.cluster.together import abort
 from dse.core.schedule import Schedule
@@ -21,16 +24,6 @@ _TICK = 0.2
 _SUSPENDED_GAP, _SUSPENDED_LOAD = 2.0, 0.25
 _STOP_GRACE = 8.0
 _REPORT_PATIENCE = 90.0
-_TAG = 1
-
-
-class Alarm(NamedTuple):
-    kind: str  # hang, crash, or late (told to stop, but stuck)
-    rank: int
-    text: str
-    in_step: bool = False
-    schedule: Schedule | None = None
-    stop_reason: str = ""
 
 
 class Keeper(Protocol):
@@ -61,15 +54,14 @@ class Wakefulness:
 
 class Watchdog:
     def __init__(
-        self, comm: mpi.Comm, pulse: Pulse, stop: Stop, limit: float | None, keeper: Keeper | None
+        self, box: AlarmBox, pulse: Pulse, stop: Stop, limit: float | None, keeper: Keeper | None
     ) -> None:
-        self._comm = comm
-        self._rank = comm.Get_rank()
+        self._box = box
+        self._rank = box.rank
         self._pulse = pulse
         self._stop = stop
         self._limit = limit
         self._keeper = keeper
-        self._can_talk = comm.Get_size() > 1 and mpi.threads_may_call()
         self._stopping_since: float | None = None
         self._wakefulness = Wakefulness()
         self._over = threading.Event()
@@ -87,7 +79,7 @@ class Watchdog:
             self._pulse.rest()
             alarm = Alarm("crash", self._rank, users_traceback(error))
             message = f"Rank {self._rank} raised an exception:\n{alarm.text}"
-            if self._comm.Get_size() == 1 and self._keeper is not None:
+            if self._box.ranks == 1 and self._keeper is not None:
                 self._keeper.last_words([alarm])
                 raise DseError(message) from error
             print(f"dse: {message}", file=sys.stderr, flush=True)
@@ -105,7 +97,8 @@ class Watchdog:
                 self._stopping_since = time.monotonic()
                 if self._keeper is not None:
                     self._keeper.interrupted(reason)
-            if alarm := self._own_alarm() or self._heard_alarm():
+            heard = self._box.read() if self._keeper and self._box.ranks > 1 else []
+            if alarm := self._own_alarm() or next(iter(heard), None):
                 self._raise_alarm(alarm)
 
     @property
@@ -129,24 +122,15 @@ class Watchdog:
             return None
         step, where = self._pulse.whereabouts()
         text = f"no progress for {now - beat:.0f} s, {'in ' * (step is not None)}{where}"
-        kind, schedule = "late" if late else "hang", self._pulse.schedule
-        return Alarm(kind, self._rank, text, step is not None, schedule, self._stop.reason())
-
-    def _heard_alarm(self) -> Alarm | None:
-        if self._keeper is None or not self._can_talk:
-            return None
-        # Some libraries need one call to take a message in, and another to show it.
-        message = self._comm.improbe(tag=_TAG) or self._comm.improbe(tag=_TAG)
-        return Alarm(*message.recv()) if message else None
+        kind, listing = "late" if late else "hang", numbered(self._pulse.schedule)
+        return Alarm(kind, self._rank, text, step is not None, listing, self._stop.reason())
 
     def _raise_alarm(self, alarm: Alarm) -> None:
         self._ending.acquire()  # Never released: the first alarm ends the process.
         self._pulse.freeze()
         faulthandler.cancel_dump_traceback_later()
         if self._keeper is None:
-            if self._can_talk:
-                request = self._comm.isend(tuple(alarm), dest=0, tag=_TAG)
-                mpi.idle_until(request.Test, 5)
+            self._box.post(alarm)
             # Rank 0 ends the job once the journal is written, unless it is lost itself.
             time.sleep(_REPORT_PATIENCE if alarm.kind == "late" else 5)
             # With no line in the journal, a hang must count as a crash to be launched again.
@@ -155,10 +139,19 @@ class Watchdog:
         alarms = [alarm]
         if alarm.kind == "hang":
             time.sleep(3 * _TICK)  # The rank that is really stuck may be a tick behind.
-            alarms += iter(self._heard_alarm, None)
+            alarms += [heard for heard in self._box.read() if heard != alarm]
             alarms += filter(None, [self._own_alarm()] if alarm.rank else [])
         message = ""
         try:
             message = self._keeper.last_words(alarms)
         finally:
+            self._box.remove()
             abort(1 if alarm.kind == "crash" else STOPPED, message)
+
+
+def numbered(schedule: Schedule | None) -> str:
+    if schedule is None:
+        return ""
+    steps = [f"{number}. {step}" for number, step in enumerate(schedule.steps, 1)]
+    steps += [f"{name} = {value}" for name, value in schedule.decisions.items()]
+    return "".join(f"\n  {line}" for line in steps)

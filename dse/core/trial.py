@@ -39,6 +39,7 @@ class Trial:
     group: int = 0
     part: int = 0  # How many times the run had been resumed.
     beside: float | None = None  # The reference's time, if it took turns with these samples.
+    called_back: tuple[str, ...] = ()  # The ops that the native executor left to Python.
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,15 @@ from dse.doctor.sheet import Sheet, problem_text
 from dse.doctor.timing import TRIALS, Timing, measure_timing, timing_problems
 from dse.errors import InputError, match_name
 from dse.execute.backends.base import Backend
-from dse.execute.backends.choose import choose_backend, choose_staging, has_gpu
+from dse.execute.backends.choose import (
+    choose_backend,
+    choose_executor,
+    choose_staging,
+    cuda_backend,
+    has_gpu,
+)
 from dse.execute.backends.cpu import CpuBackend
+from dse.execute.executors import Executor
 
 _STREAMS = 2
 _CLAIMS = {True: "yes", False: "no", None: "it cannot be asked"}
@@ -107,22 +114,23 @@ def _check_library(sheet: Sheet, comm: mpi.Comm | None) -> None:
 
 def _check_backend(sheet: Sheet, comm: mpi.Comm | None, name: str) -> Backend:
     sheet.heading("Backend")
+    executor = choose_executor("native")
     try:
-        backend, why = _choose_alone(name) if comm is None else choose_backend(name, comm)
+        backend, why = (
+            _choose_alone(name, executor) if comm is None else choose_backend(name, comm, executor)
+        )
     except InputError as error:
         sheet.problem(str(error))
-        backend, why = CpuBackend(), "for the checks below only"
+        backend, why = CpuBackend(executor), "for the checks below only"
     sheet.fact("in use", f"{backend.name} ({why})")
     return backend
 
 
-def _choose_alone(name: str) -> tuple[Backend, str]:
+def _choose_alone(name: str, executor: Executor) -> tuple[Backend, str]:
     if name == "cpu" or (name == "auto" and not has_gpu()):
-        return CpuBackend(), "as asked" if name == "cpu" else "there is no GPU"
+        return CpuBackend(executor), "as asked" if name == "cpu" else "there is no GPU"
     try:
-        from dse.execute.backends.cuda import CudaBackend
-
-        return CudaBackend(0), "as asked" if name == "cuda" else "there is a GPU"
+        return cuda_backend(executor, 0), "as asked" if name == "cuda" else "there is a GPU"
     except Exception as error:
         raise InputError(
             f"CuPy cannot use a GPU ({type(error).__name__}: {error}). Install the CuPy that "
@@ -150,7 +158,7 @@ def _check_timing(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
     timing = Timing(*map(max, zip(*everyones, strict=True)))
     sheet.fact("clock", f"{timing.tick * 1e9:,.0f} ns between two readings")
     sheet.fact("noise", f"{timing.noise:.1%} from fastest to slowest of {TRIALS} identical trials")
-    sheet.fact("launch", f"{timing.launch * 1e6:,.2f} µs from Python for an empty kernel")
+    sheet.fact("launch", f"{timing.launch * 1e6:,.2f} µs for a small kernel with four arguments")
     sheet.fact("launch and wait", f"{timing.round_trip * 1e6:,.1f} µs")
     for problem in timing_problems(timing, backend.name):
         sheet.problem(problem)
@@ -176,6 +184,12 @@ def _check_messages(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
     sheet.heading("Messages")
     if on_gpu:
         sheet.note(f"By default, a run here {_STAGED[staging]}.")
+        if failure := probe.try_messages(comm, backend, "all"):
+            sheet.problem(
+                f"{failure}, by way of pinned memory. Check the MPI and CUDA installations."
+            )
+        else:
+            sheet.note("Messages staged through pinned memory arrived intact.")
         # Nothing can catch a library that ends the job itself.
         sheet.note(f"Trying device buffers. If the output ends here, MPI cannot take them. {fix}")
     else:
@@ -184,7 +198,7 @@ def _check_messages(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
     # Rank 0 has either printed the text so far, or left that to whichever rank fails.
     unseen = comm.bcast(sheet.unseen)
     with probe.last_words(comm.Get_rank(), lambda what: unseen + problem_text(verdict(what))):
-        failure = probe.try_messages(comm, backend, collectives=staging == "none")
+        failure = probe.try_messages(comm, backend, "none" if staging == "none" else "collectives")
     if failure:
         sheet.problem(verdict(failure))
         return

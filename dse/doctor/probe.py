@@ -11,13 +11,19 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 
 from dse import mpi
 from dse.execute.backends.base import Backend
+from dse.execute.binding import Binder
 from dse.program.buffers import to_numpy
+from dse.program.builder import Program
+from dse.program.plan import finish
+from dse.program.staging import Staging
+from dse.space.generated import GeneratedSpace
+from dse.space.keys import arrange
 
 PATIENCE_SECONDS = 30.0
 # Libraries move short and long messages by different protocols.
@@ -26,15 +32,16 @@ _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL)
 _Handler = ctypes.CFUNCTYPE(None, ctypes.c_int)
 
 
-def try_messages(comm: mpi.Comm, backend: Backend, collectives: bool) -> str:
-    """Collective. Make the calls that a run makes. Returns what went wrong on any rank."""
+def try_messages(comm: mpi.Comm, backend: Backend, staging: Staging) -> str:
+    """Collective. Run a small program as a trial is run. Returns what went wrong on any rank."""
     problem = ""
     try:
-        # No rank leaves at its first wrong answer, or its neighbours would wait for ever.
-        results = [_ring(comm, backend, count) for count in _COUNTS]
-        if collectives:
-            results.append(_sum(comm, backend))
-        problem = next(filter(None, results), "")
+        plan = finish(_program(comm), staging)
+        with closing(Binder(plan, backend, comm)) as binder:
+            binder.bind(arrange(GeneratedSpace(plan.structure, 1))).run()
+            for each in plan.draft.expectations:
+                if not np.array_equal(to_numpy(binder.memory.array(each.buffer)), each.reference):
+                    problem = f"{each.buffer.name} arrived with wrong contents"
     except Exception as error:
         problem = f"MPI raised {type(error).__name__} ({str(error).strip()})"
     for rank, text in enumerate(comm.allgather(problem)):
@@ -73,26 +80,17 @@ def last_words(rank: int, words: Callable[[str], str]) -> Iterator[None]:
             libc.sigaction(number, action, None)
 
 
-def _ring(comm: mpi.Comm, backend: Backend, count: int) -> str:
+def _program(comm: mpi.Comm) -> Program:
     rank, size = comm.Get_rank(), comm.Get_size()
     before, after = (rank - 1) % size, (rank + 1) % size
-    values = np.arange(1.0, count + 1)
-    out = backend.adopt(values + rank, host=False)
-    into = backend.adopt(np.zeros(count), host=False)
-    backend.drain()
-    requests = [comm.Recv_init(into, before), comm.Send_init(out, after)]
-    mpi.api().Prequest.Startall(requests)
-    mpi.api().Prequest.Waitall(requests)
-    for request in requests:
-        request.Free()
-    if np.array_equal(to_numpy(into), values + before):
-        return ""
-    return f"A message of {values.nbytes:,} bytes arrived with wrong contents"
-
-
-def _sum(comm: mpi.Comm, backend: Backend) -> str:
-    ones = backend.adopt(np.ones(8), host=False)
-    total = backend.adopt(np.zeros(8), host=False)
-    backend.drain()
-    comm.Iallreduce(ones, total, mpi.api().SUM).Wait()
-    return "" if (to_numpy(total) == comm.Get_size()).all() else "Iallreduce gave a wrong sum"
+    p = Program("probe")
+    for count in _COUNTS:
+        values = np.arange(1.0, count + 1)
+        out = p.input(f"out {count}", values + rank)
+        into = p.input(f"A message of {values.nbytes:,} bytes", np.zeros(count))
+        p.wait(*p.exchange(out, into, to=after, source=before, name=str(count)))
+        p.expect(into, values + before)
+    total = p.input("The sum of an Iallreduce", np.zeros(8))
+    p.wait(p.allreduce(p.input("ones", np.ones(8)), total))
+    p.expect(total, np.full(8, size))
+    return p

@@ -2,49 +2,70 @@
 
 from collections.abc import Callable
 from time import perf_counter, perf_counter_ns
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dse.execute.backends.base import Backend, Work
 from dse.measure.estimate import SAMPLE_SECONDS, SETTLED_SAMPLES, TIGHT, batch_size, estimate
+from dse.program.buffers import to_numpy
 from dse.program.kernels import Call, CudaSource, Kernel
 
 TRIALS = 10
 _LAUNCHES = 100
 _NOISY = 0.05
 _SLOW_LAUNCH = 25e-6
-_EMPTY = Kernel(lambda: None, CudaSource('extern "C" __global__ void empty() {}', "empty"))
+_SOURCE = """extern "C" __global__ void scale(const double* x, double* y, int count, float by) {
+  if (threadIdx.x < count) y[threadIdx.x] = by * x[threadIdx.x];
+}"""
 
 
 class Timing(NamedTuple):
     tick: float  # The least step seen between two readings of the clock.
-    launch: float  # The host's time to launch an empty kernel.
+    launch: float  # The host's time to launch a small kernel.
     round_trip: float  # To launch one, record an event and wait for it.
     noise: float  # How much longer the slowest of some identical trials is than the fastest.
+    wrong: bool = False  # The kernel did not compute what its arguments asked for.
 
 
 def measure_timing(backend: Backend, barrier: Call) -> Timing:
-    launch = backend.launch(Work(_EMPTY, (), 1, 1), 0)
-    record, wait = backend.record(0, 0), backend.wait(0, None)
+    from dse.compiled import jit
 
-    def per_call(call: Call) -> float:
-        samples = []
+    values = np.arange(1.0, 9)
+    x, y = backend.adopt(values, host=False), backend.adopt(np.zeros(8), host=False)
+    backend.drain()
+    kernel = Kernel(jit(_scale), CudaSource(_SOURCE, "scale"))
+    launch = backend.launch(Work(kernel, (x, y, 8, 3.0), 8, 32), 0)
+    assert launch is not None
+
+    def per_call(*calls: Call) -> float:
+        loop, samples = backend.executor.loop(calls), []
         for _ in range(SETTLED_SAMPLES):
-            samples.append(_time(call, _LAUNCHES) / _LAUNCHES)
+            samples.append(loop.run(_LAUNCHES) / _LAUNCHES)
             backend.drain()
         return estimate(samples)[0]
 
     return Timing(
         min(_tick() for _ in range(20)),
         per_call(launch),
-        per_call(lambda: (launch(), record(), wait())),
+        per_call(launch, backend.record(0, 0), backend.wait(0, None)),
         _noise(backend, barrier),
+        not np.array_equal(to_numpy(y), 3 * values),
     )
+
+
+def _scale(x: Any, y: Any, count: int, by: float) -> None:
+    for i in range(count):
+        y[i] = by * x[i]
 
 
 def timing_problems(timing: Timing, backend: str) -> list[str]:
     problems = []
+    if timing.wrong:
+        problems.append(
+            "A kernel with arguments gave a wrong answer. Try `dse explore --executor python`, and "
+            "check that CuPy matches the CUDA driver."
+        )
     if timing.tick > TIGHT * SAMPLE_SECONDS:
         problems.append(
             "The clock is too coarse for samples of a millisecond. Ask the site for a faster "
@@ -58,8 +79,8 @@ def timing_problems(timing: Timing, backend: str) -> list[str]:
         )
     if timing.launch > _SLOW_LAUNCH:
         problems.append(
-            "Launches from Python are slow here, so rules about short kernels may not carry over "
-            "to C++. Turn off profilers and CUDA_LAUNCH_BLOCKING, or explore a larger problem."
+            "Launches are slow here, so they would decide the rules about short kernels. Turn off "
+            "profilers and CUDA_LAUNCH_BLOCKING, or explore a larger problem."
         )
     return problems
 

@@ -1,14 +1,17 @@
-"""Bind a schedule to a flat list of calls, so that nothing is looked up or made in the timer."""
+"""Give each instruction its call, so that nothing is looked up or made in the timer."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from dse import mpi
 from dse.checker import violations
-from dse.core.schedule import Schedule, Step, Value
+from dse.core.schedule import Schedule, Value
 from dse.errors import DseError, ProgramError
 from dse.execute.backends.base import Backend, Work
+from dse.execute.executors import Executor, Loop
+from dse.execute.instructions import Instruction, lower
 from dse.execute.memory import Memory
 from dse.execute.transfers import Transfers, flat
 from dse.program.buffers import Buffer
@@ -16,23 +19,52 @@ from dse.program.kernels import Call, Parameter, bind_function
 from dse.program.loader import users_traceback
 from dse.program.mistakes import check_statements
 from dse.program.plan import Plan
-from dse.program.statements import Copy, HostCall, Launch, Statement, Wait
+from dse.program.statements import Copy, HostCall, Launch, Statement
 
 
 @dataclass(frozen=True)
 class Bound:
-    """A schedule that is ready to run. `calls[i]` belongs to step number `steps[i]`."""
+    """A schedule that is ready to run. An instruction with nothing to do here has no call."""
 
     schedule: Schedule
-    calls: tuple[Call, ...]
-    steps: tuple[int, ...]
+    instructions: tuple[Instruction, ...]
+    calls: tuple[Call, ...]  # One for each instruction.
     carried: tuple[Buffer, ...]  # To be restored between iterations.
+    executor: Executor
 
-    def run(self, iterations: int = 1) -> None:
-        calls = self.calls
-        for _ in range(iterations):
-            for call in calls:
-                call()
+    @cached_property
+    def loop(self) -> Loop:
+        return self.executor.loop(self.calls)
+
+    def run(self, iterations: int = 1) -> float:
+        """The seconds that all the iterations took."""
+        return self.loop.run(iterations)
+
+    @property
+    def step(self) -> int | None:
+        """The step that the host is in. Any thread may ask."""
+        position = self.loop.position[0]
+        return None if position < 0 else self.instructions[position].step
+
+    @property
+    def called_back(self) -> tuple[str, ...]:
+        """The ops that the native executor has to leave to Python."""
+        pairs = zip(self.instructions, self.calls, strict=True)
+        names = (each.name for each, call in pairs if each.op and self.executor.calls_back(call))
+        return tuple(dict.fromkeys(names))
+
+    def between(
+        self, extra: Callable[[Instruction], tuple[Sequence[Call], Sequence[Call]]]
+    ) -> "Bound":
+        """The same, with further calls before and after each instruction's own."""
+        pairs = [
+            (instruction, each)
+            for instruction, call in zip(self.instructions, self.calls, strict=True)
+            for before, after in [extra(instruction)]
+            for each in (*before, call, *after)
+        ]
+        instructions, calls = zip(*pairs, strict=True) if pairs else ((), ())
+        return replace(self, instructions=instructions, calls=calls)
 
 
 class Binder:
@@ -42,40 +74,32 @@ class Binder:
         self.plan = plan
         self.backend = backend
         self.memory = Memory(plan, backend)
-        self.transfers = Transfers(plan, self.memory, comm)
+        self.transfers = Transfers(plan, self.memory, comm, backend.executor.name == "native")
 
     def bind(self, schedule: Schedule) -> Bound:
         """Check, allocate and compile. The calls leave all streams and requests drained."""
         if problems := violations(self.plan.structure, schedule):
             raise ProgramError(f"The schedule is not safe: {' '.join(problems[:3])}")
         check_statements(self.plan.draft, dict(schedule.choices))
-        statements = self.plan.active(schedule.choices)
-        decisions = schedule.decisions
-        calls: list[tuple[int, Call | None]] = []
-        for index, step in enumerate(schedule.steps):
-            if step.op is None:
-                calls.append((index, self._sync(step)))
-            else:
-                calls.append(
-                    (index, self.bind_op(statements[step.op], step.stream or 0, decisions))
-                )
-        if _leaves_a_stream_waiting(schedule):
-            calls.append((len(schedule.steps) - 1, self.backend.drain))
+        statements, decisions = self.plan.active(schedule.choices), schedule.decisions
+        bound: dict[Instruction, Call] = {}
+        for instruction in lower(self.plan.structure, schedule):
+            if instruction.op is None:
+                bound[instruction] = self._sync(instruction)
+            elif call := self.bind_op(instruction, statements[instruction.name], decisions):
+                bound[instruction] = call
         # Set-up ran on other streams, which the schedule's own do not wait for.
         self.backend.drain()
-        return Bound(
-            schedule,
-            tuple(call for _, call in calls if call is not None),
-            tuple(index for index, call in calls if call is not None),
-            tuple(self.plan.carried(schedule.choices)),
-        )
+        carried = tuple(self.plan.carried(schedule.choices))
+        return Bound(schedule, tuple(bound), tuple(bound.values()), carried, self.backend.executor)
 
     def bind_op(
-        self, statement: Statement, stream: int, decisions: Mapping[str, Value]
+        self, instruction: Instruction, statement: Statement, decisions: Mapping[str, Value]
     ) -> Call | None:
-        """One op's call, or None if it has nothing to do on this rank."""
+        """None if the op has nothing to do on this rank."""
         try:
-            return self._op(statement, stream, decisions)
+            call = self._op(instruction, statement, decisions)
+            return call and self.backend.executor.prepare(call)
         except Exception as error:
             cause = str(error) if isinstance(error, DseError) else users_traceback(error)
             raise ProgramError(f"{statement} cannot be bound. {cause.strip()}") from error
@@ -83,18 +107,23 @@ class Binder:
     def close(self) -> None:
         self.transfers.close()
 
-    def _sync(self, step: Step) -> Call:
-        if step.kind == "record":
-            return self.backend.record(step.event or 0, step.stream or 0)
-        return self.backend.wait(step.event or 0, step.stream)
+    def _sync(self, instruction: Instruction) -> Call:
+        kind, _, _, stream, event = instruction
+        if kind == "record":
+            return self.backend.record(event, stream)
+        if kind == "drain":
+            return self.backend.idle(stream)
+        return self.backend.wait(event, stream if kind == "stream_wait" else None)
 
-    def _op(self, statement: Statement, stream: int, decisions: Mapping[str, Value]) -> Call | None:
+    def _op(
+        self, instruction: Instruction, statement: Statement, decisions: Mapping[str, Value]
+    ) -> Call | None:
         def resolve(argument: Any) -> Any:
             if isinstance(argument, Buffer):
                 return self.memory.array(argument)
             return decisions[argument.name] if isinstance(argument, Parameter) else argument
 
-        action = statement.action
+        action, stream = statement.action, instruction.stream
         if isinstance(action, Launch):
             kernel = action.kernels.get(None) or action.kernels[decisions[statement.op.name]]
             # A kernel that is not CUDA C has no block, and the schedule then no block size.
@@ -112,12 +141,5 @@ class Binder:
             return (
                 self.backend.copy(source, target, stream) if source.size and target.size else None
             )
-        if isinstance(action, Wait):
-            return self.transfers.calls(action.post)[1]
-        return self.transfers.calls(statement)[0]
-
-
-def _leaves_a_stream_waiting(schedule: Schedule) -> bool:
-    # Only a hand-made schedule can, and that wait would spill into the next iteration.
-    last = {step.stream: step.kind for step in schedule.steps if step.kind != "record"}
-    return "stream_wait" in last.values()
+        start, complete = self.transfers.calls(statement)
+        return start if instruction.kind == "start" else complete

@@ -1,5 +1,6 @@
 """Bind posts and waits to MPI calls. Messages use persistent requests, made once for the run."""
 
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,8 @@ from dse.program.kernels import Call
 from dse.program.plan import Plan
 from dse.program.statements import Post, Statement
 
+_Calls = tuple[Call | None, Call | None]
+
 
 def flat(memory: Memory, buffer: Buffer) -> Array:
     """The buffer as one run of memory, as copies and messages need it."""
@@ -21,16 +24,17 @@ def flat(memory: Memory, buffer: Buffer) -> Array:
 
 
 class Transfers:
-    def __init__(self, plan: Plan, memory: Memory, comm: mpi.Comm) -> None:
+    def __init__(self, plan: Plan, memory: Memory, comm: mpi.Comm, native: bool) -> None:
+        self._native = native
         self._memory = memory
         self._comm = comm
         # A tag for each message, since a periodic halo sends several to one peer.
         messages = dict.fromkeys(each.op.message for each in plan.statements)
         self._tags = {message: tag for tag, message in enumerate(messages)}
-        self._calls: dict[Statement, tuple[Call, Call]] = {}
-        self._persistent: list[Any] = []
+        self._calls: dict[Statement, _Calls] = {}
+        self._cleanup = ExitStack()
 
-    def calls(self, statement: Statement) -> tuple[Call, Call]:
+    def calls(self, statement: Statement) -> _Calls:
         """The call that starts a post's transfer, and the call that completes it."""
         post = statement.action
         assert isinstance(post, Post)
@@ -41,27 +45,35 @@ class Transfers:
         return self._calls[statement]
 
     def close(self) -> None:
-        while self._persistent:
-            self._persistent.pop().Free()
+        self._cleanup.close()
         self._calls.clear()
 
-    def _message(self, statement: Statement, post: Post, arrays: list[Array]) -> tuple[Call, Call]:
+    def _message(self, statement: Statement, post: Post, arrays: list[Array]) -> _Calls:
         create = self._comm.Send_init if statement.op.transfer == "send" else self._comm.Recv_init
         requests, start = [], 0
         for peer, count in post.peers:
             run = arrays[0][start : start + count]
             requests.append(create(run, peer, self._tags[statement.op.message]))
+            self._cleanup.callback(requests[-1].Free)
             start += count
-        self._persistent += requests
+        if not requests:
+            return None, None
+        if self._native:
+            from dse.execute.native.messages import persistent
+
+            return self._cleanup.enter_context(persistent(requests))
         kind = mpi.api().Prequest
         return partial(kind.Startall, requests), partial(kind.Waitall, requests)
 
-    def _collective(self, _: Statement, post: Post, arrays: list[Array]) -> tuple[Call, Call]:
+    def _collective(self, _: Statement, post: Post, arrays: list[Array]) -> _Calls:
         # Persistent collectives need MPI 4, which many sites lack.
-        if post.reduction:
-            operation = getattr(mpi.api(), post.reduction.upper())
-            begin = partial(self._comm.Iallreduce, *arrays, operation)
-        else:
-            begin = partial(self._comm.Ibcast, *arrays, post.root)
+        name = "Iallreduce" if post.reduction else "Ibcast"
+        last = getattr(mpi.api(), post.reduction.upper()) if post.reduction else post.root
+        # Only mpi4py knows whether this library has calls for larger counts.
+        if self._native and arrays[0].size < 2**31:
+            from dse.execute.native.messages import collective
+
+            return collective(name, arrays, last, self._comm)
+        begin = partial(getattr(self._comm, name), *arrays, last)
         in_flight: list[Any] = []
         return lambda: in_flight.append(begin()), lambda: in_flight.pop().Wait()

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 from dse import mpi
-from dse.execute.backends.choose import Chosen, choose_backend, choose_staging
+from dse.core.record import Header
+from dse.execute.backends.choose import Chosen, choose_backend, choose_executor, choose_staging
 from dse.exploration.options import Options
 from dse.inputs.options import bind_settings
 from dse.program.agreement import agree
@@ -28,24 +29,35 @@ def build_without_mpi(options: Options, ranks: int) -> Built:
     return Built(plan, settings, digests)
 
 
-def build_on(options: Options, world: mpi.Comm, comm: mpi.Comm) -> tuple[Built, Chosen]:
-    """Collective. Devices are shared out over `world`, and the program is built on `comm`."""
+def build_on(
+    options: Options, world: mpi.Comm, comm: mpi.Comm, earlier: Header | None = None
+) -> tuple[Built, Chosen]:
+    """Collective. Devices are shared out over `world`, and the program is built on `comm`.
+
+    What the options leave open is taken from the `earlier` run that is being resumed.
+    """
+    executor = choose_executor(options.executor or (earlier and earlier.executor) or "native")
     # The device comes first, so that arrays which the program makes itself are on it.
-    chosen = choose_backend(options.backend, world)
+    chosen = choose_backend(options.backend, world, executor)
     staging = cast(Staging, options.staging)
     if options.staging == "auto":
         staging = choose_staging(chosen.backend.name, world)
-    function, given, settings = _function_and_settings(options)
+    on_gpu = chosen.backend.name == "cuda"
+    function, given, settings = _function_and_settings(options, on_gpu, earlier)
     # The program gets a communicator of its own, so its set-up cannot meet dse's messages.
     plan, digests = agree(finish(call_program(function, comm.Dup(), given), staging), comm)
     return Built(plan, settings, digests), chosen
 
 
 def _function_and_settings(
-    options: Options,
+    options: Options, on_gpu: bool = False, earlier: Header | None = None
 ) -> tuple[ProgramFunction, dict[str, Any], dict[str, Any]]:
     function = options.program if callable(options.program) else load_program(options.program_name)
     given = bind_settings(function, options.settings)
+    if on_gpu:
+        stored = earlier.settings if earlier else {}
+        sizes = getattr(function, "cuda_defaults", {})
+        given = {name: stored.get(name, value) for name, value in sizes.items()} | given
     parameters = list(inspect.signature(function).parameters.values())[1:]
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     return function, given, defaults | given

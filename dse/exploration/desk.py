@@ -1,7 +1,8 @@
-"""Hand out proposals to groups of ranks and take in their results, with no group waiting.
+"""Hand out proposals to groups of ranks and take in their results.
 
-Rank 0 times schedules too. So a thread of its own answers the other groups from a stock of
-proposals, and the costly search refills that stock between two of rank 0's samples.
+Rank 0 times schedules too, and no MPI call may disturb a sample. So it answers the other groups
+between two samples, from a stock of proposals. While the costly search refills that stock, a
+thread answers in its place.
 """
 
 import math
@@ -9,7 +10,7 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
@@ -51,7 +52,12 @@ def stock_size(others: int, trials: int, seconds: float, longest_pause: float) -
 class FrontDesk:
     """On rank 0."""
 
-    def __init__(self, search: Search, comm: mpi.Comm, groups: int) -> None:
+    def __init__(
+        self, search: Search, comm: mpi.Comm, groups: int, attach: Callable[[], None]
+    ) -> None:
+        """`attach` gives a thread the device's context, which a CUDA-aware MPI needs."""
+        self._attach = attach
+        self._waiting: deque[tuple[int, int]] = deque()  # Each a rank and its group.
         self._search = search
         self._comm = comm
         self._groups = groups
@@ -91,31 +97,57 @@ class FrontDesk:
                 self._search.stop.request(stop_reason)
 
     def restock(self, extra: int = 0) -> None:
-        """Main thread only."""
+        """Main thread only, and never during a sample."""
+        self._serve()
         elapsed = time.monotonic() - self._opened
         wanted = stock_size(self._others, self._finished, elapsed, self._longest_pause)
         # Bounded, or groups that are quicker than the search would keep rank 0 here for ever.
-        for _ in range(wanted + extra - len(self._stock)):
-            began = time.monotonic()
-            proposal = self._search.propose()
-            self._longest_pause = max(self._longest_pause, time.monotonic() - began)
-            if proposal is None:
-                self._sold_out = True
-                return
-            self._stock.append(proposal)
+        missing = wanted + extra - len(self._stock)
+        if missing <= 0 or (self._sold_out and self._others):
+            return
+        with self._stand_in():
+            for _ in range(missing):
+                began = time.monotonic()
+                proposal = self._search.propose()
+                self._longest_pause = max(self._longest_pause, time.monotonic() - began)
+                if proposal is None:
+                    self._sold_out = True
+                    break
+                self._stock.append(proposal)
+        self._serve()
 
     @contextmanager
     def open_to_all(self) -> Iterator[None]:
         """Serve the other groups during the block, and after it until they have all left."""
         self._others = self._groups - 1
-        thread = threading.Thread(target=self._serve, name="dse-desk", daemon=True)
-        if self._groups > 1:
-            thread.start()
         yield
-        while thread.is_alive():
+        while self._present:
             self.restock()
-            thread.join(_POLL_SECONDS)
+            time.sleep(_POLL_SECONDS)
         self._others = 0
+
+    @contextmanager
+    def _stand_in(self) -> Iterator[None]:
+        """A thread serves during the block, in which the main thread makes no MPI call."""
+        over = threading.Event()
+
+        def serve() -> None:
+            try:
+                self._attach()
+                while not over.wait(_POLL_SECONDS):
+                    self._serve()
+            except Exception:
+                abort(1, f"dse: rank 0 failed:\n{traceback.format_exc()}")
+
+        thread = threading.Thread(target=serve, name="dse-dispatch", daemon=True)
+        if self._others:
+            thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            if self._others:
+                thread.join()
 
     def _hand_out(self, group: int) -> Proposal | None:
         with self._guard, suppress(IndexError):
@@ -126,24 +158,21 @@ class FrontDesk:
         return None
 
     def _serve(self) -> None:
-        waiting: deque[tuple[int, int]] = deque()
-        try:
-            while self._present:
-                while message := self._comm.improbe(tag=_TAG):
-                    request, *arguments = message.recv()
-                    if request == "take":
-                        waiting.append(tuple(arguments))
-                    else:
-                        getattr(self, request)(*arguments)
-                while waiting:
-                    closed = self._sold_out or self._search.stop.reason()
-                    proposal = self._hand_out(waiting[0][1])
-                    if proposal is None and not closed:
-                        break
-                    self._comm.send(proposal, dest=waiting.popleft()[0], tag=_TAG)
-                time.sleep(_POLL_SECONDS)
-        except Exception:
-            abort(1, f"dse: rank 0 failed:\n{traceback.format_exc()}")
+        if not self._others:
+            return
+        # Some libraries need one call to take a message in, and another to show it.
+        while message := self._comm.improbe(tag=_TAG) or self._comm.improbe(tag=_TAG):
+            request, *arguments = message.recv()
+            if request == "take":
+                self._waiting.append(tuple(arguments))
+            else:
+                getattr(self, request)(*arguments)
+        while self._waiting:
+            closed = self._sold_out or self._search.stop.reason()
+            proposal = self._hand_out(self._waiting[0][1])
+            if proposal is None and not closed:
+                break
+            self._comm.send(proposal, dest=self._waiting.popleft()[0], tag=_TAG)
 
 
 class RemoteDesk:
@@ -151,11 +180,13 @@ class RemoteDesk:
 
     def __init__(self, comm: mpi.Comm) -> None:
         self._comm = comm
+        self._sent: list[Any] = []
 
     def take(self, group: int) -> Proposal | None:
         self._send("take", self._comm.Get_rank(), group)
         mpi.idle_until(lambda: self._comm.iprobe(source=0, tag=_TAG))
         proposal: Proposal | None = self._comm.recv(source=0, tag=_TAG)
+        self._flush()
         return proposal
 
     def finish(self, proposal: Proposal, trial: Trial, group: int) -> None:
@@ -166,6 +197,12 @@ class RemoteDesk:
 
     def leave(self, stop_reason: str) -> None:
         self._send("leave", stop_reason)
+        self._flush()
 
     def _send(self, *request: Any) -> None:
-        mpi.idle_until(self._comm.isend(request, dest=0, tag=_TAG).Test)
+        # Not waited for, so that rank 0 finds a result and the next request in one look.
+        self._sent.append(self._comm.isend(request, dest=0, tag=_TAG))
+
+    def _flush(self) -> None:
+        while self._sent:
+            mpi.idle_until(self._sent.pop().Test)

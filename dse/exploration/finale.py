@@ -34,8 +34,8 @@ def finale(search: Search, team: Team, places: Sequence[Place]) -> None:
         search.retimed(*(Retime(i, "final", estimate(each)[0], each, 0) for i, each in results))
 
     def timeline(index: int) -> None:
-        spans = team.do(trace, trials[index].schedule)
-        search.note("trace", trial=index, spans=[span._asdict() for span in spans])
+        spans, cost = team.do(trace, trials[index].schedule)
+        search.note("trace", trial=index, cost=cost, spans=[span._asdict() for span in spans])
 
     def roofline(index: int) -> None:
         roof = team.do(measure_roofline, trials[index].schedule, places)

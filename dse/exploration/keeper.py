@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dse.cluster.watchdog import Alarm
-from dse.core.schedule import Schedule
+from dse.cluster.alarms import Alarm
+from dse.cluster.watchdog import numbered
 from dse.core.trial import Trial
 from dse.exploration.search import Search
 
@@ -38,16 +38,8 @@ class JournalKeeper:
         advice = "If it was only slow, raise --hang-timeout."
         proposal = search.running.get(group)
         if proposal is None:
-            steps = _listing(members[0].schedule)
+            steps = members[0].listing
             return f"dse: a schedule that had worked hung when run again. {where} {advice}{steps}"
         search.finish(proposal, Trial(proposal.schedule, "timeout", message=where), group)
-        steps = _listing(proposal.schedule)
+        steps = numbered(proposal.schedule)
         return f"dse: this schedule hung, and a resume will skip it. {advice}{steps}"
-
-
-def _listing(schedule: Schedule | None) -> str:
-    if schedule is None:
-        return ""
-    steps = [f"{number}. {step}" for number, step in enumerate(schedule.steps, 1)]
-    steps += [f"{name} = {value}" for name, value in schedule.decisions.items()]
-    return "".join(f"\n  {line}" for line in steps)

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 
 from dse import mpi
+from dse.cluster.alarms import alarm_box
 from dse.cluster.placement import Place, placement_warnings, refuse_split_launch, survey
 from dse.cluster.stop import Stop
 from dse.cluster.together import together
 from dse.cluster.watchdog import Watchdog
+from dse.core.record import Header
 from dse.errors import InputError
 from dse.execute.backends.choose import Chosen
 from dse.execute.binding import Binder
@@ -20,6 +23,7 @@ from dse.exploration.opening import answer_key, opening
 from dse.exploration.options import Options, Outcome
 from dse.exploration.search import Search
 from dse.exploration.team import Team
+from dse.journal.reader import read_header
 from dse.journal.writer import Journal
 from dse.measure.bench import LiveBench
 from dse.measure.pulse import Pulse
@@ -27,6 +31,7 @@ from dse.space.recorded import space_of
 
 
 def explore_live(options: Options, stop: Stop) -> Outcome:
+    mpi.ask_for_threads("serialized" if options.groups > 1 else "funneled")
     world = mpi.api().COMM_WORLD
     refuse_split_launch(world)
     rank, group_size = world.Get_rank(), _group_size(world.Get_size(), options.groups)
@@ -39,8 +44,10 @@ def explore_live(options: Options, stop: Stop) -> Outcome:
         meeting, control = private(world.Dup()), private(world.Dup())
         comm = private(world.Split(rank // group_size, rank))
         messages = private(comm.Dup())
+        folder = options.folder(group_size)
         with stop.cutting_short(), together(meeting):
-            built, chosen = build_on(options, world, comm)
+            earlier = world.bcast(_earlier(folder) if rank == 0 else None)
+            built, chosen = build_on(options, world, comm, earlier)
             cleanup.callback(chosen.backend.close)
         places = survey(world, chosen.backend)
         search = None
@@ -48,12 +55,13 @@ def explore_live(options: Options, stop: Stop) -> Outcome:
             if rank == 0:
                 stop.before_allocation_ends()
                 search = _open_search(options, built, chosen, places, stop, cleanup)
+        alarms = cleanup.enter_context(alarm_box(folder, world))
         stop.adopt(world.bcast(stop.time_left()))
         pulse = Pulse(stop.reason)
         binder = cleanup.enter_context(closing(Binder(built.plan, chosen.backend, messages)))
         team = Team(LiveBench(binder, comm, answer_key(built.plan), pulse), rank // group_size)
         keeper = None if search is None else JournalKeeper(search, group_size)
-        with Watchdog(control, pulse, stop, options.hang_timeout, keeper).watching():
+        with Watchdog(alarms, pulse, stop, options.hang_timeout, keeper).watching():
             if search is not None:
                 roles.direct(search, team, control, places[:group_size])
             else:
@@ -66,13 +74,20 @@ def explore_live(options: Options, stop: Stop) -> Outcome:
         return outcome or shared
 
 
+def _earlier(folder: Path) -> Header | None:
+    try:
+        return read_header(folder)
+    except InputError:
+        return None  # If the folder is damaged, the journal says so.
+
+
 def _group_size(ranks: int, groups: int) -> int:
     if ranks % groups:
         raise InputError(f"{ranks} ranks cannot be split into {groups} equal groups.")
     if groups > 1 and not mpi.threads_may_call():
         raise InputError(
-            "--groups needs MPI_THREAD_MULTIPLE, which this MPI did not grant. "
-            "On a Cray, set MPICH_MAX_THREAD_SAFETY=multiple."
+            "--groups needs MPI_THREAD_SERIALIZED, which this MPI did not grant. "
+            "On a Cray, set MPICH_MAX_THREAD_SAFETY=serialized."
         )
     return ranks // groups
 
@@ -93,7 +108,14 @@ def _open_search(
         "libraries": {**library_versions(), "MPI": mpi.library()},
         "backend_reason": chosen.why,
     }
-    header = program_header(options, *built, backend=backend, ranks=ranks, environment=environment)
+    header = program_header(
+        options,
+        *built,
+        backend=backend,
+        executor=chosen.backend.executor.name,
+        ranks=ranks,
+        environment=environment,
+    )
     space = space_of(header)
     task, first = options.task(space), opening(built.plan, space)
     journal = cleanup.enter_context(closing(Journal(options.folder(ranks), header)))

@@ -10,6 +10,7 @@ from dse import search
 from dse.core.record import Goal, Record
 from dse.core.structure import Structure
 from dse.errors import InputError, match_name
+from dse.execute.executors import EXECUTORS
 from dse.program.agreement import digest
 from dse.program.loader import ProgramFunction
 from dse.search.base import Task
@@ -31,6 +32,7 @@ class Options:
     ranks: int | None = None
     backend: str = "auto"
     staging: str = "auto"
+    executor: str | None = None  # By default native, or the one that a resumed run began with.
     streams: int | None = None
     strategy: str = search.DEFAULT
     goal: Goal = "rules"
@@ -52,6 +54,7 @@ class Options:
             self,
             backend=backend,
             staging=match_name("staging", self.staging, STAGINGS),
+            executor=self.executor and match_name("executor", self.executor, EXECUTORS),
             strategy=match_name("strategy", self.strategy, search.STRATEGIES),
             goal=cast(Goal, match_name("goal", self.goal, ("rules", "fastest"))),
             progress=match_name("progress style", self.progress, ("auto", "bar", "lines", "none")),
@@ -74,7 +77,8 @@ class Options:
         settings = sorted((name, str(value)) for name, value in self.settings.items())
         run = (self.program_name, settings, ranks, self.groups, self.backend, self.staging)
         task = (self.streams, str(self.platform), self.strategy, self.goal, self.seed)
-        return Path("runs") / f"{stem[:40]}-{digest([run, task])[:6]}"
+        parts = [run, task, *(["python"] if self.executor == "python" else [])]
+        return Path("runs") / f"{stem[:40]}-{digest(parts)[:6]}"
 
     def streams_for(self, structure: Structure) -> int:
         pins = {op.pin for op in structure.ops} - {None}
@@ -123,6 +127,7 @@ class Options:
             ("--staging", self.staging != "auto", self.backend != "replay"),
             ("--platform", self.platform, self.backend == "sim"),
             ("--groups", self.groups > 1, not offline),
+            ("--executor", self.executor, not offline),
         ):
             if given and not allowed:
                 raise InputError(f"{flag} has no meaning on the {self.backend} backend.")

@@ -28,7 +28,9 @@ class _Reference(NamedTuple):
 
 def direct(search: Search, team: Team, control: mpi.Comm, places: Sequence[Place]) -> None:
     """Rank 0: the opening with the first group alone, the search with all, then the finale."""
-    desk = FrontDesk(search, control, control.Get_size() // len(places))
+    desk = FrontDesk(
+        search, control, control.Get_size() // len(places), team.bench.binder.backend.attach
+    )
     team.bench.pulse.between_samples = desk.restock
     reference = _open(search, desk, team)
     mpi.idle_bcast(control, reference)

@@ -91,7 +91,7 @@ def _arguments(options: Options) -> Iterator[str]:
             )
         yield f"--set={name}={value}"
     flags = "backend staging streams strategy goal budget time_limit hang_timeout groups seed out"
-    for name in (*flags.split(), "progress"):
+    for name in (*flags.split(), "progress", "executor"):
         if (value := getattr(options, name)) is not None:
             text = f"{value:.4f}" if isinstance(value, float) else value
             yield f"--{name.replace('_', '-')}={text}"

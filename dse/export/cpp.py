@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from string import Template
 
-from dse.core.schedule import Step, Value
+from dse.core.schedule import Value
 from dse.core.structure import Op
 from dse.export.pick import Picked
 from dse.export.text import describe, heading, identifiers, is_message, quoted
@@ -80,6 +80,12 @@ $steps
 
 }  // namespace $namespace
 """)
+_SYNCS = {
+    "record": "cudaEventRecord({event}, {stream})",
+    "stream_wait": "cudaStreamWaitEvent({stream}, {event}, 0)",
+    "host_wait": "cudaEventSynchronize({event})",
+    "drain": "cudaStreamSynchronize({stream})",
+}
 _TYPES = {"allreduce": "Allreduce", "bcast": "Bcast"}
 _FIELDS = {
     "Allreduce": ("send", "receive", "count", "type", "op"),
@@ -148,32 +154,18 @@ def _steps(picked: Picked, names: Mapping[str, str]) -> Iterator[str]:
     collectives = [post.name for post in picked.transfers if not is_message(post)]
     if collectives:
         yield f"MPI_Request request[{len(collectives)}];"
-    for step in picked.schedule.steps:
-        if step.op is None:
-            yield f"check({_sync(step)});"
-        elif post := picked.posts.get(step.op):
-            given, starts = f"t.{names[post.name]}", step.op == post.name
-            if is_message(post):
-                yield f"{'start_all' if starts else 'wait_all'}({given});"
-                continue
-            request = f"&request[{collectives.index(post.name)}]"
-            if starts:
-                fields = ", ".join(f"{given}.{field}" for field in _FIELDS[_type(post)])
-                yield f"check(MPI_I{_type(post).lower()}({fields}, t.comm, {request}));"
-            else:
-                yield f"check(MPI_Wait({request}, MPI_STATUS_IGNORE));"
-        elif step.stream is None:
-            yield f"{names[step.op]}(user);"
+    for kind, _, op, stream, event in picked.instructions:
+        on = f"r.stream[{stream}]"
+        if op is None:
+            yield f"check({_SYNCS[kind].format(stream=on, event=f'r.event[{event}]')});"
+        elif op.kind != "post":
+            yield f"{names[op.name]}(user{f', {on}' * op.on_stream});"
+        elif is_message(op):
+            yield f"{'start_all' if kind == 'start' else 'wait_all'}(t.{names[op.name]});"
         else:
-            yield f"{names[step.op]}(user, r.stream[{step.stream}]);"
-    yield from (f"check(cudaStreamSynchronize(r.stream[{n}]));" for n in picked.undrained)
+            request = f"&request[{collectives.index(op.name)}]"
+            fields = ", ".join(f"t.{names[op.name]}.{field}" for field in _FIELDS[_type(op)])
+            start = f"MPI_I{_type(op).lower()}({fields}, t.comm, {request})"
+            complete = f"MPI_Wait({request}, MPI_STATUS_IGNORE)"
+            yield f"check({start if kind == 'start' else complete});"
     yield "check(cudaGetLastError());  // A launch that CUDA refused."
-
-
-def _sync(step: Step) -> str:
-    event, stream = f"r.event[{step.event}]", f"r.stream[{step.stream}]"
-    if step.kind == "record":
-        return f"cudaEventRecord({event}, {stream})"
-    if step.kind == "stream_wait":
-        return f"cudaStreamWaitEvent({stream}, {event}, 0)"
-    return f"cudaEventSynchronize({event})"

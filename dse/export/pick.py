@@ -1,6 +1,6 @@
 """Find the trial to export, and what every format needs to know about it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from dse.analysis.finalists import best_trial, ok_times, standing
@@ -9,6 +9,7 @@ from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
 from dse.errors import InputError
+from dse.execute.instructions import Instruction, lower
 
 _FAULTS = {"wrong": "gave a wrong answer", "failed": "failed", "timeout": "timed out"}
 
@@ -23,31 +24,22 @@ class Picked:
         return self.record.trials[self.index].schedule
 
     @cached_property
-    def ops(self) -> dict[str, Op]:
-        """By name, in the order written."""
-        active = self.record.header.structure.active_ops(self.schedule.choices)
-        return {op.name: op for op in active}
-
-    @cached_property
-    def posts(self) -> dict[str, Op]:
-        """For each post and each wait that is a known MPI call, the post that starts it."""
-        known = [op for op in self.ops.values() if op.transfer]
-        started = {(op.message, op.transfer): op for op in known if op.kind == "post"}
-        waited = {(op.message, op.transfer) for op in known if op.kind == "wait"}
-        whole = started.keys() & waited
-        return {
-            op.name: started[key] for op in known if (key := (op.message, op.transfer)) in whole
-        }
+    def instructions(self) -> tuple[Instruction, ...]:
+        return lower(self.record.header.structure, self.schedule)
 
     @property
     def hooks(self) -> list[Op]:
-        """The ops that the user supplies as functions."""
-        return [op for op in self.ops.values() if op.name not in self.posts]
+        """The ops that the user supplies as functions, in the order written."""
+        return [op for op in self._ops if op.kind not in ("post", "wait")]
 
     @property
     def transfers(self) -> list[Op]:
         """The posts that the user supplies requests or arguments for."""
-        return list(dict.fromkeys(self.posts.values()))
+        return [op for op in self._ops if op.kind == "post"]
+
+    @property
+    def _ops(self) -> tuple[Op, ...]:
+        return self.record.header.structure.active_ops(self.schedule.choices)
 
     @property
     def streams(self) -> list[int]:
@@ -56,12 +48,6 @@ class Picked:
     @property
     def events(self) -> list[int]:
         return sorted({step.event for step in self.schedule.steps if step.event is not None})
-
-    @property
-    def undrained(self) -> list[int]:
-        """The streams to wait for at the end. Only a table's schedules can leave any."""
-        strict = replace(self.record.header.structure, observed=False)
-        return self.streams if violations(strict, self.schedule) else []
 
     @property
     def timing(self) -> str:

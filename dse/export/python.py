@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from dse.core.schedule import Assignment, Step, Value
+from dse.core.schedule import Assignment, Value
 from dse.export.pick import Picked
 from dse.export.text import describe, heading, is_message, quoted
 
@@ -44,6 +44,12 @@ def prepare(comm, ops, transfers):
 
     return iteration
 '''
+_SYNCS = {
+    "record": "{event}.record({stream})",
+    "stream_wait": "{stream}.wait_event({event})",
+    "host_wait": "{event}.synchronize()",
+    "drain": "{stream}.synchronize()",
+}
 
 
 def python_source(picked: Picked) -> str:
@@ -68,34 +74,25 @@ def python_source(picked: Picked) -> str:
 
 def _steps(picked: Picked) -> Iterator[str]:
     collectives = [post.name for post in picked.transfers if not is_message(post)]
-    steps = picked.schedule.steps
-    for before, step in zip((None, *steps), steps, strict=False):
-        if step.op is None:
-            yield _sync(step)
-        elif post := picked.posts.get(step.op):
-            given, starts = f"transfers[{quoted(post.name)}]", step.op == post.name
-            if is_message(post):
-                yield f"MPI.Prequest.{'Startall' if starts else 'Waitall'}({given})"
-                continue
-            request = f"request{collectives.index(post.name)}"
-            call = "Ibcast" if post.transfer == "bcast" else "Iallreduce"
-            yield f"{request} = comm.{call}(*{given})" if starts else f"{request}.Wait()"
-        elif step.stream is None:
-            yield f"ops[{quoted(step.op)}]()"
-        else:
+    inside = None  # The stream whose `with` block is open.
+    for kind, _, op, stream, event in picked.instructions:
+        if op is None:
+            yield _SYNCS[kind].format(stream=f"stream{stream}", event=f"event{event}")
+        elif op.on_stream:
             # Not use(), which is forgotten when a hook leaves a `with` block of its own.
-            if before is None or (before.kind, before.stream) != ("run", step.stream):
-                yield f"with stream{step.stream}:"
-            yield f"    ops[{quoted(step.op)}]()"
-    yield from (f"stream{stream}.synchronize()" for stream in picked.undrained)
-
-
-def _sync(step: Step) -> str:
-    if step.kind == "record":
-        return f"event{step.event}.record(stream{step.stream})"
-    if step.kind == "stream_wait":
-        return f"stream{step.stream}.wait_event(event{step.event})"
-    return f"event{step.event}.synchronize()"
+            if inside != stream:
+                yield f"with stream{stream}:"
+            yield f"    ops[{quoted(op.name)}]()"
+        elif kind == "host":
+            yield f"ops[{quoted(op.name)}]()"
+        elif is_message(op):
+            call = "Startall" if kind == "start" else "Waitall"
+            yield f"MPI.Prequest.{call}(transfers[{quoted(op.name)}])"
+        else:
+            request = f"request{collectives.index(op.name)}"
+            start = f"{request} = comm.I{op.transfer}(*transfers[{quoted(op.name)}])"
+            yield start if kind == "start" else f"{request}.Wait()"
+        inside = stream if op and op.on_stream else None
 
 
 def _dictionary(values: Assignment) -> str:

@@ -46,9 +46,8 @@ def trial_to_json(trial: Trial) -> Json:
 
 
 def trial_from_json(data: Json) -> Trial:
-    trial = _build(
-        Trial, data, schedule=schedule_from_json(data), samples=tuple(data.get("samples", ()))
-    )
+    lists = {name: tuple(data.get(name, ())) for name in ("samples", "called_back")}
+    trial = _build(Trial, data, schedule=schedule_from_json(data), **lists)
     if trial.status == "ok" and not (isinstance(trial.seconds, int | float) and trial.seconds > 0):
         raise ValueError(f"the time of an ok trial is {trial.seconds!r}")
     return trial
@@ -98,6 +97,8 @@ def header_from_json(data: Json) -> Header:
         key: value for key, value in data.items() if key not in {*known, "format", "space_version"}
     }
     candidates = _candidates_from_json(data["candidates"]) if "candidates" in data else None
+    if data.get("backend") in ("cuda", "cpu"):
+        data = {"executor": "python", **data}  # The only one, before a run recorded it.
     return _build(Header, data, structure=structure, environment=environment, candidates=candidates)
 
 

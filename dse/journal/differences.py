@@ -8,6 +8,7 @@ from dse.core.structure import Op, Structure
 
 _FIXED = {
     "backend": "the backend",
+    "executor": "the executor",
     "ranks": "the rank count",
     "streams": "the stream count",
     "staging": "the staging of messages",

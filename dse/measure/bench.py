@@ -4,6 +4,7 @@ import gc
 import math
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
@@ -51,11 +52,12 @@ class LiveBench:
         if problem := self._wrong_answer(bound):
             return Trial(schedule, "wrong", message=f"After repeated runs, {problem}")
         seconds, error_of_own = estimate(samples)
+        trial = Trial(schedule, "ok", seconds, samples, error_of_own, called_back=bound.called_back)
         if not beside:
-            return Trial(schedule, "ok", seconds, samples, error_of_own)
+            return trial
         pace, error_of_pace = estimate(beside[0])
         spread = math.hypot(error_of_own, error_of_pace * seconds / pace)
-        return Trial(schedule, "ok", seconds, samples, spread, beside=pace)
+        return replace(trial, error=spread, beside=pace)
 
     def bind(self, schedule: Schedule) -> Bound:
         self.pulse.beat("binding or compiling the schedule")
@@ -106,15 +108,14 @@ class LiveBench:
         try:
             self.comm.Barrier()
             start = perf_counter()
-            bound.run(batch)
-            end = perf_counter()
+            seconds = bound.run(batch)
         finally:
             if collecting:
                 gc.enable()
         self.binder.backend.drain()
         # The wait in the barrier is left out, since rank 0 may have been searching.
         cost = restoring + perf_counter() - start
-        local = np.array([end - start, cost, bool(self.pulse.stop_reason())], float)
+        local = np.array([seconds, cost, bool(self.pulse.stop_reason())], float)
         slowest = np.empty(3)
         self.comm.Allreduce(local, slowest, mpi.api().MAX)
         if slowest[2]:
@@ -178,17 +179,19 @@ class LiveBench:
 
     def _run_untried(self, bound: Bound) -> str:
         # An op may refuse an untried combination. The rest still runs, or the peers would hang.
-        transfers = {op.name for op in self.binder.plan.structure.ops if op.transfer}
-        errors = []
-        for index, call in zip(
-            (*bound.steps, -1), (*bound.calls, self.binder.backend.drain), strict=True
-        ):
+        errors, position = [], bound.loop.position
+        for position[0], call in enumerate(bound.calls):
             try:
                 call()
             except Exception as error:
-                if index >= 0 and bound.schedule.steps[index].op in transfers:
+                if bound.instructions[position[0]].kind in ("start", "complete"):
                     raise
                 errors.append(users_traceback(error).strip())
+        position[0] = -1
+        try:
+            self.binder.backend.drain()
+        except Exception as error:
+            errors.append(users_traceback(error).strip())
         self.binder.backend.drain()  # Raises again if the device itself is lost.
         return errors[0] if errors else ""
 

@@ -1,6 +1,5 @@
 """What a bench shares with the threads that watch it and may stop it."""
 
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -21,7 +20,6 @@ class Pulse:
         self.longest_sample = 0.0
         self._activity = ""
         self._bound: Bound | None = None
-        self._thread = threading.get_ident()
         self._may_go_on = threading.Event()
         self._may_go_on.set()
 
@@ -42,16 +40,8 @@ class Pulse:
         return None if self._bound is None else self._bound.schedule
 
     def whereabouts(self) -> tuple[int | None, str]:
-        """The step that the bench is in, if any, and that in words.
-
-        It is read off the bench's stack, so that the timed loop has nothing to keep up to date.
-        """
+        """The step that the bench is in, if any, and that in words."""
         bound = self._bound
-        frame = sys._current_frames().get(self._thread)
-        while frame is not None and bound is not None:
-            call = frame.f_locals.get("call")
-            for candidate, index in zip(bound.calls, bound.steps, strict=True):
-                if call is candidate:
-                    return index, f"step {index + 1} ({bound.schedule.steps[index]})"
-            frame = frame.f_back
-        return None, self._activity
+        if bound is None or (step := bound.step) is None:
+            return None, self._activity
+        return step, f"step {step + 1} ({bound.schedule.steps[step]})"

@@ -74,7 +74,7 @@ class CpuLoads:
         return [partial(self._together, products)]
 
     def hold(self) -> None:
-        """Nothing to do: a stream's thread cannot start before the host lets go of the GIL."""
+        """Nothing to do: a launch on the cpu backend costs little beside a kernel."""
 
     def _together(self, work: Sequence[tuple[Call, int]]) -> float:
         start = perf_counter()
@@ -124,7 +124,9 @@ class GpuLoads:
 
     def _launch(self, function: str, threads: int, *arguments: Any) -> Call:
         kernel = Kernel(cuda=CudaSource(self._code, function))
-        return self._backend.launch(Work(kernel, arguments, threads, self._BLOCK), 0)
+        launch = self._backend.launch(Work(kernel, arguments, threads, self._BLOCK), 0)
+        assert launch is not None
+        return launch
 
     def _rate(self, launch: Call, amount: int) -> float:
         def batch() -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dse.execute.binding import Bound
+from dse.execute.instructions import lower
 from dse.measure.bench import LiveBench
 from dse.program.kernels import Call
 
@@ -23,9 +24,13 @@ def time_ops(bench: LiveBench, bound: Bound, hold: Callable[[], None]) -> list[d
     ops = {op.name: op for op in bench.binder.plan.structure.active_ops(schedule.choices)}
     statements = bench.binder.plan.active(schedule.choices)
     # With the streams drained after every op, the syncs are not needed and one stream will do.
+    lowered = lower(bench.binder.plan.structure, schedule)[: len(schedule.steps)]
     calls = {
-        name: bench.binder.bind_op(statements[name], 0, schedule.decisions)
-        for name in schedule.order
+        step.op: bench.binder.bind_op(
+            each._replace(stream=0), statements[each.name], schedule.decisions
+        )
+        for step, each in zip(schedule.steps, lowered, strict=True)
+        if step.op
     }
     timed = [name for name in calls if ops[name].kind not in ("post", "wait")]
     watch = _Stopwatch(bench, hold)
@@ -41,7 +46,7 @@ def time_ops(bench: LiveBench, bound: Bound, hold: Callable[[], None]) -> list[d
                 seconds.append(watch.time(call, ops[name].on_stream))
             elif call is not None:
                 call()
-        runs.append([*seconds, watch.time(lambda: None, on_stream=True)])
+        runs.append([*seconds, watch.stamps()])
         spent = max(bench.comm.allgather(perf_counter() - began))
     *least, stamps = np.min(runs, axis=0)
     # The stamps' own cost comes off, but never so much that an op would seem to take no time.
@@ -60,23 +65,24 @@ class _Stopwatch:
     def __init__(self, bench: LiveBench, hold: Callable[[], None]) -> None:
         self._backend = bench.binder.backend
         self._hold = hold
-        self._start, self._started = self._backend.stamp(0)
-        self._stop, self._stopped = self._backend.stamp(0)
+        self._on_stream = self._backend.stamp(0), self._backend.stamp(0)
 
     def time(self, call: Call | None, on_stream: bool) -> float:
         if call is None:
             return 0.0
         if not on_stream:
-            start = perf_counter()
-            call()
-            seconds = perf_counter() - start
+            seconds = self._backend.executor.loop([call]).run()
             self._backend.drain()
             return seconds
+        return self.stamps(call)
+
+    def stamps(self, *calls: Call) -> float:
+        """The time between two stamps on the stream, with these calls between them."""
+        (start, started), (stop, stopped) = self._on_stream
+        loop = self._backend.executor.loop([start, *calls, stop])
         self._backend.start_clock()
         # Queued behind other work, the op follows its stamp without waiting for the launch.
         self._hold()
-        self._start()
-        call()
-        self._stop()
+        loop.run()
         self._backend.drain()
-        return self._stopped() - self._started()
+        return stopped() - started()

@@ -1,75 +1,114 @@
-"""A timeline of one iteration, from a run outside the timer with a stamp around every step."""
+"""A timeline of one iteration, from runs outside the timer with stamps around the steps.
 
+Reading the host's clock costs next to nothing, but a stamp on a GPU's stream costs as much as a
+launch. So the host's lane comes from a run with no stamp on any stream. The streams are stamped in
+further runs, a few steps in each, whose clocks are mapped onto the first by the host's steps.
+"""
+
+import math
 from collections import defaultdict
-from collections.abc import Callable
-from time import perf_counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from dse.core.schedule import Schedule
-from dse.core.structure import Op
 from dse.core.trial import Span
 from dse.execute.binding import Bound
+from dse.execute.instructions import Instruction
 from dse.measure.bench import LiveBench
 from dse.program.kernels import Call
 
-_MAX_RUNS, _SECONDS = 15, 0.3
+_MAX_RUNS, _SECONDS = 15, 0.1
+_DISTORTION, _MAX_PASSES = 0.05, 12
 _Interval = tuple[float, float]
 
 
-def trace(bench: LiveBench, schedule: Schedule) -> list[Span]:
+class Trace(NamedTuple):
+    spans: list[Span]
+    cost: float  # The share that reading the clock added to the iteration that is drawn.
+
+
+class _Pass(NamedTuple):
+    seconds: float  # On the slowest rank, which is `rank`.
+    rank: int
+    host: dict[Instruction, _Interval]
+    streams: dict[Instruction, _Interval]
+
+
+def trace(bench: LiveBench, schedule: Schedule) -> Trace:
     """Collective. The slowest rank's timeline, in the least disturbed of a few runs."""
     bound = bench.bind(schedule)
-    ops = {op.name: op for op in bench.binder.plan.structure.active_ops(schedule.choices)}
-    tracer = _Tracer(bench, bound)
-    runs: list[tuple[float, int, list[Span]]] = []
-    while len(runs) < 2 or (len(runs) < _MAX_RUNS and sum(run[0] for run in runs) < _SECONDS):
-        host, streams = tracer.run()
-        seconds, rank = max(bench.comm.allgather((host[-1][1], bench.comm.Get_rank())))
-        runs.append((seconds, rank, _spans(schedule, ops, host, streams)))
-    _, rank, spans = min(runs, key=lambda run: run[0])
-    chosen: list[Span] = bench.comm.bcast(spans, root=rank)
-    return chosen
+    queued = [each for each in bound.instructions if each.occupies_stream]
+    bare, drawn, full = _passes(bench, bound, [None, (), queued])
+    stamped = [full]
+    # A rank may have nothing on its streams, and must still make the same runs.
+    most = max(bench.comm.allgather(len(queued)))
+    count = min(math.ceil((full.seconds / drawn.seconds - 1) / _DISTORTION), most, _MAX_PASSES)
+    if count > 1:
+        stamped = _passes(bench, bound, [queued[first::count] for first in range(count)])
+    streams = {}
+    for each in stamped:
+        theirs, ours = (np.ravel(list(run.host.values())) for run in (each, drawn))
+        for instruction, ends in each.streams.items():
+            start, end = np.interp(ends, theirs, ours)
+            streams[instruction] = float(start), float(end)
+    spans = _spans(schedule, drawn.host, streams)
+    return Trace(bench.comm.bcast(spans, root=drawn.rank), drawn.seconds / bare.seconds - 1)
+
+
+def _passes(
+    bench: LiveBench, bound: Bound, wanted: Sequence[Collection[Instruction] | None]
+) -> list[_Pass]:
+    """The quickest run with each set of stamps on the streams. None is for no stamp at all."""
+    tracers = [_Tracer(bench, bound, each) for each in wanted]
+    rounds: list[list[_Pass]] = []
+    while len(rounds) < 2 or (
+        len(rounds) < _MAX_RUNS and sum(runs[0].seconds for runs in rounds) < _SECONDS
+    ):
+        rounds.append([tracer.run() for tracer in tracers])
+    return [min(runs, key=lambda run: run.seconds) for runs in zip(*rounds, strict=True)]
 
 
 class _Tracer:
-    def __init__(self, bench: LiveBench, bound: Bound) -> None:
+    def __init__(
+        self, bench: LiveBench, bound: Bound, stamped: Collection[Instruction] | None
+    ) -> None:
         self._bench = bench
-        self._bound = bound
-        self._calls: list[list[Call]] = [[] for _ in bound.schedule.steps]
-        for index, call in zip(bound.steps, bound.calls, strict=True):
-            self._calls[index].append(call)
-        stamp = bench.binder.backend.stamp
-        self._stamps: dict[int, list[tuple[Call, Callable[[], float]]]] = {
-            index: [stamp(step.stream), stamp(step.stream)]
-            for index, step in enumerate(bound.schedule.steps)
-            if step.stream is not None and step.kind != "record"
+        backend = bench.binder.backend
+        clock, timed = backend.executor.stamp, () if stamped is None else bound.instructions
+        self._host = {each: (clock(), clock()) for each in timed}
+        self._streams = {
+            each: (backend.stamp(each.stream), backend.stamp(each.stream)) for each in stamped or ()
         }
 
-    def run(self) -> tuple[list[_Interval], dict[int, _Interval]]:
-        binder = self._bench.binder
-        self._bench.pulse.beat("tracing the schedule", self._bound)
-        binder.memory.restore()
-        self._bench.comm.Barrier()
-        binder.backend.start_clock()
-        origin = perf_counter()
-        host = []
-        for index, calls in enumerate(self._calls):
-            stamps = self._stamps.get(index)
-            if stamps:
-                stamps[0][0]()
-            start = perf_counter()
-            for call in calls:
-                call()
-            host.append((start - origin, perf_counter() - origin))
-            if stamps:
-                stamps[1][0]()
-        binder.backend.drain()
-        return host, {
-            index: (first[1](), last[1]()) for index, (first, last) in self._stamps.items()
-        }
+        def stamps(each: Instruction) -> tuple[list[Call], list[Call]]:
+            pairs = [table[each] for table in (self._streams, self._host) if each in table]
+            return [first[0] for first, _ in pairs], [last[0] for _, last in reversed(pairs)]
+
+        self._bound = bound.between(stamps)
+        # The stamps keep the last iteration, which meets the caches and ranks as a sample does.
+        self._iterations = 1 if any(bench.comm.allgather(bool(bound.carried))) else 3
+
+    def run(self) -> _Pass:
+        bench, backend = self._bench, self._bench.binder.backend
+        bench.pulse.beat("tracing the schedule", self._bound)
+        bench.binder.memory.restore()
+        backend.start_clock()
+        bench.comm.Barrier()
+        mine = self._bound.run(self._iterations) / self._iterations
+        backend.drain()
+        seconds, rank = max(bench.comm.allgather((mine, bench.comm.Get_rank())))
+        origin = min((first[1]() for first, _ in self._host.values()), default=0.0)
+        host, streams = (
+            {each: (a[1]() - origin, b[1]() - origin) for each, (a, b) in table.items()}
+            for table in (self._host, self._streams)
+        )
+        return _Pass(max(seconds, 1e-9), rank, host, streams)
 
 
 def _spans(
-    schedule: Schedule, ops: dict[str, Op], host: list[_Interval], streams: dict[int, _Interval]
+    schedule: Schedule, host: dict[Instruction, _Interval], streams: dict[Instruction, _Interval]
 ) -> list[Span]:
     spans: list[Span] = []
     causes: dict[int, list[int | None]] = defaultdict(list)  # What each span had to wait for.
@@ -80,23 +119,28 @@ def _spans(
         spans.append(span)
         return len(spans) - 1
 
-    for index, step in enumerate(schedule.steps):
-        op = ops.get(step.op or "")
-        label = step.op or str(step)
-        awaited = latest["event", step.event] if step.kind != "record" else None
-        waits = step.kind == "host_wait" or (op is not None and op.kind == "wait")
-        call = Span("host", label, *host[index], index, waits)
+    for instruction, (called, returned) in host.items():
+        kind, index, op, stream, event = instruction
+        label = schedule.steps[index].op or str(schedule.steps[index])
+        awaited = latest["event", event] if kind in ("stream_wait", "host_wait") else None
+        awaited = latest[stream] if kind == "drain" else awaited
+        waits = kind in ("host_wait", "complete", "drain")
+        call = Span("host", label, called, returned, index, waits)
         latest["host"] = issued = add(call, latest["host"], awaited if waits else None)
-        if index in streams:
-            work = Span(f"stream {step.stream}", label, *streams[index], index, op is None)
-            latest[step.stream] = add(work, issued, latest[step.stream], awaited)
-        elif step.kind == "record":
-            latest["event", step.event] = latest[step.stream]
-        elif op is not None and op.kind == "post":
-            latest[op.message, op.transfer] = issued
-        elif op is not None and (post := latest[op.message, op.transfer]) is not None:
+        if instruction in streams:
+            # Stamps from different runs may overlap a little, which work on one stream cannot.
+            before = latest[stream]
+            start = max(streams[instruction][0], called, 0 if before is None else spans[before].end)
+            end = max(streams[instruction][1], start)
+            work = Span(f"stream {stream}", label, start, end, index, op is None)
+            latest[stream] = add(work, issued, before, awaited)
+        elif kind == "record":
+            latest["event", event] = latest[stream]
+        elif kind == "start":
+            latest[op] = issued
+        elif kind == "complete" and (post := latest[op]) is not None:
             # MPI does not say when a transfer ended, only that it has by the end of its wait.
-            add(Span("messages", spans[post].label, spans[post].start, call.end, spans[post].step))
+            add(Span("messages", spans[post].label, spans[post].start, returned, spans[post].step))
     current = latest["host"]
     while current is not None:
         spans[current] = spans[current]._replace(critical=True)

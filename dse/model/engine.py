@@ -64,13 +64,12 @@ def _call(batch: Batch, values: Floats) -> tuple[Floats, Floats]:
 
 @cache
 def _compiled() -> Callable[..., None]:
-    import numba
+    from dse.compiled import jit, specialise
 
-    options = {"error_model": "numpy", "nogil": True}
-    try:
-        compiled: Callable[..., None] = numba.njit(cache=True, **options)(_run)
-    except RuntimeError:  # No folder for the cache can be written.
-        compiled = numba.njit(**options)(_run)
+    # Of the types that `_call` passes.
+    rows, floats, ints = np.zeros((1, 1), np.int32), np.zeros((1, 1)), np.zeros((1, 1), np.int64)
+    like = rows, ints[0], floats, floats, floats, floats, ints, ints[0]
+    compiled: Callable[..., None] = specialise(jit(_run), like).entry_point
     return compiled
 
 

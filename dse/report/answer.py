@@ -8,7 +8,7 @@ from dse.analysis.finalists import Speedup, Standing
 from dse.analysis.findings import LARGE_LAUNCH_SHARE, Findings
 from dse.core.record import Header
 from dse.report.blocks import Block, Item, Items, Paragraph, Picture, Warn
-from dse.report.words import count, duration, factor, percent, trials
+from dse.report.words import count, duration, factor, listing, percent, trials
 
 _LOUD = 0.1  # Scatter between timings that hides most rules.
 _ENDINGS = {
@@ -61,10 +61,25 @@ def warnings(findings: Findings) -> Iterator[Warn]:
             f"Smaller effects are hidden. Use idle nodes, with a core for each rank."
         )
     if (share := findings.launch_share or 0) >= LARGE_LAUNCH_SHARE:
+        in_python = findings.record.header.executor != "native"
         yield Warn(
             f"Python's launch overhead is {percent(share)} of the best schedule's traced time. "
-            f"C++ launches cost less, so these rules may not carry over to it. A larger problem "
-            f"lowers the share."
+            f"C++ launches cost less, so these rules may not carry over to it. A larger problem, "
+            f"or the native executor, lowers the share."
+            if in_python
+            else f"This run times little but launches: they and the event calls are "
+            f"{percent(share)} of the best schedule's traced time. If your real problem is "
+            f"larger, explore it at that size."
+        )
+    elif findings.fits_in_cache:
+        yield Warn(
+            "This run's buffers all fit in the GPU's cache, so its kernels are short beside their "
+            "launches. If your real problem is larger, explore it at that size."
+        )
+    if ops := findings.called_back:
+        yield Warn(
+            f"Python was called back for {listing(ops)}, at a cost of microseconds each that "
+            f"compiled code would not have."
         )
 
 

@@ -21,6 +21,8 @@ def as_json(findings: Findings) -> str:
         "program": header.structure.name,
         "backend": header.backend,
         "provenance": header.provenance,
+        "executor": header.executor,
+        "called_back": findings.called_back,
         "ranks": header.ranks,
         "streams": header.streams,
         "settings": header.settings,
@@ -118,6 +120,7 @@ def _timeline(timeline: Timeline) -> dict[str, Any]:
         "trial": timeline.trial,
         "source": "trace" if timeline.traced else "model",
         "seconds": timeline.seconds,
+        "tracing_cost": timeline.cost,
         "critical_ops": [link for link in timeline.path if link.name],
         "critical_seconds": timeline.activities,
     }

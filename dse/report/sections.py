@@ -160,7 +160,9 @@ def _noise(findings: Findings) -> Iterator[Block]:
         )
         sentences.append(f"The run was made in {findings.progress.parts} parts, which {verdict}.")
     if (share := findings.launch_share) is not None:
-        sentences.append(f"Python's launches and event calls take {percent(share)} of the best.")
+        sentences.append(f"Launches and event calls take {percent(share)} of the best.")
+    if findings.timelines and (cost := findings.timelines[0].cost) is not None:
+        sentences.append(f"Tracing changed its time by {cost:+.1%}.")
     if sentences:
         yield Paragraph(" ".join(sentences))
     yield Picture("progress")
@@ -183,6 +185,7 @@ def _platform(findings: Findings) -> Iterator[Block]:
         f"{count(len(structure.op_names), 'op')} and {count(len(edges), noun)}{caveat}",
         "settings": _pairs(header.settings, "="),
         "backend": ": ".join(filter(None, (header.backend, environment.get("backend_reason")))),
+        "executor": header.executor,
         "staged through pinned memory": _STAGING.get(header.staging, ""),
         "search": search if progress.strategy else "",
         "hosts": listing(list(dict.fromkeys(map(str, hosts)))),

@@ -60,6 +60,9 @@ def cg(
     return p
 
 
+vars(cg)["cuda_defaults"] = {"rows": 10_000_000}  # Too large for a GPU's cache.
+
+
 def iterate(p: dse.Program, part: Partition, state: State, tune: bool = False) -> None:
     """Add the ops of one iteration to a program."""
     count, scalars = state.x.size, state.scalars

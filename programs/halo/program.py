@@ -76,3 +76,6 @@ def halo(comm: Any, neighbours: int = 6, size: int = 32) -> dse.Program:
     total = sum(value_at(torus.cells(size, shift)) for shift in (HERE, *ways.values()))
     p.expect(result, total / (neighbours + 1), rtol=1e-12, atol=0)
     return p
+
+
+vars(halo)["cuda_defaults"] = {"size": 384}  # Too large for a GPU's cache.

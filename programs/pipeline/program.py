@@ -90,6 +90,9 @@ def pipeline(
     return p
 
 
+vars(pipeline)["cuda_defaults"] = {"window_kib": 262_144}  # Too large for a GPU's cache.
+
+
 def _add_window(
     p: dse.Program,
     source: Source,

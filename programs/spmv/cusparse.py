@@ -3,6 +3,7 @@
 CuPy's public product makes them on every call, so this uses the bindings beneath it.
 """
 
+import ctypes
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -37,12 +38,24 @@ def prepare_product(starts: Any, columns: Any, values: Any, x: Any, y: Any) -> C
     )
     # Each product has its own, since two may run at once on different streams.
     work_space = cupy.empty(cusparse.spMV_bufferSize(*arguments), np.int8)
+    _preprocess(*arguments, work_space.data.ptr)
     # The binding points the handle at the current stream on every call.
     multiply = partial(cusparse.spMV, *arguments, work_space.data.ptr)
     # cuSPARSE is given bare addresses, so their owners must live as long as the call.
     owners = starts, columns, values, x, y, alpha, beta, work_space
     weakref.finalize(multiply, _release, matrix, vectors, owners).atexit = False
     return multiply
+
+
+def _preprocess(handle: int, *arguments: int) -> None:
+    """The analysis that speeds up repeated products. CuPy does not bind it; CUDA 12.4 added it."""
+    call = getattr(ctypes.CDLL(cusparse.__file__), "cusparseSpMV_preprocess", None)
+    if call is not None:
+        pointer, number = ctypes.c_void_p, ctypes.c_int
+        call.argtypes = pointer, number, *[pointer] * 5, number, number, pointer
+        cusparse.setStream(handle, cupy.cuda.get_current_stream().ptr)
+        if status := call(handle, *arguments):
+            raise RuntimeError(f"cusparseSpMV_preprocess failed with status {status}.")
 
 
 def _release(matrix: int, vectors: list[int], owners: object) -> None:

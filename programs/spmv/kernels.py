@@ -1,32 +1,36 @@
 """The kernels of SpMV, for the GPU and for the CPU. None allocates while it runs."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-# The public product returns a new array; this is the loop behind it.
-from scipy.sparse._sparsetools import csr_matvec
-
 import dse
+from dse.programs.compiled import compiled
 
 SOURCE = Path(__file__).with_name("kernels.cu").read_text()
 
 
-def _gather(x: Any, index: Any, out: Any, count: int) -> Callable[[], object]:
-    # On every call, take would widen a narrower index and, in its default mode, copy the output.
-    return partial(x.take, index.astype(np.intp), out=out, mode="clip")
+@compiled
+def _gather(x: Any, index: Any, out: Any, count: int) -> None:
+    for i in range(count):
+        out[i] = x[np.uint32(index[i])]  # An unsigned index needs no test for wrapping round.
 
 
+@compiled
 def _add(a: Any, b: Any, total: Any, count: int) -> None:
-    np.add(a, b, out=total)
+    for i in range(count):
+        total[i] = a[i] + b[i]
 
 
+@compiled
 def _csr(starts: Any, columns: Any, values: Any, x: Any, y: Any, rows: int) -> None:
-    y.fill(0)
-    csr_matvec(rows, len(x), starts, columns, values, x, y)
+    for row in range(rows):
+        total = 0.0
+        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total += values[k] * x[np.uint32(columns[k])]
+        y[row] = total
 
 
 def _cusparse(
@@ -37,7 +41,7 @@ def _cusparse(
     return prepare_product(starts, columns, values, x, y)
 
 
-GATHER = dse.Kernel(dse.Prepared(_gather), dse.CudaSource(SOURCE, "gather"))
+GATHER = dse.Kernel(_gather, dse.CudaSource(SOURCE, "gather"))
 ADD = dse.Kernel(_add, dse.CudaSource(SOURCE, "add"))
 # A CPU has no warps and no cuSPARSE, so there the three are the same loop.
 PRODUCTS = {

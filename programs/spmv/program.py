@@ -34,6 +34,9 @@ def spmv(
     return p
 
 
+vars(spmv)["cuda_defaults"] = {"rows": 10_000_000}  # Too large for a GPU's cache.
+
+
 def multiply(
     p: dse.Program, part: Partition, x: dse.Buffer, y: dse.Buffer, tune: bool = False
 ) -> None:

@@ -129,12 +129,13 @@ def test_the_survey_sees_each_ranks_own_binding(tmp_path):
         f"""
 import dataclasses, json, os
 from dse import mpi
+from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.cluster.placement import mapped_files, refuse_split_launch, survey
 comm = mpi.api().COMM_WORLD
 refuse_split_launch(comm)
 os.sched_setaffinity(0, [{wanted}[comm.rank]])
-places = survey(comm, CpuBackend())
+places = survey(comm, CpuBackend(choose_executor("native")))
 # A kill from here on would leave nothing for a requeued job to trip over.
 assert not [file for file in mapped_files() if file.name.startswith("mpich_") and file.exists()]
 if comm.rank == 1:

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 from functools import cache
 from pathlib import Path
@@ -12,17 +11,12 @@ import pytest
 
 from dse.execute.backends.choose import has_gpu
 from tests import jobs
+from tests.cuda.double import driver
 
 SITE = Path(__file__).parent / "double" / "site"
+# The roofline's loads are sized for a real GPU, so the double only checks their launches.
+DOUBLE_LOADS = {"DOUBLE_IDLE_KERNELS": "update scan multiply_add", "DOUBLE_MIB": 16}
 DEVICES = ["double", pytest.param("gpu", marks=pytest.mark.gpu)]
-
-_DRIVER = """
-#include <stdlib.h>
-extern "C" int cuInit(unsigned) {
-  const char* count = getenv("DOUBLE_DEVICES");
-  return count && *count == '0' ? 100 : 0;
-}
-"""
 
 
 def need_compiler():
@@ -40,11 +34,10 @@ def environment_for(device):
     need_compiler()
     folder = Path(os.environ["DSE_CACHE"], "driver")
     folder.mkdir(exist_ok=True)
-    build = ["g++", "-shared", "-fPIC", "-x", "c++", "-", "-o", folder / "libcuda.so.1"]
-    subprocess.run(build, input=_DRIVER, text=True, check=True)
+    driver.build(folder)
     libraries = filter(None, (str(folder), os.environ.get("LD_LIBRARY_PATH")))
     return {
-        "PYTHONPATH": f"{SITE}{os.pathsep}{jobs.ROOT}",
+        "PYTHONPATH": os.pathsep.join([str(SITE), jobs.environment()["PYTHONPATH"]]),
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
     }
 

@@ -10,7 +10,7 @@ from dse.execute.backends.choose import choose_backend
 from dse.program.agreement import agree
 from dse.program.plan import finish
 from dse.space.keys import arrange
-from tests.cuda.ranks import bench_of, bundled, report, world
+from tests.cuda.ranks import bench_of, bundled, executor, report, world
 
 SOURCE = """
 extern "C" __global__ void __launch_bounds__(128)
@@ -117,7 +117,10 @@ def annotated():
     """The largest error of a run with NVTX ranges, through the public API."""
     with bench_of(lambda: bundled("spmv")) as (bench, space):
         schedule, (expected,) = arrange(space), bench.binder.plan.draft.expectations
-    with dse.Runner("spmv", {"rows": 101, "tune": True}, backend="cuda", staging="all") as runner:
+    settings = {"rows": 101, "tune": True}
+    with dse.Runner(
+        "spmv", settings, backend="cuda", staging="all", executor=executor().name
+    ) as runner:
         runner.run(schedule, 2, nvtx=True)
         return float(np.abs(runner.read("y") - expected.reference).max())
 
@@ -129,7 +132,7 @@ def digests():
 
 
 def chosen():
-    backend, why = choose_backend("auto", world())
+    backend, why = choose_backend("auto", world(), executor())
     count = cupy.cuda.runtime.getDeviceCount()
     return {"why": why, "current": cupy.cuda.runtime.getDevice(), "of": count, **backend.describe()}
 

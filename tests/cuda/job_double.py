@@ -11,7 +11,7 @@ from dse.errors import InputError
 from dse.execute.backends.choose import choose_backend, choose_staging
 from tests.cuda import job_backend
 from tests.cuda.double import cusparse, device
-from tests.cuda.ranks import bench_of, bundled, report, varied_schedules, world
+from tests.cuda.ranks import bench_of, bundled, executor, report, varied_schedules, world
 
 run, record, stream_wait, host_wait = Step.run, Step.record, Step.stream_wait, Step.host_wait
 STEPS = [
@@ -47,8 +47,8 @@ def without_each_sync(product):
         # The last record and wait only keep the timer running, since the check drains the device.
         for index, step in enumerate(STEPS):
             if step.event not in (None, 4):
-                calls = zip(bound.calls, bound.steps, strict=True)
-                kept = tuple((lambda: None) if owner == index else call for call, owner in calls)
+                calls = zip(bound.calls, bound.instructions, strict=True)
+                kept = tuple((lambda: None) if by.step == index else call for call, by in calls)
                 found[str(step)] = bench.check(replace(bound, calls=kept))
     return found
 
@@ -62,6 +62,26 @@ def leftovers():
             queued += len(device._busy)
             most = max(most, len(cusparse.descriptors))
     return {"queued": queued, "descriptors": most, "made": device.slow_calls["descriptor"]}
+
+
+def device_calls(case, name):
+    """What the device is told in some schedules, with handles and addresses numbered by use."""
+    with bench_of(lambda: bundled(case), name=name) as (bench, space):
+        told = []
+        for schedule in varied_schedules(space, 4):
+            bound = bench.bind(schedule)
+            bench.binder.memory.restore()
+            device.calls.clear()
+            bound.run()
+            told += device.calls
+    numbers = {}
+
+    def plain(place, value, kind):
+        pointer = isinstance(value, bytes) and value[7:] == b"\x40" and kind == "launch"
+        handle = place in {"launch": (1,), "copy": (1, 2, 3)}.get(kind, (1, 2))
+        return numbers.setdefault(value, len(numbers)) if pointer or handle else repr(value)
+
+    return [[plain(place, each, call[0]) for place, each in enumerate(call)] for call in told]
 
 
 class AloneOnItsNode:
@@ -79,7 +99,7 @@ def choice(name, devices, comm=None, broken=("", "")):
     rank = world().Get_rank()
     with patch.dict(os.environ, DOUBLE_DEVICES=str(devices[rank]), DOUBLE_BROKEN=broken[rank]):
         try:
-            backend, why = choose_backend(name, comm or world())
+            backend, why = choose_backend(name, comm or world(), executor())
         except InputError as error:
             return str(error)
         return [backend.name, why, backend.describe().get("index")]
@@ -93,7 +113,8 @@ def staging(claims, library, backend="cuda"):
 
 def without_cupy():
     with patch.dict(sys.modules, cupy=None):
-        del sys.modules["dse.execute.backends.cuda"]
+        for module in ("cuda", "driver"):
+            sys.modules.pop(f"dse.execute.backends.{module}", None)
         return choice("auto", (1, 1))
 
 
@@ -102,6 +123,11 @@ os.environ["DOUBLE_DEVICES"] = "2"
 report(
     job_backend.scenarios()
     | {f"syncs of {each}": without_each_sync(each) for each in ("thread", "cuSPARSE")}
+    | {
+        f"calls of {case}": [device_calls(case, name) for name in ("native", "python")]
+        for case in ("spmv", "halo", "cg", "pipeline")
+        if executor().name == "native"
+    }
     | {
         "ranges": device.ranges,
         "leftovers": leftovers(),

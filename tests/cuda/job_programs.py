@@ -9,6 +9,7 @@ import cupy
 from dse.execute.backends.choose import choose_staging
 from dse.execute.binding import Bound
 from dse.measure.trace import trace
+from dse.program.buffers import to_numpy
 from tests.cuda.double.device import slow_calls
 from tests.cuda.double.kernels import launches
 from tests.cuda.ranks import CASES, bench_of, bundled, report, varied_schedules, world
@@ -17,12 +18,14 @@ SCHEDULES = 8
 
 
 def run_case(case, staging):
-    problems, decisions = [], []
+    problems, decisions, called_back = [], [], set()
     with bench_of(lambda: bundled(case), staging) as (bench, space):
         for schedule in varied_schedules(space, SCHEDULES):
-            problems.append(bench.check(bench.bind(schedule)))
+            bound = bench.bind(schedule)
+            problems.append(bench.check(bound))
+            called_back.update(bound.called_back)
             decisions.append(schedule.decisions)
-        spans = trace(bench, schedule)
+        spans = trace(bench, schedule).spans
         timed, slow = measure_watching(bench, schedule)
         ops = space.structure.active_ops(schedule.choices)
     return {
@@ -31,9 +34,24 @@ def run_case(case, staging):
         "copies": sum(op.staging for op in ops),
         "timed": [timed.status, timed.message, timed.seconds],
         "slow calls": slow,
+        "called back": sorted(called_back),
+        "answers": answers(case, staging),
         "spans": [span._asdict() for span in spans],
         "streams": {step.op: step.stream for step in schedule.steps if step.op},
     }
+
+
+def answers(case, staging):
+    """What each executor leaves in the checked buffers after the same schedules."""
+    found = []
+    for name in ("native", "python"):
+        with bench_of(lambda: bundled(case), staging, name) as (bench, space):
+            found.append([])
+            for schedule in varied_schedules(space, 3):
+                assert bench.check(bench.bind(schedule)) == ""
+                for each in bench.binder.plan.expectations(schedule.choices):
+                    found[-1] += to_numpy(bench.binder.memory.array(each.buffer)).ravel().tolist()
+    return found
 
 
 def measure_watching(bench, schedule):
@@ -46,8 +64,9 @@ def measure_watching(bench, schedule):
     def watched(bound, iterations=1):
         before = slow_calls.copy()
         with cupy.cuda.using_allocator(allocate):
-            run(bound, iterations)
+            seconds = run(bound, iterations)
         slow.update(slow_calls - before)
+        return seconds
 
     with patch.object(Bound, "run", watched):
         return bench.measure(schedule), slow

@@ -1,13 +1,14 @@
 """What the scenarios share. They run under mpirun, on the double or on a GPU alike."""
 
 import json
+import os
 import random
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 from dse import mpi
-from dse.execute.backends.choose import choose_backend
+from dse.execute.backends.choose import choose_backend, choose_executor
 from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
 from dse.measure.pulse import Pulse
@@ -37,15 +38,19 @@ def world():
     return mpi.api().COMM_WORLD
 
 
+def executor(name=None):
+    return choose_executor(name or os.environ.get("EXECUTOR", "native"))
+
+
 def bundled(case):
     name, settings = CASES[case]
     return load_program(name)(world(), **settings)
 
 
 @contextmanager
-def bench_of(program, staging="all"):
+def bench_of(program, staging="all", name=None):
     """A bench on the cuda backend, and the program's space on three streams."""
-    backend = choose_backend("cuda", world()).backend
+    backend = choose_backend("cuda", world(), executor(name)).backend
     plan, _ = agree(finish(program() if callable(program) else program, staging), world())
     space = GeneratedSpace(plan.structure, 3)
     binder = Binder(plan, backend, world())

@@ -7,15 +7,29 @@ from tests.cuda.devices import DEVICES, outcomes
 pytestmark = pytest.mark.mpi
 
 
+@pytest.fixture(scope="module", params=["native", "python"])
+def executor(request):
+    return request.param
+
+
 @pytest.fixture(scope="module", params=DEVICES)
-def ran(request):
+def ran(request, executor):
     job = {"double": "job_double", "gpu": "job_backend"}[request.param]
-    return outcomes(request.param, f"tests.cuda.{job}")
+    return outcomes(request.param, f"tests.cuda.{job}", EXECUTOR=executor)
 
 
 @pytest.fixture(scope="module")
-def on_double():
-    return outcomes("double", "tests.cuda.job_double")
+def on_double(executor):
+    return outcomes("double", "tests.cuda.job_double", EXECUTOR=executor)
+
+
+@pytest.mark.parametrize("case", ["spmv", "halo", "cg", "pipeline"])
+def test_both_executors_tell_the_device_the_same(case):
+    for native, python in outcomes("double", "tests.cuda.job_double", EXECUTOR="native")[
+        f"calls of {case}"
+    ]:
+        assert {"'launch'", "'copy'", "'record'", "'host wait'"} <= {call[0] for call in native}
+        assert native == python
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests import jobs
-from tests.cuda.devices import DEVICES, environment_for
+from tests.cuda.devices import DEVICES, DOUBLE_LOADS, environment_for
 
 pytestmark = pytest.mark.mpi
 
@@ -19,16 +19,14 @@ def device(request):
 @pytest.fixture
 def one_card(device):
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    # The roofline's loads are sized for a real GPU, so the double only checks their launches.
-    loads = {"DOUBLE_IDLE_KERNELS": "update scan multiply_add", "DOUBLE_MIB": 16}
-    return {**environment_for(device), **loads, "CUDA_VISIBLE_DEVICES": first}
+    return {**environment_for(device), **DOUBLE_LOADS, "CUDA_VISIBLE_DEVICES": first}
 
 
 def test_an_exploration(one_card, tmp_path):
     run = tmp_path / "run"
-    search = ["--strategy", "random", "--budget", 6, "--seed", 1, "--staging", "all"]
+    search = ["--strategy", "random", "--budget", 6, "--seed", 1]
     settings = ["--set", "rows=200", "--set", "tune=true"]
-    command = [*jobs.DSE, "explore", "spmv", "-n", 2, "--backend", "cuda", "--out", run]
+    command = [*jobs.mpirun(2), *jobs.DSE, "explore", "spmv", "--backend", "cuda", "--out", run]
     result = jobs.run([*command, *search, *settings], **one_card)
 
     assert "measured on the cuda backend" in " ".join(result.stdout.split())
@@ -53,6 +51,8 @@ def test_the_doctor_finds_the_card_and_tries_device_buffers(one_card, device):
     status, text = doctor({**one_card, "DOUBLE_AWARE_MPI": 1})
     assert "cuda (every rank has a GPU)" in text
     assert "Ranks 0-1 share the GPU" in text
+    assert "staged through pinned memory arrived intact" in text
+    assert "gave a wrong answer" not in text
     # A real machine may well have an MPI without CUDA support.
     refused = device == "gpu" and "device buffers do not pass through MPI" in text
     assert refused or (status == 0 and "Device buffers arrived intact between ranks" in text)

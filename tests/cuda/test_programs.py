@@ -47,6 +47,19 @@ def test_random_schedules_give_the_reference_answer(ran, case):
         assert seconds > 0
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_both_executors_give_the_same_answers(ran, case):
+    native, python = ran[case][0]["answers"]
+    # Atomic additions come in any order.
+    assert native == pytest.approx(python, rel=1e-12 if "cg" in case else 0, abs=0)
+
+
+def test_only_cusparse_and_the_pipelines_host_ops_call_python(ran):
+    assert ran["spmv"][0]["called back"] == ["y_local", "y_remote"]
+    assert ran["halo"][0]["called back"] == []
+    assert {"read_0", "add_up"} <= set(ran["pipeline"][0]["called back"])
+
+
 def test_copies_are_ops_only_with_staging(ran, staging):
     assert ran["spmv"][0]["copies"] == {"all": 2, "none": 0}[staging]
 

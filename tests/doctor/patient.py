@@ -71,7 +71,7 @@ def try_messages(*arguments, real=probe.try_messages, **options):
 comm = mpi.api().COMM_WORLD
 mpi.claims_cuda_support = claims_cuda_support
 probe.try_messages = try_messages
-diagnosis.choose_backend = lambda name, comm: Chosen(Device(), "as asked")
+diagnosis.choose_backend = lambda name, comm, executor: Chosen(Device(executor), "as asked")
 if FAULT == "hang":
     probe.PATIENCE_SECONDS = 0.5
 emit = (lambda text: print(text, end="", flush=True)) if PRINTING == "emit" else None

@@ -1,15 +1,18 @@
 """The bench on one rank, in this process."""
 
+import math
 import random
 import threading
 import tracemalloc
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
 
 import dse
 from dse import mpi
+from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 from dse.exploration.opening import opening
@@ -26,9 +29,15 @@ from dse.space.keys import arrange
 pytestmark = pytest.mark.mpi
 
 
+@pytest.fixture(params=["native", "python"])
+def bench_for(request):
+    return partial(open_bench, request.param)
+
+
 @contextmanager
-def bench_for(program, pulse=None):
-    plan, comm, backend = finish(program), mpi.api().COMM_SELF, CpuBackend()
+def open_bench(executor, program, pulse=None):
+    plan, comm = finish(program), mpi.api().COMM_SELF
+    backend = CpuBackend(choose_executor(executor))
     space = GeneratedSpace(plan.structure, 2)
     binder = Binder(plan, backend, comm)
     try:
@@ -52,7 +61,7 @@ def right(x, y):
 
 
 @pytest.mark.parametrize("expect", [True, False])
-def test_a_kernel_cannot_pass_on_what_the_last_schedule_left(expect):
+def test_a_kernel_cannot_pass_on_what_the_last_schedule_left(bench_for, expect):
     program = doubling({"right": right, "idle": lambda x, y: None}, expect)
     with bench_for(program) as (bench, space):
         assert bench.measure(arrange(space)).status == "ok"
@@ -62,31 +71,31 @@ def test_a_kernel_cannot_pass_on_what_the_last_schedule_left(expect):
 
 
 @pytest.mark.parametrize(("error", "status"), [(1e-12, "ok"), (1e-5, "wrong")])
-def test_rounding_passes_and_a_small_fault_does_not(error, status):
+def test_rounding_passes_and_a_small_fault_does_not(bench_for, error, status):
     with bench_for(doubling(lambda x, y: np.multiply(x, 2 + error, out=y))) as (bench, space):
         assert bench.measure(arrange(space)).status == status
 
 
-def test_an_answer_that_goes_wrong_only_when_repeated_is_caught():
+def test_an_answer_that_goes_wrong_only_when_repeated_is_caught(bench_for):
     calls = []
     program = doubling(lambda x, y: np.multiply(x, 3 if calls else calls.append(1) or 2, out=y))
     with bench_for(program) as (bench, space):
         assert "After repeated runs" in bench.measure(arrange(space)).message
 
 
-def test_a_reference_of_nothing_but_poison_is_refused():
+def test_a_reference_of_nothing_but_poison_is_refused(bench_for):
     with bench_for(doubling(lambda x, y: np.add(y, x, out=y), expect=False)) as (bench, space):
         assert "nothing but nan in 'y'" in bench.measure(arrange(space)).message
 
 
-def test_an_integer_result_that_nothing_writes_is_refused():
+def test_an_integer_result_that_nothing_writes_is_refused(bench_for):
     p = dse.Program("idle")
     p.kernel("idle", lambda out: None, writes=p.buffer("count", 4, np.int32))
     with bench_for(p) as (bench, space):
         assert "leaves nothing but" in bench.measure(arrange(space)).message
 
 
-def test_combinations_that_fail_to_bind_or_run_are_results():
+def test_combinations_that_fail_to_bind_or_run_are_results(bench_for):
     def refuse(*_):
         raise MemoryError("no room")
 
@@ -98,7 +107,7 @@ def test_combinations_that_fail_to_bind_or_run_are_results():
         assert bench.measure(arrange(space)).status == "ok"
 
 
-def test_an_unsafe_schedule_never_runs():
+def test_an_unsafe_schedule_never_runs(bench_for):
     ran = []
     with bench_for(doubling(lambda x, y: ran.append(1))) as (bench, _):
         trial = bench.measure(dse.Schedule.of([dse.Step.run("double", 0)]))
@@ -106,7 +115,7 @@ def test_an_unsafe_schedule_never_runs():
     assert "not safe" in trial.message
 
 
-def test_state_is_restored_for_every_run_and_the_users_array_is_kept():
+def test_state_is_restored_for_every_run_and_the_users_array_is_kept(bench_for):
     mine, seen = np.ones(3), set()
 
     def step(state):
@@ -120,7 +129,7 @@ def test_state_is_restored_for_every_run_and_the_users_array_is_kept():
     assert (trial.status, seen, mine.tolist()) == ("ok", {1.0}, [1, 1, 1])
 
 
-def test_streams_run_at_once_and_a_stream_wait_holds_one_back():
+def test_streams_run_at_once_and_a_stream_wait_holds_one_back(bench_for):
     meeting, log = threading.Barrier(2, timeout=30), []
 
     def meet(out, name):
@@ -137,7 +146,7 @@ def test_streams_run_at_once_and_a_stream_wait_holds_one_back():
     assert log[2::3] == ["c"] * 50
 
 
-def test_no_array_is_allocated_inside_the_timer():
+def test_no_array_is_allocated_inside_the_timer(bench_for):
     with bench_for(spmv(mpi.api().COMM_SELF, rows=20_000)) as (bench, space):
         bound = bench.bind(draw(space, random.Random(0)))
         bound.run()
@@ -148,7 +157,7 @@ def test_no_array_is_allocated_inside_the_timer():
     assert peak < 20_000  # One vector takes 160,000 bytes.
 
 
-def test_a_stop_abandons_the_trial():
+def test_a_stop_abandons_the_trial(bench_for):
     with (
         bench_for(doubling(right), Pulse(lambda: "enough")) as (bench, space),
         pytest.raises(StopRequestedError, match="enough"),
@@ -156,7 +165,7 @@ def test_a_stop_abandons_the_trial():
         bench.measure(arrange(space))
 
 
-def test_the_reference_takes_turns_with_a_trial_and_cannot_answer_for_it():
+def test_the_reference_takes_turns_with_a_trial_and_cannot_answer_for_it(bench_for):
     calls = []
 
     def tires(x, y):
@@ -170,7 +179,7 @@ def test_the_reference_takes_turns_with_a_trial_and_cannot_answer_for_it():
         assert bench.measure(arrange(space, {"double": "tires"}), reference).status == "wrong"
 
 
-def test_a_race_gives_every_entrant_a_sample_in_every_round():
+def test_a_race_gives_every_entrant_a_sample_in_every_round(bench_for):
     log = []
     rivals = {name: lambda x, y, name=name: log.append(name) for name in "ab"}
     with bench_for(doubling(rivals)) as (bench, space):
@@ -179,13 +188,18 @@ def test_a_race_gives_every_entrant_a_sample_in_every_round():
     assert "".join(log).count("ab") >= 4
 
 
-def test_a_trace_has_every_op_and_a_critical_path_to_the_end():
+def test_a_trace_has_every_op_and_a_critical_path_to_the_end(bench_for):
     with bench_for(spmv(mpi.api().COMM_SELF, rows=500)) as (bench, space):
         schedule = arrange(space, streams={"y_local": 1})
-        spans = trace(bench, schedule)
-    assert {span.lane for span in spans} == {"host", "stream 0", "stream 1", "messages"}
+        spans, cost = trace(bench, schedule)
+    assert {span.lane for span in spans} == {"host", "stream 0", "stream 1"}
     on_host = [span for span in spans if span.lane == "host"]
-    assert [span.step for span in on_host] == list(range(len(schedule.steps)))
+    # On one rank there is no message to post or wait for.
+    idle = ("post_send", "post_recv", "wait_send", "wait_recv")
+    assert [span.step for span in on_host] == [
+        n for n, step in enumerate(schedule.steps) if step.op not in idle
+    ]
+    assert -1 < cost < math.inf
     assert on_host[0].critical and on_host[-1].critical and on_host[-1].waiting
     work = {span.label: span for span in spans if span.lane.startswith("stream")}
     assert work["y_sum"].start >= max(work["y_local"].end, work["y_remote"].end)

@@ -15,6 +15,7 @@ import json, time
 import numpy as np
 import dse
 from dse import mpi
+from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.cluster.placement import survey
 from dse.measure import roofline_loads
@@ -50,7 +51,7 @@ p.kernel("look", look, reads=halo, writes=y)
 p.kernel("total", total, reads=y, writes=z, bytes=2**40)
 plan, _ = agree(finish(p, "all"), comm)
 written = arrange(GeneratedSpace(plan.structure, 2))
-bench = LiveBench(Binder(plan, CpuBackend(), comm), comm, written, Pulse())
+bench = LiveBench(Binder(plan, CpuBackend(choose_executor("native")), comm), comm, written, Pulse())
 places = survey(comm, bench.binder.backend)
 roof = measure_roofline(bench, written, places)
 assert seen == {2.0 * (2 - comm.rank)}, seen

@@ -13,6 +13,7 @@ import numpy as np
 from mpi4py import MPI
 
 import dse
+from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
@@ -61,7 +62,10 @@ def try_case(case, folder):
     written = arrange(space)
     schedules = [written, *(arrange(space, decisions) for decisions in case.decisions)]
     schedules += [draw(space, rng) for _ in range(case.random_schedules)]
-    with closing(CpuBackend()) as backend, closing(Binder(plan, backend, comm)) as binder:
+    with (
+        closing(CpuBackend(choose_executor("native"))) as backend,
+        closing(Binder(plan, backend, comm)) as binder,
+    ):
         bench = LiveBench(binder, comm, written, Pulse())
         found = {"problems": [bench.check(bench.bind(schedule)) for schedule in schedules]}
 

@@ -14,6 +14,7 @@ import networkx as nx
 import pytest
 
 import dse
+from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 from dse.program.standin import plan_without_mpi, structure_of
@@ -131,7 +132,7 @@ def test_a_cold_pass_drops_the_windows_that_this_rank_has_finished(monkeypatch, 
     monkeypatch.setattr(os, "posix_fadvise", lambda _, *given: advice.append(given))
     plan, _ = plan_without_mpi(pipeline, 2, {"window_kib": 8, "cold": cold})
     made = plan.structure.complete()
-    with closing(CpuBackend()) as backend:
+    with closing(CpuBackend(choose_executor("native"))) as backend:
         binder = Binder(plan, backend, None)
         add_up = binder.bind_op(plan.active(tuple(made.items()))["add_up"], 0, made)
         binder.memory.restore()
@@ -173,7 +174,7 @@ def test_building_again_gives_the_same_fingerprint_and_every_op_a_cost(program, 
 def test_cpu_kernels_allocate_no_arrays(program, settings):
     plan, _ = plan_without_mpi(program, 2, settings)
     made = plan.structure.complete()
-    with closing(CpuBackend()) as backend:
+    with closing(CpuBackend(choose_executor("native"))) as backend:
         binder = Binder(plan, backend, None)
         work = [each for each in plan.active(tuple(made.items())).values() if not each.op.transfer]
         calls = [binder.bind_op(statement, 0, made) for statement in work]

@@ -1,10 +1,10 @@
 """What a live backend does. Methods that return a `Call` do their slow work before returning."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array
 from dse.program.kernels import Call, Kernel
 
@@ -20,16 +20,21 @@ class Work(NamedTuple):
 
 class Backend(Protocol):
     name: str
+    executor: Executor  # The one that its calls are made for.
 
     def describe(self) -> dict[str, Any]:
         """Plain JSON about this rank's device."""
+
+    def attach(self) -> None:
+        """Give the calling thread the device's context."""
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any], host: bool) -> Array: ...
 
     def adopt(self, array: Array, host: bool) -> Array:
         """The same values where ops can reach them, copied only if they must be."""
 
-    def launch(self, work: Work, stream: int) -> Call: ...
+    def launch(self, work: Work, stream: int) -> Call | None:
+        """None if there is nothing to launch."""
 
     def copy(self, source: Array, target: Array, stream: int) -> Call: ...
 
@@ -38,11 +43,11 @@ class Backend(Protocol):
     def wait(self, event: int, stream: int | None) -> Call:
         """Make a stream wait for an event, or the host if `stream` is None."""
 
-    def stamp(self, stream: int) -> tuple[Call, Callable[[], float]]:
-        """A call that notes when the stream gets there, and one that reads it after `drain`.
+    def idle(self, stream: int) -> Call:
+        """Make the host wait for all that a stream has been given."""
 
-        Readings are seconds since `start_clock`.
-        """
+    def stamp(self, stream: int) -> Stamp:
+        """Notes when the stream gets there. Call `start_clock` before, and read after `drain`."""
 
     def start_clock(self) -> None: ...
 

@@ -9,6 +9,7 @@ from dse import mpi
 from dse.errors import InputError
 from dse.execute.backends.base import Backend
 from dse.execute.backends.cpu import CpuBackend, usable_cores
+from dse.execute.executors import Executor, PythonExecutor
 from dse.program.staging import Staging
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
@@ -19,13 +20,31 @@ class Chosen(NamedTuple):
     why: str
 
 
-def choose_backend(name: str, comm: mpi.Comm) -> Chosen:
+def choose_executor(name: str) -> Executor:
+    if name == "python":
+        return PythonExecutor()
+    from dse.execute.native.loop import NativeExecutor
+
+    return NativeExecutor()
+
+
+def cuda_backend(executor: Executor, node_rank: int) -> Backend:
+    if executor.name == "python":
+        from dse.execute.backends.cuda import CudaBackend
+
+        return CudaBackend(executor, node_rank)
+    from dse.execute.backends.driver import DriverBackend
+
+    return DriverBackend(executor, node_rank)
+
+
+def choose_backend(name: str, comm: mpi.Comm, executor: Executor) -> Chosen:
     """Collective. `name` is auto, cuda or cpu. Raises the same error on every rank."""
     if name == "cpu":
-        return Chosen(CpuBackend(_own_cores(comm)), "as asked")
+        return Chosen(CpuBackend(executor, _own_cores(comm)), "as asked")
     have = comm.allgather(has_gpu())
     if name == "auto" and not any(have):
-        return Chosen(CpuBackend(_own_cores(comm)), "no rank has a GPU")
+        return Chosen(CpuBackend(executor, _own_cores(comm)), "no rank has a GPU")
     if not all(have):
         found = (
             f"Rank {have.index(True)} has a GPU, but rank {have.index(False)} has none."
@@ -38,9 +57,7 @@ def choose_backend(name: str, comm: mpi.Comm) -> Chosen:
     node_rank, _ = mpi.node_place(comm)
     problem = ""
     try:
-        from dse.execute.backends.cuda import CudaBackend
-
-        backend = CudaBackend(node_rank)
+        backend = cuda_backend(executor, node_rank)
     except Exception as error:
         problem = f"{type(error).__name__}: {error}".strip()
     for rank, text in enumerate(comm.allgather(problem)):

@@ -1,21 +1,24 @@
-"""A worker thread for each stream. NumPy and SciPy release the GIL, so kernels can overlap."""
+"""A worker thread for each stream. Kernels overlap where they let go of the GIL."""
 
 import os
 import platform
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from queue import SimpleQueue
-from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dse.errors import ProgramError
 from dse.execute.backends.base import Work
+from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array, to_numpy
 from dse.program.kernels import Call, bind_function
+
+if TYPE_CHECKING:
+    from dse.execute.native.streams import NativeStream
 
 
 def usable_cores() -> list[int]:
@@ -25,12 +28,39 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-class _Stream:
+class _PythonStream:
+    """The reference for `NativeStream`. An event is a lock, held until the stream gets there."""
+
     def __init__(self) -> None:
-        self.errors: list[BaseException] = []
+        self._errors: list[BaseException] = []
         self._queue: SimpleQueue[Call | None] = SimpleQueue()
-        self.put = self._queue.put
         threading.Thread(target=self._work, name="dse-stream", daemon=True).start()
+
+    def put(self, call: Call) -> Call:
+        return partial(self._queue.put, call)
+
+    def event(self) -> tuple[Call, Call]:
+        pending = threading.Lock()
+
+        def record() -> None:
+            pending.acquire()
+            self._queue.put(pending.release)
+
+        def wait() -> None:
+            pending.acquire()
+            pending.release()
+
+        return record, wait
+
+    def idle(self) -> Call:
+        record, wait = self.event()
+        return lambda: (record(), wait())
+
+    def take_error(self) -> BaseException | None:
+        return self._errors.pop() if self._errors else None
+
+    def close(self) -> None:
+        self._queue.put(None)
 
     def _work(self) -> None:
         for call in iter(self._queue.get, None):
@@ -38,37 +68,24 @@ class _Stream:
                 call()
             except BaseException as error:
                 # Later work still runs, or whoever waits for this stream would hang.
-                if not self.errors:
-                    self.errors.append(error)
-
-
-class _Event:
-    """A lock that is held from the record until the stream gets there."""
-
-    def __init__(self) -> None:
-        self._pending = threading.Lock()
-
-    def record(self, stream: _Stream) -> None:
-        self._pending.acquire()
-        stream.put(self._pending.release)
-
-    def wait(self) -> None:
-        self._pending.acquire()
-        self._pending.release()
+                self._errors = self._errors or [error]
 
 
 class CpuBackend:
     name = "cpu"
 
-    def __init__(self, cores: Sequence[int] = ()) -> None:
+    def __init__(self, executor: Executor, cores: Sequence[int] = ()) -> None:
         """With `cores`, the calling thread and the streams keep to those until `close`."""
+        self.executor = executor
         self._earlier_cores = usable_cores() if cores else None
         if cores:
             os.sched_setaffinity(0, cores)
-        self._streams: dict[int, _Stream] = defaultdict(_Stream)
-        self._events: dict[int, _Event] = defaultdict(_Event)
-        self._drained = _Event()
-        self._origin = 0.0
+        self._streams: dict[int, _PythonStream | NativeStream] = defaultdict(self._new_stream)
+        self._drains: list[Call] = []
+        self._waits: dict[int, Call] = {}  # For the latest record of each event.
+
+    def attach(self) -> None:
+        pass
 
     def describe(self) -> dict[str, Any]:
         return {"name": f"{platform.machine()} CPU", "bound_by_dse": bool(self._earlier_cores)}
@@ -84,39 +101,54 @@ class CpuBackend:
             raise ProgramError(
                 "It has no version for the cpu backend. Give one as Kernel(cpu=...)."
             )
-        return partial(self._streams[stream].put, bind_function(work.kernel.cpu, work.arguments))
+        return self._streams[stream].put(bind_function(work.kernel.cpu, work.arguments))
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
-        return partial(self._streams[stream].put, partial(np.copyto, target, source))
+        if self.executor.name == "python":
+            return self._streams[stream].put(partial(np.copyto, target, source))
+        from dse.execute.native.streams import copy
+
+        return self._streams[stream].put(copy(source, target))
 
     def record(self, event: int, stream: int) -> Call:
-        return partial(self._events[event].record, self._streams[stream])
+        record, self._waits[event] = self._streams[stream].event()
+        return record
 
     def wait(self, event: int, stream: int | None) -> Call:
-        wait = self._events[event].wait
-        return wait if stream is None else partial(self._streams[stream].put, wait)
+        wait = self._waits[event]
+        return wait if stream is None else self._streams[stream].put(wait)
 
-    def stamp(self, stream: int) -> tuple[Call, Callable[[], float]]:
-        noted: list[float] = []
-        note = partial(self._streams[stream].put, lambda: noted.append(perf_counter()))
-        return note, lambda: noted[-1] - self._origin
+    def idle(self, stream: int) -> Call:
+        return self._streams[stream].idle()
+
+    def stamp(self, stream: int) -> Stamp:
+        note, read = self.executor.stamp()
+        return self._streams[stream].put(note), read
 
     def start_clock(self) -> None:
-        self._origin = perf_counter()
+        pass
 
     def drain(self) -> None:
-        errors = []
-        for stream in self._streams.values():
-            self._drained.record(stream)
-            self._drained.wait()
-            errors += stream.errors
-            stream.errors.clear()
-        if errors:
-            raise errors[0]
+        for drain in self._drains:
+            drain()
+        for error in filter(None, [stream.take_error() for stream in self._streams.values()]):
+            raise error
 
     def close(self) -> None:
         for stream in self._streams.values():
-            stream.put(None)
+            stream.close()
         self._streams.clear()
+        self._drains.clear()
         if self._earlier_cores:
             os.sched_setaffinity(0, self._earlier_cores)
+
+    def _new_stream(self) -> "_PythonStream | NativeStream":
+        stream: _PythonStream | NativeStream
+        if self.executor.name == "python":
+            stream = _PythonStream()
+        else:
+            from dse.execute.native import streams
+
+            stream = streams.NativeStream()
+        self._drains.append(stream.idle())
+        return stream

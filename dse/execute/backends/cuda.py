@@ -5,8 +5,8 @@ since leaving any `with stream` block, in any library, forgets an earlier `use()
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import cupy
@@ -16,37 +16,49 @@ import numpy as np
 from dse.errors import ProgramError
 from dse.execute.backends.base import Work
 from dse.execute.backends.signature import typed_arguments
+from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array, to_numpy
 from dse.program.kernels import Call, CudaSource, Function, bind_function
 
 _MAX_BLOCKS = 2**31 - 1
 _WARP = 32
+_MPS_ENABLED, _MPS_SINCE = 133, 12030  # A device attribute, and the first driver that has it.
 
 
 class CudaBackend:
+    """Its calls go through CuPy. For the native executor, see `driver.py`."""
+
     name = "cuda"
 
-    def __init__(self, node_rank: int) -> None:
+    def __init__(self, executor: Executor, node_rank: int) -> None:
+        self.executor = executor
         self.cupy = cupy
         self._device = cupy.cuda.Device(node_rank % cupy.cuda.runtime.getDeviceCount())
         self._device.use()
         self._streams: dict[int, Any] = defaultdict(partial(cupy.cuda.Stream, non_blocking=True))
         self._events: dict[int, Any] = defaultdict(partial(cupy.cuda.Event, disable_timing=True))
         self._kernels: dict[tuple[str, ...], Any] = {}
-        self._origin = cupy.cuda.Event()
+        self._origin, self._origin_on_host = cupy.cuda.Event(), 0.0
         # Filling needs NVRTC, so a broken toolkit shows here and not in every trial.
         cupy.empty(1).fill(1)
         self.drain()
 
     def describe(self) -> dict[str, Any]:
-        runtime = cupy.cuda.runtime
+        runtime, index = cupy.cuda.runtime, self._device.id
+        properties, driver = runtime.getDeviceProperties(index), runtime.driverGetVersion()
         return {
-            "name": runtime.getDeviceProperties(self._device.id)["name"].decode(),
-            "index": self._device.id,
+            "name": properties["name"].decode(),
+            "index": index,
             "pci": self._device.pci_bus_id,
+            "cache_bytes": properties["l2CacheSize"],
+            "mps": driver >= _MPS_SINCE and bool(runtime.deviceGetAttribute(_MPS_ENABLED, index)),
             "cupy": cupy.__version__,
-            "driver": runtime.driverGetVersion(),
+            "driver": driver,
         }
+
+    def attach(self) -> None:
+        self._device.use()
+        self.drain()  # CuPy skips a switch to device 0, and any real call then sets the context.
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any], host: bool) -> Array:
         if not host:
@@ -62,7 +74,7 @@ class CudaBackend:
             adopted = cupy.asarray(array, order="C")
         return adopted
 
-    def launch(self, work: Work, stream: int) -> Call:
+    def launch(self, work: Work, stream: int) -> Call | None:
         given = work.kernel.cuda
         if given is None:
             raise ProgramError(
@@ -74,15 +86,8 @@ class CudaBackend:
         arguments = typed_arguments(given, work.arguments)
         blocks = _grid(given, work, kernel.max_threads_per_block)
         if blocks <= 0:
-            return _nothing  # CUDA refuses an empty grid.
-        return partial(
-            kernel,
-            (blocks,),
-            (work.block,),
-            arguments,
-            shared_mem=given.shared_bytes,
-            stream=self._streams[stream],
-        )
+            return None  # CUDA refuses an empty grid.
+        return self._kernel(kernel, blocks, work.block, given.shared_bytes, arguments, stream)
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
         runtime = cupy.cuda.runtime
@@ -98,23 +103,31 @@ class CudaBackend:
         return call
 
     def record(self, event: int, stream: int) -> Call:
-        return partial(self._events[event].record, self._streams[stream])
+        return self._record(self._events[event], stream)
 
     def wait(self, event: int, stream: int | None) -> Call:
         if stream is None:
             return partial(self._events[event].synchronize)
         return partial(self._streams[stream].wait_event, self._events[event])
 
-    def stamp(self, stream: int) -> tuple[Call, Callable[[], float]]:
+    def idle(self, stream: int) -> Call:
+        return partial(self._streams[stream].synchronize)
+
+    def stamp(self, stream: int) -> Stamp:
         event = cupy.cuda.Event()
-        return (
-            partial(event.record, self._streams[stream]),
-            lambda: float(cupy.cuda.get_elapsed_time(self._origin, event)) / 1e3,
-        )
+
+        def read() -> float:
+            milliseconds = float(cupy.cuda.get_elapsed_time(self._origin, event))
+            return self._origin_on_host + milliseconds / 1e3
+
+        return self._record(event, stream), read
 
     def start_clock(self) -> None:
+        # The device gets to the event about half way between the record and the end of the wait.
+        before = perf_counter()
         self._origin.record(self._streams[0])
         self._origin.synchronize()
+        self._origin_on_host = (before + perf_counter()) / 2
 
     def drain(self) -> None:
         self._device.synchronize()
@@ -122,6 +135,15 @@ class CudaBackend:
     def close(self) -> None:
         self._events.clear()
         self._streams.clear()
+
+    def _kernel(
+        self, kernel: Any, blocks: int, block: int, shared: int, arguments: Any, stream: int
+    ) -> Call:
+        on = self._streams[stream]
+        return partial(kernel, (blocks,), (block,), arguments, shared_mem=shared, stream=on)
+
+    def _record(self, event: Any, stream: int) -> Call:
+        return partial(event.record, self._streams[stream])
 
     def _function(self, function: Function, arguments: tuple[Any, ...], stream: Any) -> Call:
         # Set-up may read its arguments, whose upload is queued on another stream.
@@ -189,7 +211,3 @@ def _grid(source: CudaSource, work: Work, largest_block: int) -> int:
     if blocks > _MAX_BLOCKS:
         raise ProgramError(f"{name} would need {blocks:,} blocks, which is too many.")
     return blocks
-
-
-def _nothing() -> None:
-    pass

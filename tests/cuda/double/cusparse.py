@@ -14,6 +14,7 @@ CUSPARSE_OPERATION_NON_TRANSPOSE = CUSPARSE_MV_ALG_DEFAULT = 0
 _HANDLE, _WORK_BYTES = 0xC5, 64
 
 descriptors = {}  # Addresses only: as in cuSPARSE, a descriptor keeps no memory alive.
+_preprocessed = {}
 _numbers = itertools.count(1000)
 
 
@@ -57,9 +58,20 @@ def spMV_bufferSize(handle, opA, alpha, matA, vecX, beta, vecY, computeType, alg
     return _WORK_BYTES
 
 
+def setStream(handle, stream):
+    assert handle == _HANDLE
+
+
+def preprocess(*arguments):
+    device_bytes(arguments[-1], spMV_bufferSize(*arguments[:-1]))
+    slow_calls["preprocessing"] += 1
+    _preprocessed[arguments[3]] = arguments[-1]
+
+
 def spMV(handle, opA, alpha, matA, vecX, beta, vecY, computeType, alg, externalBuffer):
     needed = spMV_bufferSize(handle, opA, alpha, matA, vecX, beta, vecY, computeType, alg)
     device_bytes(externalBuffer, needed)
+    assert _preprocessed[matA] == externalBuffer, "the analysis is in another work space"
     _, rows, columns, entries, *addresses = descriptors[matA]
     starts = _array(addresses[0], rows + 1, np.int32)
     indices = _array(addresses[1], entries, np.int32)

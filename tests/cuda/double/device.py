@@ -19,6 +19,8 @@ _GUARD, _JUNK = 256, 0xFF  # Fresh memory reads as NaN or -1.
 
 slow_calls = Counter()  # What may not happen inside the timer, by kind.
 ranges = []  # NVTX: the name of each range that was opened, and None for each that was closed.
+calls = []  # What the streams were given, and what the host waited for.
+handles = weakref.WeakValueDictionary()  # Events and kernels, as the driver knows them.
 _numbers = itertools.count(1)
 _streams = weakref.WeakValueDictionary()
 _busy = {}  # Streams with queued work, the one that was given work last at the end.
@@ -46,7 +48,12 @@ def getDevice():
 
 
 def getDeviceProperties(device):
-    return {"name": b"Test double (no GPU)"}
+    return {"name": b"Test double (no GPU)", "l2CacheSize": 2**20}
+
+
+def deviceGetAttribute(attrib, device):
+    assert attrib == 133, "the double has only the attribute that tells of MPS"
+    return int(os.environ.get("DOUBLE_MPS", 0))
 
 
 def deviceSynchronize():
@@ -109,6 +116,7 @@ class Stream:
         _current[0] = _entered[-1]
 
     def wait_event(self, event):
+        calls.append(("stream wait", self.ptr, event.ptr))
         if event._mark is not None:
             self._put(event._mark.reach)
 
@@ -143,6 +151,11 @@ def enqueue(work, stream=None):
     (stream or get_current_stream())._put(work)
 
 
+def new_handle(owner):
+    handles[number := next(_numbers)] = owner
+    return number
+
+
 class _Mark:
     """One record of an event. A wait keeps the record that was the latest when it was issued."""
 
@@ -159,12 +172,16 @@ class Event:
     def __init__(self, block=False, disable_timing=False, interprocess=False):
         slow_calls["event"] += 1
         self._timed, self._device, self._mark = not disable_timing, _current_device, None
+        self.ptr = new_handle(self)
 
     def record(self, stream=None):
         require_current(self._device, "the event")
-        self._mark = _Mark(stream or get_current_stream())
+        stream = stream or get_current_stream()
+        calls.append(("record", stream.ptr, self.ptr))
+        self._mark = _Mark(stream)
 
     def synchronize(self):
+        calls.append(("host wait", self.ptr))
         if self._mark is not None:
             self._mark.reach()
 
@@ -205,12 +222,16 @@ def empty_pinned(shape, dtype=float, order="C"):
 
 
 def device_bytes(address, size):
-    """The memory at a device address, which must lie within one live allocation."""
+    return region_at(address, size)[1]
+
+
+def region_at(address, size):
+    """The allocation and memory at a device address, which must lie within one that is live."""
     if address & DEVICE_BIT:
         for start, region in _regions.items():
             if 0 <= (offset := address - DEVICE_BIT - start) <= region.bytes.size - size:
                 require_current(region.device, "the memory")
-                return region.bytes[offset : offset + size]
+                return region, region.bytes[offset : offset + size]
     raise CUDARuntimeError(f"{size} bytes at {address:#x} are not live device memory")
 
 
@@ -226,6 +247,7 @@ def memcpyAsync(dst, src, size, kind, stream):
         raise CUDARuntimeError("cudaErrorInvalidMemcpyDirection")
     target = (_pinned_bytes if kind == DEVICE_TO_HOST else device_bytes)(dst, size)
     source = (_pinned_bytes if kind == HOST_TO_DEVICE else device_bytes)(src, size)
+    calls.append(("copy", stream, dst, src, size, kind))
     enqueue(lambda: np.copyto(target, source), _streams[stream])
 
 

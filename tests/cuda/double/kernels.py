@@ -8,11 +8,21 @@ import subprocess
 from collections import Counter
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 from tests.cuda.double.arrays import ndarray
-from tests.cuda.double.device import CUDARuntimeError, enqueue, slow_calls
+from tests.cuda.double.device import (
+    DEVICE_BIT,
+    CUDARuntimeError,
+    calls,
+    enqueue,
+    get_current_stream,
+    new_handle,
+    region_at,
+    slow_calls,
+)
 
 _PRELUDE = Path(__file__).with_name("host.h").read_text()
 _KERNEL = re.compile(r'extern "C" __global__ void\s+(?:__launch_bounds__\((\d+)\)\s+)?(\w+)')
@@ -62,7 +72,7 @@ class RawKernel:
         if not isinstance(options, tuple):
             raise TypeError("Argument 'options' has incorrect type (expected tuple)")
         self._code, self._name, self._options = code, name, options
-        self._launch = None
+        self._launch, self._handle = None, new_handle(self)
         self._shared = _DEFAULT_SHARED
 
     def compile(self, log_stream=None):
@@ -92,16 +102,38 @@ class RawKernel:
             raise CUDADriverError("CUDA_ERROR_INVALID_VALUE: invalid argument")
         self._shared = size
 
+    @property
+    def kernel(self):
+        return SimpleNamespace(ptr=self._handle)
+
     def __call__(self, grid, block, args, *, shared_mem=0, stream=None):
-        (blocks,), (threads,) = grid, block
-        fits = 1 <= threads <= self.max_threads_per_block and 0 <= shared_mem <= self._shared
-        if not fits or not 1 <= blocks < 2**31:
-            raise CUDADriverError("CUDA_ERROR_INVALID_VALUE: invalid argument")
+        if self._launch is None:
+            self.compile()
         if len(args) != len(self._types):
             raise TypeError(f"{self._name} takes {len(self._types)} arguments, not {len(args)}")
         cells = [self._cell(given, *kind) for given, kind in zip(args, self._types, strict=True)]
-        addresses = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
-        regions = [given._region for given in args if isinstance(given, ndarray)]
+        self._start(grid, block, cells, shared_mem, stream or get_current_stream())
+
+    def _from_the_driver(self, grid, block, parameters, shared_mem, stream):
+        """As cuLaunchKernel does, it reads as many bytes as the compiler expects."""
+        listed = ctypes.cast(parameters, ctypes.POINTER(ctypes.c_void_p))
+        sizes = [8 if kind.isupper() else size for kind, size in self._types]
+        cells = [ctypes.string_at(listed[i], size) for i, size in enumerate(sizes)]
+        self._start(grid, block, cells, shared_mem, stream)
+
+    def _start(self, grid, block, cells, shared_mem, stream):
+        blocks, threads = grid[0], block[0]
+        assert {*grid[1:], *block[1:]} <= {1}, "the double has only one dimension"
+        fits = 1 <= threads <= self.max_threads_per_block and 0 <= shared_mem <= self._shared
+        if not fits or not 1 <= blocks < 2**31:
+            raise CUDADriverError("CUDA_ERROR_INVALID_VALUE: invalid argument")
+        calls.append(("launch", stream.ptr, self._name, blocks, threads, shared_mem, *cells))
+        regions = []
+        for place, (kind, _) in enumerate(self._types):
+            if kind.isupper() and (address := int.from_bytes(cells[place], "little")):
+                regions.append(region_at(address, 0)[0])
+                cells[place] = (address - DEVICE_BIT).to_bytes(8, "little")
+        addresses = (ctypes.c_char_p * len(cells))(*cells)
 
         def run(owners=cells):
             if fault := self._launch(blocks, threads, shared_mem, addresses):
@@ -117,7 +149,7 @@ class RawKernel:
     def _cell(self, given, kind, size):
         """The bytes that CuPy would pass, which must be what the compiler expects."""
         if isinstance(given, np.uintp) and not given and kind.isupper():
-            return np.zeros(1, np.uintp)
+            return bytes(8)
         # As in CuPy, a Python int is 64 bits wide and a float is a double.
         value = given._touch() if isinstance(given, ndarray) else np.array(given)
         right = (value.dtype.kind, value.itemsize) == (kind.lower(), size)
@@ -125,4 +157,4 @@ class RawKernel:
             right = kind == "V" or value.nbytes == size
         if not right or kind.isupper() != isinstance(given, ndarray):
             raise TypeError(f"{self._name} expects {kind}{size}, but is given {given!r}")
-        return np.array(value.ctypes.data, np.uintp) if kind.isupper() else value
+        return (np.uintp(given.data.ptr) if kind.isupper() else value).tobytes()

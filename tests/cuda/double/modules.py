@@ -3,7 +3,7 @@
 import sys
 from types import ModuleType
 
-from tests.cuda.double import arrays, cusparse, device, kernels
+from tests.cuda.double import arrays, cusparse, device, driver, kernels
 
 
 def _from(module, names):
@@ -27,7 +27,7 @@ MODULES = {
     "cupy.cuda.nvtx": {**_from(device, "RangePush RangePop"), "available": True},
     "cupy.cuda.runtime": {
         **_from(device, "getDevice getDeviceCount getDeviceProperties deviceSynchronize"),
-        **_from(device, "memcpyAsync CUDARuntimeError"),
+        **_from(device, "deviceGetAttribute memcpyAsync CUDARuntimeError"),
         "driverGetVersion": lambda: 13000,
         "memcpyHostToDevice": device.HOST_TO_DEVICE,
         "memcpyDeviceToHost": device.DEVICE_TO_HOST,
@@ -40,15 +40,17 @@ MODULES = {
     "cupy_backends.cuda.libs": {},
     "cupy_backends.cuda.libs.cusparse": {
         **_from(cusparse, "createCsr createDnVec destroySpMat destroyDnVec spMV spMV_bufferSize"),
+        "setStream": cusparse.setStream,
         **{name: value for name, value in vars(cusparse).items() if name.startswith("CUSPARSE_")},
     },
 }
 
 
 def install():
+    driver.connect()
     for name, members in MODULES.items():
         module = sys.modules[name] = ModuleType(name)
-        vars(module).update(members, __path__=[])
+        vars(module).update(members, __path__=[], __file__="libcuda.so.1")
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)

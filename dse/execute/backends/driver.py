@@ -1,0 +1,67 @@
+"""The cuda backend for the native executor: CuPy's handles, given straight to the CUDA driver."""
+
+import ctypes
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dse.execute.backends.cuda import CudaBackend
+from dse.execute.native.calls import Number, foreign
+from dse.program.buffers import Array
+from dse.program.kernels import Call
+
+_DRIVER = ctypes.CDLL("libcuda.so.1")
+
+
+class DriverBackend(CudaBackend):
+    def copy(self, source: Array, target: Array, stream: int) -> Call:
+        way = "to".join("H" if isinstance(each, np.ndarray) else "D" for each in (source, target))
+        ends = _address(target), _address(source)
+        return _call(
+            f"cuMemcpy{way}Async_v2",
+            *ends,
+            source.nbytes,
+            self._streams[stream],
+            owners=(source, target),
+        )
+
+    def wait(self, event: int, stream: int | None) -> Call:
+        if stream is None:
+            return _call("cuEventSynchronize", self._events[event])
+        return _call("cuStreamWaitEvent", self._streams[stream], self._events[event], np.uint32(0))
+
+    def idle(self, stream: int) -> Call:
+        return _call("cuStreamSynchronize", self._streams[stream])
+
+    def _kernel(
+        self, kernel: Any, blocks: int, block: int, shared: int, arguments: Any, stream: int
+    ) -> Call:
+        values = [
+            np.array(each if isinstance(each, np.generic | np.ndarray) else np.uintp(each.data.ptr))
+            for each in arguments
+        ]
+        pointers = np.array([value.ctypes.data for value in values], np.uintp)
+        geometry = map(np.uint32, (blocks, 1, 1, block, 1, 1, shared))
+        on, owners = self._streams[stream], (kernel, arguments, values, pointers)
+        listed = pointers.ctypes.data if values else 0
+        return _call("cuLaunchKernel", kernel.kernel, *geometry, on, listed, 0, owners=owners)
+
+    def _record(self, event: Any, stream: int) -> Call:
+        return _call("cuEventRecord", event, self._streams[stream])
+
+
+def _call(name: str, *arguments: Any, owners: object = None) -> Call:
+    """Streams, events and functions are passed by their handles."""
+    passed: list[Number | int] = [getattr(each, "ptr", each) for each in arguments]
+    return foreign(_DRIVER[name], passed, partial(_failure, name), (arguments, owners))
+
+
+def _address(array: Array) -> int:
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+
+
+def _failure(name: str, status: int) -> Exception:
+    text = ctypes.c_char_p()
+    _DRIVER.cuGetErrorName(status, ctypes.byref(text))
+    return RuntimeError(f"{name} failed with {(text.value or b'').decode() or status}.")

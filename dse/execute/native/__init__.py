@@ -1,0 +1,1 @@
+"""The native executor. Read `calls.py` first. It needs no compiler, only Numba and its LLVM."""

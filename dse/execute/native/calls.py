@@ -1,0 +1,166 @@
+"""Calls that compiled code can make: each is an address of code and an address of arguments."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+from numba.extending import is_jitted
+
+from dse.compiled import specialise
+from dse.program.kernels import Call
+
+_Entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+_SLOT = 8  # The bytes that each argument is given.
+_FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}
+Number = np.integer[Any] | np.floating[Any] | np.bool_
+Failure = Callable[[int], BaseException]
+
+
+class NativeCall:
+    """`entry(data)` makes the call, and returns 0 or a status. Python can make it too."""
+
+    in_python = False  # It runs Python code, now or when its stream gets there.
+
+    def __init__(self, entry: int, data: int, failure: Failure | None, owners: object) -> None:
+        self.entry, self.data = entry, data
+        self._failure = failure
+        self._owners = owners  # The code has bare addresses, so their owners must stay alive.
+
+    def __call__(self) -> None:
+        if status := _Entry(self.entry)(self.data):
+            raise self.error(status)
+
+    def error(self, status: int) -> BaseException:
+        assert self._failure is not None
+        return self._failure(status)
+
+
+def foreign(
+    function: Any,
+    arguments: Sequence[Number | int],
+    failure: Failure | None = None,
+    owners: object = None,
+) -> NativeCall:
+    """A call of a C function, given by ctypes or by its address. A plain int is a pointer or size.
+
+    With `failure`, the function returns an int, and any but 0 becomes that exception.
+    """
+    address = function if isinstance(function, int) else _address(function)
+    values = [np.uintp(each) if isinstance(each, int) else each for each in (address, *arguments)]
+    packed = np.frombuffer(
+        b"".join(np.asarray(each).tobytes().ljust(_SLOT, b"\0") for each in values), np.uint8
+    )
+    _, entry = _adapter(tuple(np.asarray(each).dtype for each in values[1:]), failure is not None)
+    return NativeCall(entry, packed.ctypes.data, failure, (function, packed, owners))
+
+
+def as_native(call: Call) -> NativeCall:
+    """A Numba function is entered directly, and any other Python callable is called back."""
+    if isinstance(call, NativeCall):
+        return call
+    if isinstance(call, partial) and is_jitted(call.func) and not call.keywords:
+        return _compiled(call.func, call.args) or _called_back(call)
+    return _called_back(call)
+
+
+def _address(function: Any) -> int:
+    # Not `ctypes.cast`, which makes a cycle and so delays the freeing of what the call holds.
+    return ctypes.c_size_t.from_address(ctypes.addressof(function)).value
+
+
+def _called_back(call: Call) -> NativeCall:
+    errors: list[BaseException] = []
+
+    def enter(_: int) -> int:
+        try:
+            call()
+        except BaseException as error:
+            errors[:] = [error]
+            return 1
+        return 0
+
+    code = _Entry(enter)
+    native = NativeCall(_address(code), 0, lambda _: errors[0], code)
+    native.in_python = True
+    return native
+
+
+def _compiled(function: Any, arguments: tuple[Any, ...]) -> NativeCall | None:
+    """None unless it takes only arrays and numbers, and returns nothing."""
+    code = function.py_func.__code__
+    pieces = [_flattened(each) for each in arguments]
+    open_to_types = function._can_compile or any(
+        signature == tuple(map(function.typeof_pyval, arguments))
+        for signature in function.signatures
+    )
+    if code.co_argcount != len(arguments) or not all(pieces) or not open_to_types:
+        return None
+    result = specialise(function, arguments)
+    signature, flat = result.signature, [number for piece in pieces for number in piece]
+    convention = result.target_context.call_conv
+    expected = convention.get_function_type(signature.return_type, signature.args).args
+    if result.objectmode or str(signature.return_type) != "none" or len(expected) != 2 + len(flat):
+        return None
+
+    def failure(_: int) -> BaseException:
+        # The exception is in a form that only Numba's own wrapper reads, so that is run too.
+        try:
+            function(*arguments)
+        except Exception as error:
+            return error
+        return RuntimeError(f"{function.__name__} raised an exception, but not when run again.")
+
+    outputs = np.zeros(2, np.uintp)  # Where the result and an exception would go.
+    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    places = outputs.ctypes.data, outputs[1:].ctypes.data
+    return foreign(address, [*places, *flat], failure, (function, arguments, outputs))
+
+
+def _flattened(value: Any) -> list[Number | int]:
+    """A value in Numba's calling convention. Empty for a kind that is not passed here."""
+    if type(value) is np.ndarray:
+        sizes = map(np.intp, (value.size, value.itemsize))
+        layout = map(np.intp, (*value.shape, *value.strides))
+        return [0, 0, *sizes, value.ctypes.data, *layout]
+    if type(value) in (bool, int, float) or isinstance(value, np.generic):
+        number = np.asarray(value)
+        if number.dtype.kind in "biu" or number.dtype in (np.float32, np.float64):
+            return [number.dtype.type(value)]
+    return []
+
+
+@cache
+def _adapter(types: tuple[np.dtype[Any], ...], has_status: bool) -> tuple[Any, int]:
+    """Code that unpacks a function's address and arguments and calls it, with what keeps it alive.
+
+    LLVM knows each machine's way to pass arguments, and builds this in a few milliseconds.
+    """
+    status, byte = ir.IntType(32), ir.IntType(8)
+    passed = [_FLOATS[t.itemsize] if t.kind == "f" else ir.IntType(8 * t.itemsize) for t in types]
+    target = ir.FunctionType(status if has_status else ir.VoidType(), passed).as_pointer()
+    module = ir.Module()
+    adapter = ir.Function(module, ir.FunctionType(status, [byte.as_pointer()]), "adapter")
+    build = ir.IRBuilder(adapter.append_basic_block())
+    function, *arguments = (
+        build.load(
+            build.bitcast(build.gep(adapter.args[0], [status(_SLOT * slot)]), kind.as_pointer())
+        )
+        for slot, kind in enumerate([target, *passed])
+    )
+    # C compilers expect the caller to have widened a narrow integer.
+    widening = {
+        place: ("signext" if kind.kind == "i" else "zeroext",)
+        for place, kind in enumerate(types)
+        if kind.itemsize < 4
+    }
+    result = build.call(function, arguments, arg_attrs=widening)
+    build.ret(result if has_status else status(0))
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(module)), machine)
+    return engine, engine.get_function_address("adapter")

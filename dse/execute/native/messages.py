@@ -1,0 +1,63 @@
+"""MPI's own functions, on the handles of mpi4py's objects. Their sizes differ by library."""
+
+import ctypes
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from dse import mpi
+from dse.execute.native.calls import Number, foreign
+from dse.program.buffers import Array
+from dse.program.kernels import Call
+
+
+@contextmanager
+def persistent(requests: Sequence[Any]) -> Iterator[tuple[Call, Call]]:
+    """The calls that start and complete them all."""
+    handles, statuses = np.array([_handle(each) for each in requests]), _statuses(len(requests))
+    given = np.int32(len(requests)), handles.ctypes.data
+    try:
+        yield (
+            _call("Startall", given, handles),
+            _call("Waitall", (*given, statuses.ctypes.data), (handles, statuses)),
+        )
+    finally:
+        # Open MPI may replace a request as it starts it, and it is the new one that must be freed.
+        for request, handle in zip(requests, handles, strict=True):
+            ctypes.memmove(mpi.api()._addressof(request), handle.tobytes(), handles.itemsize)
+
+
+def collective(name: str, arrays: Sequence[Array], last: Any, comm: mpi.Comm) -> tuple[Call, Call]:
+    """The calls that start and complete it. `last` is its root or its operation."""
+    api = mpi.api()
+    request, status = np.array([_handle(api.REQUEST_NULL)]), _statuses(1)
+    arguments = [
+        *(api.buffer.frombuffer(array).address for array in arrays),
+        np.int32(arrays[0].size),
+        _handle(api.Datatype.fromcode(arrays[0].dtype.char)),
+        np.int32(last) if isinstance(last, int) else _handle(last),
+        _handle(comm),
+        request.ctypes.data,
+    ]
+    return (
+        _call(name, arguments, (arrays, request)),
+        _call("Wait", (request.ctypes.data, status.ctypes.data), (request, status)),
+    )
+
+
+def _call(name: str, arguments: Sequence[Number | int], owners: object) -> Call:
+    return foreign(mpi.symbol(f"MPI_{name}"), arguments, mpi.api().Exception, owners)
+
+
+def _handle(item: Any) -> Number:
+    api = mpi.api()
+    size = api._sizeof(item)
+    handle: Number = np.frombuffer(ctypes.string_at(api._addressof(item), size), f"i{size}")[0]
+    return handle
+
+
+def _statuses(count: int) -> Array:
+    # The value of MPI_STATUS_IGNORE differs between libraries too.
+    return np.zeros(count * mpi.api()._sizeof(mpi.api().Status), np.uint8)

@@ -1,0 +1,142 @@
+"""Streams and events for the cpu backend, with no Python in them.
+
+A stream is a ring of calls and a thread that makes them. Two counters say how many it has been
+given and has done. An event is a value of the first, and to wait for it is to wait for the second.
+"""
+
+import threading
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numba import types
+from numba.extending import register_jitable
+
+from dse.compiled import jit, specialise
+from dse.execute.native.calls import NativeCall, as_native, foreign
+from dse.execute.native.loop import LIBC, enter
+from dse.program.kernels import Call
+
+# A stream is one array of words. A counter is its value, the least value that a thread is asleep
+# for, and then room for a POSIX mutex and a condition.
+_WANTED, _MUTEX, _CONDITION, _COUNTER = 1, 8, 16, 24
+_GIVEN, _DONE = 0, _COUNTER
+_ADDRESS, _STATUS, _CULPRIT, _RING = range(2 * _COUNTER, 2 * _COUNTER + 4)
+_SLOTS = 4096
+_NOBODY = 2**62
+# Waking takes longer than a short kernel, so a waiter gives way this often before it sleeps.
+_SPINS = 200
+
+_lock, _unlock, _wake = (
+    types.ExternalFunction(f"pthread_{name}", types.int32(types.int64))
+    for name in ("mutex_lock", "mutex_unlock", "cond_broadcast")
+)
+_sleep = types.ExternalFunction("pthread_cond_wait", types.int32(types.int64, types.int64))
+_give_way = types.ExternalFunction("sched_yield", types.int32())
+
+
+class NativeStream:
+    def __init__(self) -> None:
+        self._words = words = np.zeros(_RING + 2 * _SLOTS, np.int64)
+        words[_ADDRESS] = words.ctypes.data
+        for counter in (_GIVEN, _DONE):
+            words[counter + _WANTED] = _NOBODY
+            LIBC.pthread_mutex_init(words[counter + _MUTEX :].ctypes, None)
+            LIBC.pthread_cond_init(words[counter + _CONDITION :].ctypes, None)
+        self._calls: WeakValueDictionary[int, NativeCall] = WeakValueDictionary()
+        self._stop = as_native(partial(_put, words, 0, 0))
+        work = specialise(_work, (words,)).entry_point
+        threading.Thread(target=work, args=(words,), name="dse-stream", daemon=True).start()
+
+    def put(self, call: Call) -> NativeCall:
+        work = as_native(call)
+        self._calls[work.entry ^ work.data] = work
+        put = as_native(partial(_put, self._words, work.entry, work.data))
+        put.in_python, vars(put)["work"] = work.in_python, work
+        return put
+
+    def event(self) -> tuple[Call, Call]:
+        """The call that records it, and the call that waits for it."""
+        ticket = np.zeros(1, np.int64)
+        record, wait = (as_native(partial(each, self._words, ticket)) for each in (_record, _wait))
+        return record, wait
+
+    def idle(self) -> Call:
+        return as_native(partial(_wait, self._words, self._words[_GIVEN : _GIVEN + 1]))
+
+    def take_error(self) -> BaseException | None:
+        status, culprit = map(int, self._words[_STATUS : _CULPRIT + 1])
+        self._words[_STATUS] = 0
+        return self._calls[culprit].error(status) if status else None
+
+    def close(self) -> None:
+        self._stop()
+
+
+def copy(source: Any, target: Any) -> Call:
+    ends = target.ctypes.data, source.ctypes.data
+    return foreign(LIBC.memmove, (*ends, source.nbytes), owners=(source, target))
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def _reach(words: Any, counter: int, value: int) -> None:
+    for _ in range(_SPINS):
+        if words[counter] >= value:
+            break
+        _give_way()
+    # Even then, only the mutex makes the other thread's writes visible.
+    base = words[_ADDRESS] + 8 * counter
+    _lock(base + 8 * _MUTEX)
+    while words[counter] < value:
+        if value < words[counter + _WANTED]:
+            words[counter + _WANTED] = value
+        _sleep(base + 8 * _CONDITION, base + 8 * _MUTEX)
+    _unlock(base + 8 * _MUTEX)
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def _advance(words: Any, counter: int) -> None:
+    base = words[_ADDRESS] + 8 * counter
+    _lock(base + 8 * _MUTEX)
+    words[counter] += 1
+    wanted = words[counter] >= words[counter + _WANTED]
+    if wanted:
+        words[counter + _WANTED] = _NOBODY
+    _unlock(base + 8 * _MUTEX)
+    if wanted:
+        _wake(base + 8 * _CONDITION)
+
+
+@jit
+def _put(words: Any, entry: int, data: int) -> None:
+    if words[_GIVEN] - words[_DONE] >= _SLOTS:
+        _reach(words, _DONE, words[_GIVEN] - _SLOTS + 1)
+    slot = _RING + 2 * (words[_GIVEN] & (_SLOTS - 1))
+    words[slot], words[slot + 1] = entry, data
+    _advance(words, _GIVEN)
+
+
+@jit
+def _record(words: Any, ticket: Any) -> None:
+    ticket[0] = words[_GIVEN]
+
+
+@jit
+def _wait(words: Any, ticket: Any) -> None:
+    _reach(words, _DONE, ticket[0])
+
+
+@jit
+def _work(words: Any) -> None:
+    while True:
+        _reach(words, _GIVEN, words[_DONE] + 1)
+        slot = _RING + 2 * (words[_DONE] & (_SLOTS - 1))
+        entry, data = words[slot], words[slot + 1]
+        if not entry:
+            return
+        status = enter(entry, data)
+        # Later work still runs, or whoever waits for this stream would hang.
+        if status and not words[_STATUS]:
+            words[_STATUS], words[_CULPRIT] = status, entry ^ data
+        _advance(words, _DONE)

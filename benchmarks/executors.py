@@ -14,10 +14,10 @@ from dse.execute.binding import Binder
 from dse.exploration.building import build_on
 from dse.exploration.options import Options
 from dse.measure.bench import LiveBench
-from dse.measure.pulse import Pulse
+from dse.measure.heartbeat import Heartbeat
 from dse.space.base import draw
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 
 BATCH, RANDOM_SCHEDULES = 50, 15
 
@@ -40,7 +40,7 @@ def main():
             binder = stack.enter_context(closing(Binder(built.plan, chosen.backend, comm.Dup())))
             space, rng = GeneratedSpace(built.plan.structure, 2), random.Random(0)
             schedules = [arrange(space), *(draw(space, rng) for _ in range(RANDOM_SCHEDULES))]
-            bench = LiveBench(binder, comm, schedules[0], Pulse())
+            bench = LiveBench(binder, comm, schedules[0], Heartbeat())
             rivals.append((bench, [bench.bind(schedule) for schedule in schedules]))
             if problem := next(filter(None, map(bench.check, rivals[-1][1])), ""):
                 raise SystemExit(f"The {executor} executor gives a wrong answer. {problem}")

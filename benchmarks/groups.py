@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import dse
-from dse.journal.source import open_source
+from dse.records.source import open_source
 
 # A trial runs a long schedule five times: to check it, to warm up, and for three samples.
 ITERATION_SECONDS = 0.1

@@ -24,11 +24,11 @@ from recorded_baselines import OptunaSearch, plain_tree
 from recorded_simulated import simulated_table
 from threadpoolctl import threadpool_limits
 
-from dse.analysis.rulebook import RuleBook, learn_rules
+from dse.advice.rulebook import RuleBook, learn_rules
 from dse.core.record import Goal, Record
 from dse.errors import InputError
 from dse.features import embed
-from dse.inputs.tenzing import read_table
+from dse.records.tenzing import read_table
 from dse.search import DEFAULT, STRATEGIES, Strategy, Task, create
 from dse.space.recorded import RecordedSpace
 

@@ -7,13 +7,13 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from dse.inputs.tenzing import read_table
-from dse.model.calibrate import fit_platform
-from dse.model.matching import in_terms_of
-from dse.model.platform_file import to_toml
-from dse.model.sim import SHIPPED, program_bytes
+from dse.model.timeline.calibrate import fit_platform
+from dse.model.timeline.matching import in_terms_of
+from dse.model.timeline.platform_file import to_toml
+from dse.model.timeline.sim import SHIPPED, program_bytes
 from dse.program.standin import structure_of
 from dse.programs.spmv import spmv
+from dse.records.tenzing import read_table
 
 RANKS = 4
 PREAMBLE = """\

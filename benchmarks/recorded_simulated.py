@@ -9,11 +9,11 @@ from dse.core.record import Header, Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.core.trial import Trial
-from dse.inputs.observed import observed_structure
-from dse.model.platform import DEFAULTS, FRACTIONS, Platform
-from dse.model.sim import SimBench
+from dse.model.timeline.platform import DEFAULTS, FRACTIONS, Platform
+from dse.model.timeline.sim import SimBench
 from dse.program.standin import structure_of
 from dse.programs.spmv import spmv
+from dse.records.observed import observed_structure
 from dse.space.base import all_schedules
 from dse.space.generated import GeneratedSpace
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from recorded_simulated import HiddenMachine
 from threadpoolctl import threadpool_limits
 
-from dse.analysis.rulebook import learn_rules
+from dse.advice.rulebook import learn_rules
 from dse.core.record import Goal, Header, Record
 from dse.core.trial import Trial
 from dse.program.standin import structure_of

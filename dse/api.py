@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dse.advice.rulebook import learn_rules
 from dse.analysis.finalists import best_trial
-from dse.analysis.rulebook import learn_rules
 from dse.cluster.launcher_env import launched_size
 from dse.core.drift import corrected_trials
 from dse.core.record import Record
@@ -20,9 +20,9 @@ from dse.exploration.options import Options
 from dse.exploration.start import explore_here, needs_launch
 from dse.exploration.supervisor import supervise
 from dse.features import embed
-from dse.inputs.options import parse_duration
-from dse.journal.source import open_source
+from dse.inputs.parsing import parse_duration
 from dse.program.loader import ProgramFunction, is_loading
+from dse.records.source import open_source
 from dse.report import render
 
 PathLike = str | os.PathLike[str]

@@ -31,7 +31,7 @@ class _Plan(NamedTuple):
 
 def fit_tree(
     matrix: Bools,
-    awkwardness: Floats,
+    reading_cost: Floats,
     logs: Floats,
     chances: Floats,
     measured: int,
@@ -39,10 +39,10 @@ def fit_tree(
 ) -> Tree:
     """Each row of `logs` holds a schedule's possible log times, with their `chances`.
 
-    Asking a column costs as much as `awkwardness` further leaves. Every leaf holds one of the
+    Asking a column costs as much as `reading_cost` further leaves. Every leaf holds one of the
     first `measured` rows. Of equally good columns, the first is used.
     """
-    search = _Search(matrix, awkwardness, logs, chances, measured)
+    search = _Search(matrix, reading_cost, logs, chances, measured)
     everything = np.arange(len(matrix))
     # Whether to have rules at all is for a test of the measurements to say.
     for _ in range(3):
@@ -71,9 +71,9 @@ def without_noise(tree: Tree, measured: int, noise: float) -> Tree:
 
 class _Search:
     def __init__(
-        self, matrix: Bools, awkwardness: Floats, logs: Floats, chances: Floats, measured: int
+        self, matrix: Bools, reading_cost: Floats, logs: Floats, chances: Floats, measured: int
     ) -> None:
-        self._awkwardness = awkwardness
+        self._reading_cost = reading_cost
         self._matrix = matrix
         self._bits = matrix.astype(np.float32)
         self._logs, self._chances, self._measured = logs, chances, measured
@@ -135,7 +135,7 @@ class _Search:
         after = yes.min(axis=1) + (total - yes).min(axis=1) + self._toll(rows, columns)
         ranked = columns[np.argsort((after / loss).round(4), kind="stable")]
         # The plainest questions get a try even where others promise more in one step.
-        plainest = ranked[self._awkwardness[ranked] == 0][:_PLAIN_QUESTIONS]
+        plainest = ranked[self._reading_cost[ranked] == 0][:_PLAIN_QUESTIONS]
         distinct: dict[bytes, int] = {}
         for column in ranked:
             side = self._matrix[rows, column]
@@ -147,7 +147,7 @@ class _Search:
     def _toll(self, rows: Indices, columns: Indices | int) -> Floats:
         # A question near the root is printed in many rules.
         reach = 1 + _ROOT_TOLL * len(rows) / len(self._matrix)
-        toll: Floats = self._awkwardness[columns] * self._price * reach
+        toll: Floats = self._reading_cost[columns] * self._price * reach
         return toll
 
     def _table(self, rows: Indices) -> tuple[Floats, Floats]:

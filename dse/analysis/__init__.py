@@ -1,1 +1,1 @@
-"""What a record says: rules, and the figures that reports show."""
+"""The figures that reports show. Read `findings.py` first."""

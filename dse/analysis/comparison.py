@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.stats import mannwhitneyu
 
+from dse.advice.effects import NEGLIGIBLE, questions
+from dse.advice.rulebook import learn_rules
+from dse.advice.ruletypes import Condition
 from dse.analysis import likeness
-from dse.analysis.effects import NEGLIGIBLE, questions
 from dse.analysis.finalists import against_best, ok_times, standing
-from dse.analysis.rulebook import learn_rules
-from dse.analysis.ruletypes import Condition
 from dse.analysis.timelines import Model
 from dse.core.record import Record
 from dse.core.schedule import Schedule

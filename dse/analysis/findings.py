@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dse.analysis import effects, health
+from dse.advice import effects
+from dse.advice.rulebook import learn_rules
+from dse.advice.ruletypes import RuleBook
+from dse.analysis import health
 from dse.analysis.finalists import Standing, ok_times, standing
 from dse.analysis.floor import Floor, Roofline, measured_floor, modelled_floor, roofline
-from dse.analysis.rulebook import learn_rules
-from dse.analysis.ruletypes import RuleBook
 from dse.analysis.timelines import Model, Timeline, timelines
 from dse.core.record import Record
 

@@ -11,10 +11,10 @@ from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 
 if TYPE_CHECKING:
-    from dse.model.platform import Platform
+    from dse.model.timeline.platform import Platform
 
 
-class Kernel(NamedTuple):
+class KernelCost(NamedTuple):
     name: str
     seconds: float  # Run alone.
     flops: float
@@ -29,12 +29,12 @@ class Roofline:
     method: str
     domains: tuple[Mapping[str, Any], ...]
     trial: int  # The one whose choices and parameters were used.
-    kernels: tuple[Kernel, ...]  # Those that declare their work, longest first.
+    kernels: tuple[KernelCost, ...]  # Those that declare their work, longest first.
     alone: Mapping[str, float]  # The time of every op that was run alone.
     working_set: int = 0  # The bytes of that trial's buffers, on the rank with most.
 
 
-class Bound(NamedTuple):
+class LowerBound(NamedTuple):
     kind: Literal["chain", "memory", "arithmetic", "host"]
     seconds: float
     ops: tuple[str, ...]  # What it consists of, longest first; for a chain, in order.
@@ -47,11 +47,11 @@ class Floor:
 
     trial: int
     modelled: bool  # The times of the ops come from the timeline model, not from measurement.
-    bounds: tuple[Bound, ...]
+    bounds: tuple[LowerBound, ...]
     op_seconds: Mapping[str, float]
 
     @property
-    def binding(self) -> Bound | None:
+    def binding(self) -> LowerBound | None:
         valid = (bound for bound in self.bounds if bound.valid)
         return max(valid, key=lambda bound: bound.seconds, default=None)
 
@@ -69,7 +69,9 @@ def roofline(record: Record) -> Roofline | None:
         flops, traffic = op.get("flops") or 0, op.get("bytes") or 0
         least = max(flops / entry["flops"], traffic / entry["bandwidth"])
         if kinds.get(op["name"]) == "kernel" and least and op["seconds"]:
-            kernels.append(Kernel(op["name"], op["seconds"], flops, traffic, least / op["seconds"]))
+            kernels.append(
+                KernelCost(op["name"], op["seconds"], flops, traffic, least / op["seconds"])
+            )
     return Roofline(
         entry["bandwidth"],
         entry["flops"],
@@ -86,7 +88,7 @@ def measured_floor(record: Record, roof: Roofline, fastest: float) -> Floor:
     """From the ops run alone. `fastest` is the least time that any schedule was seen to take."""
     graph = record.header.structure.graph(record.trials[roof.trial].schedule.choices)
     seconds, chain = _longest_chain(graph, roof.alone)
-    bounds = [Bound("chain", seconds, chain, seconds <= fastest)]
+    bounds = [LowerBound("chain", seconds, chain, seconds <= fastest)]
     work: dict[Literal["memory", "arithmetic"], dict[str, float]] = {
         "memory": {kernel.name: kernel.bytes / roof.bandwidth for kernel in roof.kernels},
         "arithmetic": {kernel.name: kernel.flops / roof.flops for kernel in roof.kernels},
@@ -94,7 +96,9 @@ def measured_floor(record: Record, roof: Roofline, fastest: float) -> Floor:
     for kind, least in work.items():
         total = sum(least.values())
         under_roof = all(least[name] <= roof.alone[name] for name in least)
-        bounds.append(Bound(kind, total, _longest_first(least), under_roof and total <= fastest))
+        bounds.append(
+            LowerBound(kind, total, _longest_first(least), under_roof and total <= fastest)
+        )
     return Floor(roof.trial, False, tuple(b for b in bounds if b.seconds > 0), roof.alone)
 
 
@@ -102,8 +106,8 @@ def modelled_floor(
     structure: Structure, platform: "Platform", trial: int, schedule: Schedule, fastest: float
 ) -> Floor:
     """From the model's time for each op and message, with every sync taken as free."""
-    from dse.model.messages import messages, with_message_sizes
-    from dse.model.tasks import Quantity, deciders
+    from dse.model.timeline.messages import messages, with_message_sizes
+    from dse.model.timeline.tasks import Quantity, deciders
 
     structure = with_message_sizes(structure)
     ops = structure.active_ops(schedule.choices)
@@ -125,8 +129,8 @@ def modelled_floor(
     length, chain = _longest_chain(graph, seconds)
     calls = sum(host.values())
     bounds = (
-        Bound("chain", length, chain, length <= fastest),
-        Bound("host", calls, _longest_first(host), calls <= fastest),
+        LowerBound("chain", length, chain, length <= fastest),
+        LowerBound("host", calls, _longest_first(host), calls <= fastest),
     )
     return Floor(trial, True, tuple(bound for bound in bounds if bound.seconds > 0), seconds)
 

@@ -8,9 +8,9 @@ import networkx as nx
 from dse.core.record import Header, Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Edge, Structure
-from dse.model.matching import pairing, renamed
+from dse.model.timeline.matching import pairing, renamed
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 
 
 def shared_ops(structure: Structure) -> set[str]:

@@ -12,7 +12,7 @@ from dse.core.structure import Op
 from dse.core.trial import Span
 
 if TYPE_CHECKING:
-    from dse.model.platform import Platform
+    from dse.model.timeline.platform import Platform
 
 Activity = Literal["stream work", "host work", "MPI", "launches and syncs", "delays"]
 
@@ -89,8 +89,8 @@ class Model:
 
     @cached_property
     def platform(self) -> "Platform":
-        from dse.model.explain import platform_of
-        from dse.model.platform_file import from_json
+        from dse.model.timeline.explain import platform_of
+        from dse.model.timeline.platform_file import from_json
 
         header = self.record.header
         if header.backend == "sim" and "platform" in header.environment:
@@ -98,12 +98,12 @@ class Model:
         return platform_of(self.record)
 
     def seconds(self, schedule: Schedule) -> float:
-        from dse.model.sim import SimBench
+        from dse.model.timeline.sim import SimBench
 
         return SimBench(self.record.header.structure, self.platform, 0).seconds(schedule)
 
     def spans(self, schedule: Schedule) -> list[Span]:
-        from dse.model.explain import timeline_on
+        from dse.model.timeline.explain import timeline_on
 
         return timeline_on(self.platform, self.record.header.structure, schedule)
 

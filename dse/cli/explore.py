@@ -76,7 +76,7 @@ def explore(
     from dse.cluster.launcher_env import launched_rank
     from dse.exploration.options import Options
     from dse.exploration.start import explore_here, needs_launch
-    from dse.inputs.options import parse_count, parse_duration, parse_settings
+    from dse.inputs.parsing import parse_count, parse_duration, parse_settings
 
     options = Options(
         program=program,
@@ -126,7 +126,7 @@ def space(
     """List a program's ops and edges, and count its schedules."""
     from dse.exploration.building import build_without_mpi
     from dse.exploration.options import Options
-    from dse.inputs.options import parse_settings
+    from dse.inputs.parsing import parse_settings
     from dse.space.describe import describe
     from dse.space.generated import GeneratedSpace
 

@@ -11,7 +11,7 @@ from dse.cli.output import show
 from dse.errors import InputError
 
 if TYPE_CHECKING:
-    from dse.journal.source import Source
+    from dse.records.source import Source
 
 _Source = Annotated[Path, Argument(metavar="SOURCE", help="A run folder or a Tenzing table.")]
 _Run = Annotated[Path, Argument(metavar="RUN", help="A run folder or a Tenzing table.")]
@@ -39,7 +39,7 @@ def report(
 
 def predict(run: _Run, source: _Source, method: _Method = "default") -> None:
     """Apply RUN's printed rules to each row of SOURCE, as CSV."""
-    from dse.analysis.predict import predictions
+    from dse.advice.predict import predictions
 
     rules_from, rows_from = _read(run), _read(source)
     rows = predictions(rules_from.record, rows_from.record.header.structure, rows_from.rows, method)
@@ -83,7 +83,7 @@ def export(
 
 
 def _read(path: Path) -> "Source":
-    from dse.journal.source import read_source
+    from dse.records.source import read_source
 
     source = read_source(path)
     for warning in source.warnings:
@@ -92,7 +92,7 @@ def _read(path: Path) -> "Source":
 
 
 def _keep_clear(out: Path | None, *sources: Path) -> None:
-    from dse.journal.reader import HEADER, JOURNAL
+    from dse.records.reader import HEADER, JOURNAL
 
     if out is not None and out.exists():
         same = any(source.exists() and out.samefile(source) for source in sources)

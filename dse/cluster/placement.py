@@ -14,7 +14,7 @@ from dse import mpi
 from dse.errors import InputError
 from dse.execute.backends.base import Backend
 from dse.execute.backends.cpu import usable_cores
-from dse.measure.roofline_loads import core_share
+from dse.measure.roofline.loads import core_share
 
 _CORES = Path("/sys/devices/system/cpu")
 _PCI = Path("/sys/bus/pci/devices")

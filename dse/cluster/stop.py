@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from dse.errors import STOPPED, InputError
-from dse.inputs.options import parse_duration
+from dse.inputs.parsing import parse_duration
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
 _SET_UP_GRACE = 8.0

@@ -16,7 +16,7 @@ from dse.cluster.stop import Stop
 from dse.cluster.together import abort
 from dse.core.schedule import Schedule
 from dse.errors import STOPPED, DseError
-from dse.measure.pulse import Pulse
+from dse.measure.heartbeat import Heartbeat
 from dse.program.loader import users_traceback
 
 DEFAULT_HANG_SECONDS = 120.0
@@ -26,7 +26,7 @@ _STOP_GRACE = 8.0
 _REPORT_PATIENCE = 90.0
 
 
-class Keeper(Protocol):
+class FaultLog(Protocol):
     """Rank 0's hold on the journal. It is called from the watchdog's thread."""
 
     def interrupted(self, reason: str) -> None: ...
@@ -54,14 +54,19 @@ class Wakefulness:
 
 class Watchdog:
     def __init__(
-        self, box: AlarmBox, pulse: Pulse, stop: Stop, limit: float | None, keeper: Keeper | None
+        self,
+        box: AlarmBox,
+        heartbeat: Heartbeat,
+        stop: Stop,
+        limit: float | None,
+        fault_log: FaultLog | None,
     ) -> None:
         self._box = box
         self._rank = box.rank
-        self._pulse = pulse
+        self._heartbeat = heartbeat
         self._stop = stop
         self._limit = limit
-        self._keeper = keeper
+        self._fault_log = fault_log
         self._stopping_since: float | None = None
         self._wakefulness = Wakefulness()
         self._over = threading.Event()
@@ -76,11 +81,11 @@ class Watchdog:
         try:
             yield
         except (Exception, SystemExit) as error:
-            self._pulse.rest()
+            self._heartbeat.rest()
             alarm = Alarm("crash", self._rank, users_traceback(error))
             message = f"Rank {self._rank} raised an exception:\n{alarm.text}"
-            if self._box.ranks == 1 and self._keeper is not None:
-                self._keeper.last_words([alarm])
+            if self._box.ranks == 1 and self._fault_log is not None:
+                self._fault_log.last_words([alarm])
                 raise DseError(message) from error
             print(f"dse: {message}", file=sys.stderr, flush=True)
             self._raise_alarm(alarm)
@@ -95,15 +100,15 @@ class Watchdog:
             self._arm_last_timer()
             if self._stopping_since is None and (reason := self._stop.reason()):
                 self._stopping_since = time.monotonic()
-                if self._keeper is not None:
-                    self._keeper.interrupted(reason)
-            heard = self._box.read() if self._keeper and self._box.ranks > 1 else []
+                if self._fault_log is not None:
+                    self._fault_log.interrupted(reason)
+            heard = self._box.read() if self._fault_log and self._box.ranks > 1 else []
             if alarm := self._own_alarm() or next(iter(heard), None):
                 self._raise_alarm(alarm)
 
     @property
     def _patience(self) -> float:
-        return self._limit or max(DEFAULT_HANG_SECONDS, 20 * self._pulse.longest_sample)
+        return self._limit or max(DEFAULT_HANG_SECONDS, 20 * self._heartbeat.longest_sample)
 
     def _arm_last_timer(self) -> None:
         # A hang that holds the GIL stops the watchdog's thread too, but not this timer.
@@ -111,25 +116,25 @@ class Watchdog:
             faulthandler.dump_traceback_later(2 * self._patience + 20, exit=True, file=2)
 
     def _own_alarm(self) -> Alarm | None:
-        beat, now = self._pulse.last_beat, time.monotonic()
+        beat, now = self._heartbeat.last_beat, time.monotonic()
         woke = self._wakefulness.awake_since(now)
         if beat is None:
             return None
         beat = max(beat, woke)
         stuck_since = max(beat, self._stopping_since or now)
-        late = now - stuck_since > _STOP_GRACE + 2 * self._pulse.longest_sample
+        late = now - stuck_since > _STOP_GRACE + 2 * self._heartbeat.longest_sample
         if now - beat <= self._patience and not late:
             return None
-        step, where = self._pulse.whereabouts()
+        step, where = self._heartbeat.whereabouts()
         text = f"no progress for {now - beat:.0f} s, {'in ' * (step is not None)}{where}"
-        kind, listing = "late" if late else "hang", numbered(self._pulse.schedule)
+        kind, listing = "late" if late else "hang", numbered(self._heartbeat.schedule)
         return Alarm(kind, self._rank, text, step is not None, listing, self._stop.reason())
 
     def _raise_alarm(self, alarm: Alarm) -> None:
         self._ending.acquire()  # Never released: the first alarm ends the process.
-        self._pulse.freeze()
+        self._heartbeat.freeze()
         faulthandler.cancel_dump_traceback_later()
-        if self._keeper is None:
+        if self._fault_log is None:
             self._box.post(alarm)
             # Rank 0 ends the job once the journal is written, unless it is lost itself.
             time.sleep(_REPORT_PATIENCE if alarm.kind == "late" else 5)
@@ -143,7 +148,7 @@ class Watchdog:
             alarms += filter(None, [self._own_alarm()] if alarm.rank else [])
         message = ""
         try:
-            message = self._keeper.last_words(alarms)
+            message = self._fault_log.last_words(alarms)
         finally:
             self._box.remove()
             abort(1 if alarm.kind == "crash" else STOPPED, message)

@@ -22,8 +22,8 @@ from dse.program.buffers import to_numpy
 from dse.program.builder import Program
 from dse.program.plan import finish
 from dse.program.staging import Staging
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 
 PATIENCE_SECONDS = 30.0
 # Libraries move short and long messages by different protocols.

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from dse import mpi
-from dse.checker import violations
 from dse.core.schedule import Schedule, Value
 from dse.errors import DseError, ProgramError
 from dse.execute.backends.base import Backend, Work
@@ -20,6 +19,7 @@ from dse.program.loader import users_traceback
 from dse.program.mistakes import check_statements
 from dse.program.plan import Plan
 from dse.program.statements import Copy, HostCall, Launch, Statement
+from dse.space.checker import violations
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from dse.checker import violations
 from dse.core.schedule import Schedule
 from dse.core.structure import Op, Structure
+from dse.space.checker import violations
 
 Kind = Literal[
     "launch", "copy", "host", "start", "complete", "record", "stream_wait", "host_wait", "drain"

@@ -8,7 +8,7 @@ from dse import mpi
 from dse.core.record import Header
 from dse.execute.backends.choose import Chosen, choose_backend, choose_executor, choose_staging
 from dse.exploration.options import Options
-from dse.inputs.options import bind_settings
+from dse.inputs.parsing import bind_settings
 from dse.program.agreement import agree
 from dse.program.loader import ProgramFunction, call_program, load_program
 from dse.program.plan import Plan, finish

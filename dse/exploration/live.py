@@ -15,18 +15,18 @@ from dse.core.record import Header
 from dse.errors import InputError
 from dse.execute.backends.choose import Chosen
 from dse.execute.binding import Binder
-from dse.exploration import roles
+from dse.exploration.baselines import answer_key, baselines
 from dse.exploration.building import Built, build_on
+from dse.exploration.fault_log import JournalFaultLog
 from dse.exploration.headers import library_versions, program_header
-from dse.exploration.keeper import JournalKeeper
-from dse.exploration.opening import answer_key, opening
 from dse.exploration.options import Options, Outcome
+from dse.exploration.ranks import roles
+from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search
-from dse.exploration.team import Team
-from dse.journal.reader import read_header
-from dse.journal.writer import Journal
 from dse.measure.bench import LiveBench
-from dse.measure.pulse import Pulse
+from dse.measure.heartbeat import Heartbeat
+from dse.records.reader import read_header
+from dse.records.writer import Journal
 from dse.space.recorded import space_of
 
 
@@ -57,15 +57,17 @@ def explore_live(options: Options, stop: Stop) -> Outcome:
                 search = _open_search(options, built, chosen, places, stop, cleanup)
         alarms = cleanup.enter_context(alarm_box(folder, world))
         stop.adopt(world.bcast(stop.time_left()))
-        pulse = Pulse(stop.reason)
+        heartbeat = Heartbeat(stop.reason)
         binder = cleanup.enter_context(closing(Binder(built.plan, chosen.backend, messages)))
-        team = Team(LiveBench(binder, comm, answer_key(built.plan), pulse), rank // group_size)
-        keeper = None if search is None else JournalKeeper(search, group_size)
-        with Watchdog(alarms, pulse, stop, options.hang_timeout, keeper).watching():
+        rank_group = RankGroup(
+            LiveBench(binder, comm, answer_key(built.plan), heartbeat), rank // group_size
+        )
+        fault_log = None if search is None else JournalFaultLog(search, group_size)
+        with Watchdog(alarms, heartbeat, stop, options.hang_timeout, fault_log).watching():
             if search is not None:
-                roles.direct(search, team, control, places[:group_size])
+                roles.direct(search, rank_group, control, places[:group_size])
             else:
-                roles.assist(team, control)
+                roles.assist(rank_group, control)
         outcome = None
         with together(meeting):
             if search is not None:
@@ -117,7 +119,7 @@ def _open_search(
         environment=environment,
     )
     space = space_of(header)
-    task, first = options.task(space), opening(built.plan, space)
+    task, first = options.task(space), baselines(built.plan, space)
     journal = cleanup.enter_context(closing(Journal(options.folder(ranks), header)))
     search = Search(journal, task, options, stop)
     staged = "" if header.staging == "none" else ", with messages staged through host memory"

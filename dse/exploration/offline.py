@@ -11,15 +11,15 @@ from dse.core.record import Header
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
 from dse.errors import InputError
+from dse.exploration.baselines import baselines
 from dse.exploration.building import build_without_mpi
 from dse.exploration.headers import library_versions, program_header
-from dse.exploration.opening import opening
 from dse.exploration.options import Options, Outcome
 from dse.exploration.progress import Display
 from dse.exploration.search import Search
-from dse.journal.source import open_source, read_source
-from dse.journal.writer import Journal
 from dse.program.agreement import digest
+from dse.records.source import open_source, read_source
+from dse.records.writer import Journal
 from dse.space.base import Space
 from dse.space.recorded import RecordedSpace, space_of
 
@@ -27,7 +27,7 @@ DEFAULT_RANKS = 2
 
 
 def simulate(options: Options, stop: Stop) -> Outcome:
-    from dse.model.sim import SimBench, choose_platform
+    from dse.model.timeline.sim import SimBench, choose_platform
 
     ranks = options.ranks or DEFAULT_RANKS
     with stop.cutting_short():
@@ -49,7 +49,7 @@ def simulate(options: Options, stop: Stop) -> Outcome:
     )
     space = space_of(header)
     bench = SimBench(plan.structure, platform, options.seed)
-    return _explore(options, header, space, opening(plan, space), bench.measure, stop)
+    return _explore(options, header, space, baselines(plan, space), bench.measure, stop)
 
 
 def replay(options: Options, stop: Stop) -> Outcome:

@@ -2,7 +2,7 @@
 
 from dse.core.record import Record
 from dse.core.trial import Proposal, Trial
-from dse.journal.reader import Attempt, Contents
+from dse.records.reader import Attempt, Contents
 
 _CRASHES_TO_SKIP = 2
 

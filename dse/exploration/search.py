@@ -17,8 +17,8 @@ from dse.errors import DseError, InputError
 from dse.exploration.options import Options, Outcome
 from dse.exploration.progress import Display
 from dse.exploration.recovery import keeps_dying, recover
-from dse.journal import codec
-from dse.journal.writer import Journal, WriteFailedError
+from dse.records import codec
+from dse.records.writer import Journal, WriteFailedError
 from dse.search.base import Task
 
 _FAILURES_TO_GIVE_UP = 5
@@ -38,7 +38,7 @@ class Search:
         self._options = options
         self._budget = task.budget
         self._strategy = strategies.create(options.strategy, task)
-        self._opening: deque[Proposal] = deque()
+        self._queued: deque[Proposal] = deque()
         self._issued = {trial.schedule for trial in self.record.trials}
         self._statuses: Counter[str] = Counter()
         self._told = 0
@@ -73,14 +73,14 @@ class Search:
         for trial in given_up:
             self._issued.add(trial.schedule)
             self._store_trial(trial)
-        self._opening.extend([*opening, *again])
+        self._queued.extend([*opening, *again])
 
     @property
-    def in_opening(self) -> bool:
+    def has_queued(self) -> bool:
         """Whether there are trials left that must run with no other group at work."""
-        while self._opening and self._opening[0].schedule in self._issued:
-            self._opening.popleft()
-        return bool(self._opening)
+        while self._queued and self._queued[0].schedule in self._issued:
+            self._queued.popleft()
+        return bool(self._queued)
 
     def has_work(self) -> bool:
         trials = self.record.trials
@@ -97,7 +97,7 @@ class Search:
     def propose(self) -> Proposal | None:
         if not self.has_work():
             return None
-        proposal = self._opening.popleft() if self.in_opening else self._ask()
+        proposal = self._queued.popleft() if self.has_queued else self._ask()
         if proposal is not None:
             self._issued.add(proposal.schedule)
         return proposal

@@ -10,7 +10,7 @@ from dse.cluster.launch import Launcher
 from dse.errors import STOPPED, DseError, InputError
 from dse.exploration.options import Options
 from dse.exploration.progress import Display, wants_bar
-from dse.journal.reader import Contents, read_folder
+from dse.records.reader import Contents, read_folder
 
 MAX_RELAUNCHES = 12
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dse.analysis.finalists import best_trial, ok_times, standing
-from dse.checker import violations
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
 from dse.errors import InputError
 from dse.execute.instructions import Instruction, lower
+from dse.space.checker import violations
 
 _FAULTS = {"wrong": "gave a wrong answer", "failed": "failed", "timeout": "timed out"}
 

@@ -1,1 +1,1 @@
-"""Readers for what users hand in: matrices, recorded tables and typed options."""
+"""Readers for what users hand in: matrices, and what they type."""

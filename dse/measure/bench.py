@@ -16,7 +16,7 @@ from dse.errors import DseError, ProgramError
 from dse.execute.binding import Binder, Bound
 from dse.measure.answers import References, first_mismatch, take_references
 from dse.measure.estimate import SHORT_SECONDS, batch_size, enough, estimate
-from dse.measure.pulse import Pulse, StopRequestedError
+from dse.measure.heartbeat import Heartbeat, StopRequestedError
 from dse.program.loader import users_traceback
 
 _RACE_SECONDS, _MIN_ROUNDS, _MAX_ROUNDS = 2.0, 8, 100
@@ -27,10 +27,12 @@ class TrialFailedError(ProgramError):
 
 
 class LiveBench:
-    def __init__(self, binder: Binder, comm: mpi.Comm, written: Schedule, pulse: Pulse) -> None:
+    def __init__(
+        self, binder: Binder, comm: mpi.Comm, written: Schedule, heartbeat: Heartbeat
+    ) -> None:
         self.binder = binder
         self.comm = comm
-        self.pulse = pulse
+        self.heartbeat = heartbeat
         self._written = written
         self._answers: References | None = None
         self._reference: Bound | None = None
@@ -60,7 +62,7 @@ class LiveBench:
         return replace(trial, error=spread, beside=pace)
 
     def bind(self, schedule: Schedule) -> Bound:
-        self.pulse.beat("binding or compiling the schedule")
+        self.heartbeat.beat("binding or compiling the schedule")
         problem = ""
         try:
             bound = self.binder.bind(schedule)
@@ -97,8 +99,8 @@ class LiveBench:
 
     def sample(self, bound: Bound, batch: int) -> tuple[float, float]:
         """Seconds per iteration on the slowest rank, and what the sample cost in all."""
-        self.pulse.between_samples()
-        self.pulse.beat("waiting for the other ranks", bound)
+        self.heartbeat.between_samples()
+        self.heartbeat.beat("waiting for the other ranks", bound)
         began = perf_counter()
         if bound.carried:
             self.binder.memory.restore(bound.carried)
@@ -115,14 +117,14 @@ class LiveBench:
         self.binder.backend.drain()
         # The wait in the barrier is left out, since rank 0 may have been searching.
         cost = restoring + perf_counter() - start
-        local = np.array([seconds, cost, bool(self.pulse.stop_reason())], float)
+        local = np.array([seconds, cost, bool(self.heartbeat.stop_reason())], float)
         slowest = np.empty(3)
         self.comm.Allreduce(local, slowest, mpi.api().MAX)
         if slowest[2]:
             raise StopRequestedError(
-                next(filter(None, self.comm.allgather(self.pulse.stop_reason())))
+                next(filter(None, self.comm.allgather(self.heartbeat.stop_reason())))
             )
-        self.pulse.longest_sample = max(self.pulse.longest_sample, slowest[1])
+        self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, slowest[1])
         return float(slowest[0]) / batch, float(slowest[1])
 
     def _in_turns(self, rivals: Sequence[Bound]) -> list[tuple[float, ...]]:
@@ -168,7 +170,7 @@ class LiveBench:
         return references
 
     def _first_run(self, bound: Bound) -> None:
-        self.pulse.beat("waiting for the other ranks", bound)
+        self.heartbeat.beat("waiting for the other ranks", bound)
         self.binder.memory.poison()
         self.comm.Barrier()
         if bound.schedule.decisions == self._written.decisions:
@@ -196,7 +198,7 @@ class LiveBench:
         return errors[0] if errors else ""
 
     def _wrong_answer(self, bound: Bound) -> str:
-        self.pulse.beat("checking the answer")
+        self.heartbeat.beat("checking the answer")
         expectations = self.binder.plan.expectations(bound.schedule.choices)
         found = first_mismatch(expectations, self.binder.memory, self._answers or {})
         return self._first_of_ranks(found)

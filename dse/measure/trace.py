@@ -92,7 +92,7 @@ class _Tracer:
 
     def run(self) -> _Pass:
         bench, backend = self._bench, self._bench.binder.backend
-        bench.pulse.beat("tracing the schedule", self._bound)
+        bench.heartbeat.beat("tracing the schedule", self._bound)
         bench.binder.memory.restore()
         backend.start_clock()
         bench.comm.Barrier()

@@ -1,1 +1,1 @@
-"""Predict a schedule's time. Read `tasks.py`, `engine.py`, `fit.py`, then `surrogate.py`."""
+"""Predict a schedule's time: by simulating its timeline, and by learning what that misses."""

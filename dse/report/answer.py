@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from dse.analysis.effects import Effect
+from dse.advice.effects import Effect
 from dse.analysis.finalists import Speedup, Standing
 from dse.analysis.findings import LARGE_LAUNCH_SHARE, Findings
 from dse.core.record import Header

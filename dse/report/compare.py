@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dse.advice.effects import NEGLIGIBLE
 from dse.analysis.comparison import Claim, Comparison, Outcome, Transfer, compare
-from dse.analysis.effects import NEGLIGIBLE
 from dse.core.record import Record
 from dse.errors import match_name
 from dse.report.answer import timed

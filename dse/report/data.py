@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
+from dse.advice.ruletypes import Rule
 from dse.analysis.finalists import Speedup
 from dse.analysis.findings import Findings
-from dse.analysis.ruletypes import Rule
 from dse.analysis.timelines import Timeline
 from dse.report.answer import warnings
 

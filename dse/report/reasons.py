@@ -6,7 +6,7 @@ from itertools import groupby
 
 from dse.analysis.finalists import Standing
 from dse.analysis.findings import Findings
-from dse.analysis.floor import Bound, Floor, Roofline
+from dse.analysis.floor import Floor, LowerBound, Roofline
 from dse.analysis.timelines import Link, Timeline
 from dse.core.schedule import Schedule
 from dse.report.blocks import Block, Details, Item, Items, Paragraph, Picture, Table
@@ -99,7 +99,7 @@ def headroom(findings: Findings) -> Iterator[Block]:
         yield from _roof(roof)
 
 
-def _bound(findings: Findings, floor: Floor, bound: Bound, best: Standing) -> str:
+def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Standing) -> str:
     chain = " → ".join(bound.ops) if len(bound.ops) <= 10 else count(len(bound.ops), "op")
     what = {
         "chain": f"the longest chain of dependent ops ({chain})",
@@ -119,7 +119,7 @@ def _bound(findings: Findings, floor: Floor, bound: Bound, best: Standing) -> st
     return f"{claim} {duration(bound.seconds)}: {what}. The best is {distance} above that floor."
 
 
-def _advice(findings: Findings, floor: Floor, bound: Bound, best: Standing) -> str:
+def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Standing) -> str:
     gap, roof = best.seconds - bound.seconds, findings.roofline
     longest = max(bound.ops, key=lambda name: floor.op_seconds.get(name, 0))
     kernel = next((k for k in roof.kernels if k.name == longest), None) if roof else None
@@ -149,7 +149,7 @@ def _advice(findings: Findings, floor: Floor, bound: Bound, best: Standing) -> s
     )
 
 
-def _left_out(floor: Floor, bound: Bound) -> str:
+def _left_out(floor: Floor, bound: LowerBound) -> str:
     if floor.modelled:
         what = "longest chain" if bound.kind == "chain" else "sum of the host's calls"
         return f"The model's {what} is not used as a bound, since a schedule has beaten it."

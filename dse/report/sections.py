@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dse.analysis.effects import NEGLIGIBLE
+from dse.advice.effects import NEGLIGIBLE
+from dse.advice.ruletypes import Accuracy, Rule
 from dse.analysis.findings import Findings
-from dse.analysis.ruletypes import Accuracy, Rule
 from dse.report import reasons
 from dse.report.answer import answer, overview, timed, warnings
 from dse.report.blocks import (

@@ -9,7 +9,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from dse.core.schedule import Schedule
 from dse.search.base import Task
 from dse.search.keyed import KeyedSearch
-from dse.space.keys import Keys
+from dse.space.encoding import Keys
 
 _TREES = 24
 _PARENTS = 5

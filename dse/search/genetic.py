@@ -7,7 +7,7 @@ from scipy.optimize import differential_evolution
 
 from dse.core.schedule import Schedule
 from dse.search.keyed import KeyedSearch
-from dse.space.keys import Keys
+from dse.space.encoding import Keys
 
 _SURVIVORS = 8
 _IMMIGRANTS = 2  # Random members, without which a key that all survivors share could never change.

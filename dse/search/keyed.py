@@ -1,4 +1,4 @@
-"""What the optimisers over `dse.space.keys.Encoding` share."""
+"""What the optimisers over `dse.space.encoding.Encoding` share."""
 
 import heapq
 import math
@@ -13,7 +13,7 @@ from dse.core.trial import Proposal, Trial
 from dse.search.base import Task
 from dse.search.seen import Seen, rng_for
 from dse.space.base import draw
-from dse.space.keys import Encoding, Keys
+from dse.space.encoding import Encoding, Keys
 
 RANDOM_STARTS = 10
 _TRIES = 10  # Each costs a walk. After so many repeats, a new neighbour of the last is taken.

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from dse.core.schedule import Schedule
 from dse.search.base import Task
 from dse.search.keyed import KeyedSearch
-from dse.space.keys import Keys
+from dse.space.encoding import Keys
 
 _AXES = 5
 _KEYS_PER_MOVED_KEY = 30

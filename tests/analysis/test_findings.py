@@ -8,8 +8,8 @@ from dse.analysis import health
 from dse.analysis.findings import analyse
 from dse.analysis.floor import measured_floor, roofline
 from dse.core.trial import Retime, Span
-from dse.model.platform import Platform
-from dse.model.sim import SimBench
+from dse.model.timeline.platform import Platform
+from dse.model.timeline.sim import SimBench
 from dse.space.base import all_schedules
 from dse.space.generated import GeneratedSpace
 from tests import structures

@@ -9,7 +9,7 @@ import dse
 from dse.execute.backends.choose import choose_backend
 from dse.program.agreement import agree
 from dse.program.plan import finish
-from dse.space.keys import arrange
+from dse.space.encoding import arrange
 from tests.cuda.ranks import bench_of, bundled, executor, report, world
 
 SOURCE = """

@@ -11,13 +11,13 @@ from dse import mpi
 from dse.execute.backends.choose import choose_backend, choose_executor
 from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
-from dse.measure.pulse import Pulse
+from dse.measure.heartbeat import Heartbeat
 from dse.program.agreement import agree
 from dse.program.loader import load_program
 from dse.program.plan import finish
 from dse.space.base import follow
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 
 # Small, since the double runs every thread on the host. The odd ones leave work empty.
 CASES = {
@@ -54,7 +54,7 @@ def bench_of(program, staging="all", name=None):
     plan, _ = agree(finish(program() if callable(program) else program, staging), world())
     space = GeneratedSpace(plan.structure, 3)
     binder = Binder(plan, backend, world())
-    yield LiveBench(binder, world(), arrange(space), Pulse()), space
+    yield LiveBench(binder, world(), arrange(space), Heartbeat()), space
     binder.close()
     backend.close()
 

@@ -3,7 +3,7 @@ from statistics import median
 import pytest
 
 import dse
-from dse.exploration.desk import stock_size
+from dse.exploration.ranks.dispatch import stock_size
 from tests.exploration.runs import explore, lines, order
 from tests.jobs import mpirun, run
 

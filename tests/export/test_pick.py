@@ -8,7 +8,7 @@ import pytest
 from dse import InputError
 from dse.core.trial import Retime, Trial
 from dse.export import FORMATS, export
-from dse.inputs.tenzing import read_table
+from dse.records.tenzing import read_table
 from tests import jobs, structures
 from tests.export import records
 

@@ -10,7 +10,7 @@ import pytest
 
 from dse.errors import InputError
 from dse.inputs.matrix import read_matrix
-from dse.inputs.tenzing import read_table
+from dse.records.tenzing import read_table
 from tests.inputs.samples import BANNER, table_row, write, zipped
 
 
@@ -93,7 +93,8 @@ def test_a_table_without_end_is_refused(tmp_path, repeated, cause):
 def test_a_header_is_held_against_the_memory_cap_and_importing_loads_no_scipy(tmp_path):
     script = """
 import resource, sys
-from dse.inputs import matrix, options, tenzing
+from dse.inputs import matrix, parsing
+from dse.records import tenzing
 assert "scipy" not in sys.modules
 import scipy.io
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))

@@ -15,16 +15,16 @@ from dse import mpi
 from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
-from dse.exploration.opening import opening
+from dse.exploration.baselines import baselines
 from dse.measure import estimate
 from dse.measure.bench import LiveBench
-from dse.measure.pulse import Pulse, StopRequestedError
+from dse.measure.heartbeat import Heartbeat, StopRequestedError
 from dse.measure.trace import trace
 from dse.program.plan import finish
 from dse.programs.spmv import spmv
 from dse.space.base import draw
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 
 pytestmark = pytest.mark.mpi
 
@@ -35,13 +35,13 @@ def bench_for(request):
 
 
 @contextmanager
-def open_bench(executor, program, pulse=None):
+def open_bench(executor, program, heartbeat=None):
     plan, comm = finish(program), mpi.api().COMM_SELF
     backend = CpuBackend(choose_executor(executor))
     space = GeneratedSpace(plan.structure, 2)
     binder = Binder(plan, backend, comm)
     try:
-        yield LiveBench(binder, comm, arrange(space), pulse or Pulse()), space
+        yield LiveBench(binder, comm, arrange(space), heartbeat or Heartbeat()), space
     finally:
         binder.close()
         backend.close()
@@ -159,7 +159,7 @@ def test_no_array_is_allocated_inside_the_timer(bench_for):
 
 def test_a_stop_abandons_the_trial(bench_for):
     with (
-        bench_for(doubling(right), Pulse(lambda: "enough")) as (bench, space),
+        bench_for(doubling(right), Heartbeat(lambda: "enough")) as (bench, space),
         pytest.raises(StopRequestedError, match="enough"),
     ):
         bench.measure(arrange(space))
@@ -217,7 +217,7 @@ def spmv_with_baseline(steps, staging="none"):
     program = spmv(mpi.api().COMM_SELF, rows=50)
     program.baseline(steps)
     plan = finish(program, staging)
-    return opening(plan, GeneratedSpace(plan.structure, 2))
+    return baselines(plan, GeneratedSpace(plan.structure, 2))
 
 
 BY_HAND = ["post_recv", ("y_local", 1), "pack", "post_send", "wait_send", "wait_recv"]

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from dse.cluster.placement import Place
-from dse.measure import roofline_loads
-from dse.measure.roofline import domains
-from dse.measure.roofline_loads import MIB, CpuLoads, allocate_at_most, core_share
+from dse.measure.roofline.loads import MIB, CpuLoads, allocate_at_most, core_share
+from dse.measure.roofline.machine import domains
 from tests.jobs import run_ranks
 
 SCRIPT = """
@@ -18,15 +17,15 @@ from dse import mpi
 from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.cluster.placement import survey
-from dse.measure import roofline_loads
+from dse.measure.roofline import loads
 from dse.measure.bench import LiveBench, TrialFailedError
 from dse.execute.binding import Binder
-from dse.measure.pulse import Pulse
-from dse.measure.roofline import measure_roofline
+from dse.measure.heartbeat import Heartbeat
+from dse.measure.roofline.machine import measure_roofline
 from dse.program.agreement import agree
 from dse.program.plan import finish
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
+from dse.space.encoding import arrange
 
 comm = mpi.api().COMM_WORLD
 seen = set()
@@ -51,7 +50,8 @@ p.kernel("look", look, reads=halo, writes=y)
 p.kernel("total", total, reads=y, writes=z, bytes=2**40)
 plan, _ = agree(finish(p, "all"), comm)
 written = arrange(GeneratedSpace(plan.structure, 2))
-bench = LiveBench(Binder(plan, CpuBackend(choose_executor("native")), comm), comm, written, Pulse())
+binder = Binder(plan, CpuBackend(choose_executor("native")), comm)
+bench = LiveBench(binder, comm, written, Heartbeat())
 places = survey(comm, bench.binder.backend)
 roof = measure_roofline(bench, written, places)
 assert seen == {2.0 * (2 - comm.rank)}, seen
@@ -61,7 +61,7 @@ def no_memory(*_):
     raise MemoryError("full")
 
 if comm.rank == 1:
-    roofline_loads.allocate_at_most = no_memory
+    loads.allocate_at_most = no_memory
 try:
     measure_roofline(bench, written, places)
 except TrialFailedError as error:
@@ -118,7 +118,7 @@ def test_rates_count_the_work_of_every_thread(monkeypatch):
     # The clock jumps by 2 s, so each thread makes one call.
     def rate(load):
         clock = iter([0.0, *[2.0] * 3])
-        monkeypatch.setattr(roofline_loads, "perf_counter", clock.__next__)
+        monkeypatch.setattr(loads, "perf_counter", clock.__next__)
         return load()
 
     with ThreadPoolExecutor(2) as pool:

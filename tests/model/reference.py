@@ -7,7 +7,7 @@ import math
 from collections import defaultdict, deque
 from types import SimpleNamespace
 
-from dse.model.tasks import Quantity
+from dse.model.timeline.tasks import Quantity
 
 
 def reference_seconds(structure, platform, schedule):

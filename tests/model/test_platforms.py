@@ -9,20 +9,20 @@ from dse.core.record import Header, Record
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Op
 from dse.errors import InputError
-from dse.inputs.observed import observed_structure
-from dse.inputs.tenzing import read_table
-from dse.model.explain import timeline
-from dse.model.matching import in_terms_of
-from dse.model.platform import Platform
-from dse.model.platform_file import from_json, to_toml
-from dse.model.sim import SimBench, choose_platform
+from dse.model.timeline.explain import timeline
+from dse.model.timeline.matching import in_terms_of
+from dse.model.timeline.platform import Platform
+from dse.model.timeline.platform_file import from_json, to_toml
+from dse.model.timeline.sim import SimBench, choose_platform
 from dse.program.standin import structure_of
 from dse.programs.spmv import spmv
+from dse.records.observed import observed_structure
+from dse.records.tenzing import read_table
 from dse.space.base import all_schedules
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 from tests import structures
-from tests.rules.records import grouped_halo, spmv_sample, spmv_schedules
+from tests.advice.records import grouped_halo, spmv_sample, spmv_schedules
 
 SPMV, TUNED = structures.spmv(), structures.tuned()
 SCALED = """

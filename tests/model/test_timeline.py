@@ -10,18 +10,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dse.core.schedule import Schedule, Step
-from dse.inputs.observed import observed_structure
-from dse.model.explain import timeline_on
-from dse.model.messages import messages
-from dse.model.platform import DEFAULTS, FRACTIONS, OP_KEYS, Platform
-from dse.model.sim import SimBench
+from dse.model.timeline.explain import timeline_on
+from dse.model.timeline.messages import messages
+from dse.model.timeline.platform import DEFAULTS, FRACTIONS, OP_KEYS, Platform
+from dse.model.timeline.sim import SimBench
+from dse.records.observed import observed_structure
 from dse.space.base import draw
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 from tests import structures
+from tests.advice.records import spmv_schedules
 from tests.conftest import ROOT
 from tests.model.reference import reference_seconds
-from tests.rules.records import spmv_schedules
 
 SPMV = structures.spmv()
 OVERHEADS = "overhead launch start_delay record stream_wait stream_lag host_wait host_lag jitter"
@@ -114,7 +114,7 @@ def test_a_table_shows_which_ops_post_and_which_wait():
 
 def test_the_engine_compiles_where_no_cache_can_be_written(tmp_path):
     # Files in the way of the folders stop even root, whom permissions do not.
-    shutil.copy(ROOT / "dse/model/engine.py", tmp_path)
+    shutil.copy(ROOT / "dse/model/timeline/engine.py", tmp_path)
     (tmp_path / "__pycache__").touch()
     blocked = str(tmp_path / "__pycache__" / "below")
     env = {**os.environ, "HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked}

@@ -17,13 +17,13 @@ from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
-from dse.measure.pulse import Pulse
+from dse.measure.heartbeat import Heartbeat
 from dse.program.agreement import agree
 from dse.program.kernels import bind_function
 from dse.program.plan import finish
 from dse.space.base import draw
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 from tests.programs.cases import CASES
 
 comm = MPI.COMM_WORLD
@@ -66,7 +66,7 @@ def try_case(case, folder):
         closing(CpuBackend(choose_executor("native"))) as backend,
         closing(Binder(plan, backend, comm)) as binder,
     ):
-        bench = LiveBench(binder, comm, written, Pulse())
+        bench = LiveBench(binder, comm, written, Heartbeat())
         found = {"problems": [bench.check(bench.bind(schedule)) for schedule in schedules]}
 
         binder.memory.poison()

@@ -8,11 +8,11 @@ import numpy as np
 from dse.core.record import Header, Record
 from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial
-from dse.model.explain import timeline_on
-from dse.model.platform import Platform
+from dse.model.timeline.explain import timeline_on
+from dse.model.timeline.platform import Platform
 from dse.space.base import draw
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 from tests import structures
 
 MICRO = 1e-6

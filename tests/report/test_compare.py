@@ -7,8 +7,8 @@ from dse.analysis.likeness import outline, restaged
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Edge, Op
 from dse.errors import InputError
-from dse.journal.source import open_source
-from dse.model.platform import Platform
+from dse.model.timeline.platform import Platform
+from dse.records.source import open_source
 from dse.report.compare import render_comparison
 from dse.space.generated import GeneratedSpace
 from tests import structures

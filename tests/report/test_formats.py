@@ -13,8 +13,8 @@ from rich.cells import cell_len
 from dse.analysis.findings import analyse
 from dse.core.trial import Retime
 from dse.errors import InputError
-from dse.journal.source import open_source
-from dse.model.platform import Platform
+from dse.model.timeline.platform import Platform
+from dse.records.source import open_source
 from dse.report import render, write_reports
 from dse.report.data import as_json
 from dse.report.markdown import as_markdown

@@ -9,14 +9,14 @@ from functools import cache
 
 import pytest
 
-from dse.checker import violations
 from dse.core.schedule import Schedule, Step
 from dse.core.trial import Proposal, Trial
 from dse.errors import InputError
 from dse.search import DEFAULT, STRATEGIES
 from dse.space.base import all_schedules
+from dse.space.checker import violations
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 from dse.space.recorded import RecordedSpace
 from tests.conftest import ROOT
 from tests.search.landscape import measure, run, start

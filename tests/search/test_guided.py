@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from dse.analysis.rulebook import learn_rules
+from dse.advice.rulebook import learn_rules
 from dse.core.record import Header, Record
 from dse.core.trial import Retime, Trial
-from dse.inputs.tenzing import read_table
-from dse.model.platform import Platform
-from dse.model.sim import SimBench, choose_platform
+from dse.model.timeline.platform import Platform
+from dse.model.timeline.sim import SimBench, choose_platform
+from dse.records.tenzing import read_table
 from dse.search import Task
 from dse.search.guided import GuidedSearch
 from dse.search.guided.habits import Editor
@@ -19,7 +19,7 @@ from dse.space.base import draw
 from dse.space.generated import GeneratedSpace
 from dse.space.recorded import space_of
 from tests import structures
-from tests.rules.records import comes_before, grouped_halo, spmv_schedules
+from tests.advice.records import comes_before, grouped_halo, spmv_schedules
 
 SPMV = structures.spmv()
 HEADER = Header(SPMV, "replay", 2, strategy="guided", candidates=tuple(spmv_schedules()[::2]))

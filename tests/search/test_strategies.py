@@ -9,7 +9,7 @@ import pytest
 
 from dse.core.structure import Decision, Op
 from dse.core.trial import Proposal, Trial
-from dse.search import blind
+from dse.search import random_exhaustive
 from dse.space.base import all_schedules
 from dse.space.generated import GeneratedSpace
 from tests.search.landscape import measure, run, seconds, start
@@ -86,14 +86,14 @@ def test_random_is_uniform_over_schedules_where_they_can_be_listed(monkeypatch):
         firsts = [start("random", space, seed=seed).ask().schedule for seed in range(200)]
         return sum(first.decisions["place"] == "host" for first in firsts) / len(firsts)
 
-    monkeypatch.setattr(blind, "listed", cache(blind.listed))
+    monkeypatch.setattr(random_exhaustive, "listed", cache(random_exhaustive.listed))
     assert host_share() == pytest.approx(2 / 18, abs=0.06)
-    monkeypatch.setattr(blind, "listed", lambda space: None)
+    monkeypatch.setattr(random_exhaustive, "listed", lambda space: None)
     assert host_share() == pytest.approx(1 / 2, abs=0.1)
 
 
 def test_random_exhausts_a_space_that_it_could_not_list(monkeypatch):
-    monkeypatch.setattr(blind, "listed", lambda space: None)
+    monkeypatch.setattr(random_exhaustive, "listed", lambda space: None)
     space = GeneratedSpace(independent(3), 2)
     schedules = [trial.schedule for trial in run(start("random", space), 10_000)]
     assert sorted(schedules, key=repr) == sorted(all_schedules(space), key=repr)

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dse.checker import removable_syncs, violations
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Op
 from dse.space.base import draw
+from dse.space.checker import removable_syncs, violations
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import arrange
 from tests.space.oracles import can_race, hangs
 from tests.structures import build, chain, exchange, independent, programs, tuned
 

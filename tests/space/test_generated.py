@@ -6,14 +6,14 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dse.checker import removable_syncs, violations
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Op
 from dse.errors import InputError
 from dse.space.base import END, all_schedules, draw, follow_path, launches
+from dse.space.checker import removable_syncs, violations
 from dse.space.dag import Dag
+from dse.space.encoding import arrange
 from dse.space.generated import MAX_STREAMS, GeneratedSpace
-from dse.space.keys import arrange
 from tests.space.oracles import can_race, hangs
 from tests.structures import build, chain, halo, independent, kernels, programs, spmv, tuned
 

@@ -3,14 +3,14 @@ import random
 import numpy as np
 import pytest
 
-from dse.checker import removable_syncs, violations
 from dse.core.record import Header
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
-from dse.inputs.tenzing import read_table
+from dse.records.tenzing import read_table
 from dse.space.base import all_schedules, follow_path, launches
+from dse.space.checker import removable_syncs, violations
+from dse.space.encoding import Encoding
 from dse.space.generated import GeneratedSpace
-from dse.space.keys import Encoding
 from dse.space.recorded import RecordedSpace, space_of
 from dse.space.size import size_of
 from tests.structures import build, kernels, spmv, tuned

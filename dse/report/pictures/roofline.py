@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from markupsafe import Markup
 
 from dse.analysis.findings import Findings
-from dse.analysis.floor import Kernel, Roofline
+from dse.analysis.floor import KernelCost, Roofline
 from dse.report.pictures.svg import HALF, Figure, Scale, Svg, text_width, x_axis, y_axis
 from dse.report.words import duration, percent, rate
 
@@ -20,7 +20,7 @@ def roofline(findings: Findings) -> Figure | None:
     if roof is None or not roof.kernels:
         return None
     groups = {op.name: op.group for op in findings.record.header.structure.ops}
-    families: dict[str, list[Kernel]] = defaultdict(list)
+    families: dict[str, list[KernelCost]] = defaultdict(list)
     for kernel in roof.kernels:
         group = groups[kernel.name] if len(roof.kernels) > _MOST_BARS else None
         families[group or kernel.name].append(kernel)
@@ -34,7 +34,7 @@ def roofline(findings: Findings) -> Figure | None:
     return Figure("Roofline", [_roof(roof, named), _shares(named)], [], caption)
 
 
-def _roof(roof: Roofline, families: Mapping[str, Sequence[Kernel]]) -> Markup:
+def _roof(roof: Roofline, families: Mapping[str, Sequence[KernelCost]]) -> Markup:
     points = {
         kernel: (kernel.flops / kernel.bytes, kernel.flops / kernel.seconds / _GIGA)
         for kernel in roof.kernels
@@ -68,7 +68,7 @@ def _roof(roof: Roofline, families: Mapping[str, Sequence[Kernel]]) -> Markup:
     return svg.markup()
 
 
-def _shares(families: Mapping[str, Sequence[Kernel]]) -> Markup:
+def _shares(families: Mapping[str, Sequence[KernelCost]]) -> Markup:
     totals = [
         (name, seconds, sum(kernel.share * kernel.seconds for kernel in kernels) / seconds)
         for name, kernels in families.items()

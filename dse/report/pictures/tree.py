@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dse.advice.ruletypes import Node
 from dse.analysis.findings import Findings
-from dse.analysis.ruletypes import Node
 from dse.report.pictures.svg import FULL, Figure, Svg, class_style
 from dse.report.words import count, duration
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dse.analysis.ruleaccuracy import FEWEST_TESTS
-from dse.model.tasks import Floats
+from dse.advice.accuracy import FEWEST_TESTS
+from dse.model.timeline.tasks import Floats
 
 _MOST_TESTS = 40
 _FIRST_CHECK, _CHECK_EVERY = 50, 15

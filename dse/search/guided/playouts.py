@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from dse.core.schedule import Schedule
-from dse.model.tasks import Floats
+from dse.model.timeline.tasks import Floats
 from dse.search.guided.habits import Editor, Habits
 from dse.search.seen import Seen
 

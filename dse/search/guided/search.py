@@ -12,19 +12,19 @@ from heapq import nsmallest
 
 import numpy as np
 
-from dse.analysis.ruleaccuracy import single_time
-from dse.analysis.rulemodel import model_tree
+from dse.advice.accuracy import single_time
+from dse.advice.rulemodel import model_tree
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
-from dse.model.learner import Learner, Population
-from dse.model.tasks import Floats
+from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
+from dse.model.timeline.tasks import Floats
 from dse.rules.tree import Tree, predict
 from dse.search.base import Task
+from dse.search.guided.acquisition import expected_gain, information
 from dse.search.guided.habits import Editor, Habits
 from dse.search.guided.holdout import Stability, holdout_size
 from dse.search.guided.playouts import explore
-from dse.search.guided.worth import expected_gain, information
 from dse.search.seen import Seen, rng_for
 from dse.space.base import draw
 from dse.space.size import listed

@@ -1,0 +1,81 @@
+"""A tree that draws on a model's predictions for the schedules that were not timed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from dse.core.record import Header
+from dse.core.trial import Trial
+from dse.features import Embedding
+from dse.features.readability import reading_cost
+from dse.model.surrogate.forecast import MOST_TRIALS, OVERCONFIDENCE
+from dse.model.surrogate.learner import Learner, Population
+from dse.rules import expected
+from dse.rules.arrays import Bools, Floats
+from dse.rules.tree import Tree
+from dse.space.recorded import space_of
+from dse.space.size import listed
+
+_QUANTILES = ndtri((np.arange(5) + 0.5) / 5)
+_ROUNDS = 5
+_ENOUGH_TRIALS = 5000  # With more, a model has nothing to add.
+_DRAWN_OPS = 90_000  # More than a search can afford, so that the tree does not fit the sample.
+
+
+class RunModel:
+    """The model of a run, rebuilt from its trials alone."""
+
+    def __init__(self, population: Population, timed: Sequence[Trial], others: Sequence[Trial]):
+        self._population = population
+        self._trials = [*timed, *others]
+        self._points = population.encode([trial.schedule for trial in self._trials])
+        self._count = len(timed)
+        self.embedding = Embedding(
+            population.structure, population.keys, self._points.features[: self._count] > 0
+        )
+
+    @classmethod
+    def of(
+        cls, header: Header, timed: Sequence[Trial], others: Sequence[Trial]
+    ) -> "RunModel | None":
+        """None for a table, and for a run that leaves nothing worth predicting."""
+        if header.strategy is None or len(timed) > _ENOUGH_TRIALS:
+            return None
+        space = space_of(header)
+        whole = listed(space)
+        if whole is not None and set(whole) <= {trial.schedule for trial in (*timed, *others)}:
+            return None
+        sample = [trial.schedule for trial in timed[:: 1 + len(timed) // 500]]
+        return cls(Population(space, whole, 0, sample, _DRAWN_OPS), timed, others)
+
+    def guesses(self) -> Floats:
+        return self._population.guesses(self._points.compiled[: self._count])
+
+    def fit(self, used: Bools) -> Tree:
+        """Rows of the tree count the timed trials that are used, and then predicted schedules."""
+        thorough = bool(used.all())
+        kept = [*np.flatnonzero(used), *range(self._count, len(self._trials))]
+        learner = Learner(self._population, 0)
+        trials = [self._trials[index] for index in kept]
+        learner.learn(trials, _ROUNDS if thorough else 2, self._points.take(kept))
+        return model_tree(learner, thorough)
+
+
+def model_tree(learner: Learner, thorough: bool = True) -> Tree:
+    """Its columns are the population's. Its rows are the timed trials, then untried schedules."""
+    population = learner.population
+    times = {i: t.seconds for i, t in enumerate(learner.trials) if t.status == "ok" and t.seconds}
+    untried = learner.chance_of_working(population.points) > 0.5
+    untried[population.rows(trial.schedule for trial in learner.trials)] = False
+    points = learner.tried.take(list(times)).join(population.points.take(np.flatnonzero(untried)))
+    forecast = learner.predict(points)
+    deviations = OVERCONFIDENCE * forecast.deviations.T[..., None]
+    logs = (forecast.means.T[..., None] + deviations * _QUANTILES).reshape(len(points.compiled), -1)
+    # A forecast knows the trials that it was fitted to, and takes the noise out of them.
+    if len(times) > MOST_TRIALS:
+        logs[: len(times)] = np.log(list(times.values()))[:, None]
+    chances = np.repeat(forecast.weights, len(_QUANTILES)) / len(_QUANTILES)
+    awkward = reading_cost(population.keys, population.structure)
+    tree = expected.fit_tree(points.features > 0, awkward, logs, chances, len(times), thorough)
+    return expected.without_noise(tree, len(times), learner.model.noise)

@@ -1,0 +1,53 @@
+"""After the search: a play-off of the finalists, then timelines and the roofline."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from dse.analysis.finalists import best_trial
+from dse.cluster.placement import Place
+from dse.core.drift import corrected_trials
+from dse.core.trial import Retime
+from dse.exploration.ranks.rank_group import RankGroup
+from dse.exploration.search import Search
+from dse.measure.bench import LiveBench
+from dse.measure.estimate import estimate
+from dse.measure.roofline.machine import measure_roofline
+from dse.measure.trace import trace
+
+_FINALISTS = 8
+
+
+def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence[Place]) -> None:
+    """Does only what the journal lacks, so a resume carries on where it was cut off."""
+    record = search.record
+    trials = corrected_trials(record)
+    ranked = [i for _, i in sorted((t.seconds, i) for i, t in enumerate(trials) if t.seconds)]
+    if not ranked:
+        return
+    rivals = [i for i in ranked if trials[i].purpose in ("written", "baseline")]
+    entrants = list(dict.fromkeys(rivals + ranked[:_FINALISTS]))
+
+    def play_off() -> None:
+        # The fastest of many noisy times is too good to be true, so the leaders are timed afresh.
+        series = rank_group.do(LiveBench.race, [trials[index].schedule for index in entrants])
+        results = zip(entrants, series, strict=True)
+        search.retimed(*(Retime(i, "final", estimate(each)[0], each, 0) for i, each in results))
+
+    def timeline(index: int) -> None:
+        spans, cost = rank_group.do(trace, trials[index].schedule)
+        search.note("trace", trial=index, cost=cost, spans=[span._asdict() for span in spans])
+
+    def roofline(index: int) -> None:
+        roof = rank_group.do(measure_roofline, trials[index].schedule, places)
+        search.note("roofline", trial=index, **roof)
+
+    if not any(r.purpose == "final" and r.after == len(trials) for r in record.retimes):
+        search.stage("the play-off", play_off)
+    best = best_trial(record)
+    assert best is not None
+    traced = {entry["trial"] for entry in record.of_kind("trace")}
+    for index in dict.fromkeys([best, ranked[len(ranked) * 9 // 10], *rivals]):
+        if index not in traced:
+            search.stage(f"the trace of trial {index}", partial(timeline, index))
+    if all(entry["trial"] != best for entry in record.of_kind("roofline")):
+        search.stage("the roofline", partial(roofline, best))

@@ -1,0 +1,1 @@
+"""How the ranks of a live run share the work. Read `roles.py` first."""

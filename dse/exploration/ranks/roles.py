@@ -1,0 +1,138 @@
+"""What each rank does once the run is set up: direct it, lead a group, or follow."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from dse import mpi
+from dse.cluster.placement import Place
+from dse.core.schedule import Schedule
+from dse.core.trial import Retime
+from dse.exploration.playoff import play_off_and_explain
+from dse.exploration.ranks.dispatch import Dispatch, Dispatcher, RemoteDispatch
+from dse.exploration.ranks.rank_group import RankGroup, retime
+from dse.exploration.search import Search
+from dse.measure.bench import LiveBench, TrialFailedError
+from dse.measure.estimate import SHORT_SECONDS, estimate
+from dse.measure.heartbeat import StopRequestedError
+
+_TRIALS_BETWEEN_RETIMES = 8
+
+
+class _Reference(NamedTuple):
+    trial: int
+    schedule: Schedule | None  # None if it cannot be re-timed.
+    short: bool
+
+
+def direct(
+    search: Search, rank_group: RankGroup, control: mpi.Comm, places: Sequence[Place]
+) -> None:
+    """Rank 0: the baselines with the first group alone, the search with all, then the play-off."""
+    dispatch = Dispatcher(
+        search, control, control.Get_size() // len(places), rank_group.bench.binder.backend.attach
+    )
+    rank_group.bench.heartbeat.between_samples = dispatch.restock
+    reference = _open(search, dispatch, rank_group)
+    mpi.idle_bcast(control, reference)
+    if reference is not None:
+        with dispatch.open_to_all():
+            _lead(dispatch, rank_group, reference)
+    try:
+        if reason := search.stop.reason():
+            raise StopRequestedError(reason)
+        play_off_and_explain(search, rank_group, places)
+    except StopRequestedError as request:
+        search.cut_short(str(request))
+    except TrialFailedError as error:
+        search.display.say(f"warning: the last measurements were left out. {error}")
+    rank_group.dismiss()
+
+
+def assist(rank_group: RankGroup, control: mpi.Comm) -> None:
+    """Every other rank."""
+    # The first group's followers are busy with the baselines, and join the broadcast after it.
+    if rank_group.number == 0:
+        rank_group.follow()
+    reference = mpi.idle_bcast(control, None)
+    if not rank_group.leads:
+        rank_group.follow()
+        return
+    if reference is not None:
+        _lead(RemoteDispatch(control), rank_group, reference)
+    rank_group.dismiss()
+
+
+def _open(search: Search, dispatch: Dispatcher, rank_group: RankGroup) -> _Reference | None:
+    """Trials that run alone: the reference is not yet known, or one may have crashed the job."""
+
+    def alone() -> bool:
+        if _nothing_to_check_against(search, rank_group.bench):
+            search.ending = "failed"
+        return search.has_queued or search.reference is None
+
+    def reference() -> _Reference | None:
+        index = search.reference
+        if index is None:
+            return None
+        trial = search.record.trials[index]
+        return _Reference(index, trial.schedule, (trial.seconds or 0) <= SHORT_SECONDS)
+
+    steady = True
+    try:
+        # First of all, since even one retried trial may have run on other nodes.
+        if (earlier := reference()) and search.has_work():
+            steady = search.stage(
+                "the reference", partial(_follow_drift, dispatch, rank_group, earlier)
+            )
+        while alone() and _run_trial(dispatch, rank_group):
+            pass
+    except StopRequestedError as request:
+        search.cut_short(str(request))
+    rank_group.dismiss()
+    found = reference() if search.has_work() else None
+    return found if steady or found is None else found._replace(schedule=None)
+
+
+def _nothing_to_check_against(search: Search, bench: LiveBench) -> bool:
+    return any(
+        trial.purpose == "written"
+        and trial.status != "ok"
+        and any(e.reference is None for e in bench.binder.plan.expectations(trial.schedule.choices))
+        for trial in search.record.trials[:1]
+    )
+
+
+def _lead(dispatch: Dispatch, rank_group: RankGroup, reference: _Reference) -> None:
+    stop_reason, trials = "", 0
+    try:
+        _follow_drift(dispatch, rank_group, reference)
+        while _run_trial(dispatch, rank_group, reference.schedule if reference.short else None):
+            trials += 1
+            if trials % _TRIALS_BETWEEN_RETIMES == 0:
+                _follow_drift(dispatch, rank_group, reference)
+        if trials % _TRIALS_BETWEEN_RETIMES:
+            _follow_drift(dispatch, rank_group, reference)
+    except StopRequestedError as request:
+        stop_reason = str(request)
+    dispatch.leave(stop_reason)
+
+
+def _follow_drift(dispatch: Dispatch, rank_group: RankGroup, reference: _Reference) -> None:
+    if reference.schedule is not None:
+        with suppress(TrialFailedError):
+            samples = rank_group.do(retime, reference.schedule)
+            seconds, _ = estimate(samples)
+            dispatch.retimed(
+                Retime(reference.trial, "drift", seconds, samples, 0, rank_group.number)
+            )
+
+
+def _run_trial(dispatch: Dispatch, rank_group: RankGroup, beside: Schedule | None = None) -> bool:
+    proposal = dispatch.take(rank_group.number)
+    if proposal is not None:
+        dispatch.finish(
+            proposal, rank_group.do(LiveBench.measure, proposal.schedule, beside), rank_group.number
+        )
+    return proposal is not None

@@ -1,1 +1,0 @@
-"""The run folder: `run.json`, and the journal `trials.jsonl`."""

@@ -1,0 +1,88 @@
+"""Each op's time with nothing beside it.
+
+The schedule is run one step at a time, so every op meets the data and the caches that the ops
+before it left, and an op that works in place is never applied twice.
+"""
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from dse.execute.binding import Bound
+from dse.execute.instructions import lower
+from dse.measure.bench import LiveBench
+from dse.program.kernels import Call
+
+_MIN_RUNS, _MAX_RUNS, _SECONDS = 2, 20, 0.1
+
+
+def time_ops(bench: LiveBench, bound: Bound, hold: Callable[[], None]) -> list[dict[str, Any]]:
+    """Collective. The least of a few runs of each kernel, copy and host op, on its slowest rank."""
+    schedule = bound.schedule
+    ops = {op.name: op for op in bench.binder.plan.structure.active_ops(schedule.choices)}
+    statements = bench.binder.plan.active(schedule.choices)
+    # With the streams drained after every op, the syncs are not needed and one stream will do.
+    lowered = lower(bench.binder.plan.structure, schedule)[: len(schedule.steps)]
+    calls = {
+        step.op: bench.binder.bind_op(
+            each._replace(stream=0), statements[each.name], schedule.decisions
+        )
+        for step, each in zip(schedule.steps, lowered, strict=True)
+        if step.op
+    }
+    timed = [name for name in calls if ops[name].kind not in ("post", "wait")]
+    watch = _Stopwatch(bench, hold)
+    runs: list[Sequence[float]] = []
+    began, spent = perf_counter(), 0.0
+    while len(runs) < (_MAX_RUNS if spent < _SECONDS else _MIN_RUNS):
+        bench.binder.memory.restore()
+        seconds = []
+        for name, call in calls.items():
+            bench.heartbeat.beat(f"running {name} alone")
+            if name in timed:
+                bench.comm.Barrier()
+                seconds.append(watch.time(call, ops[name].on_stream))
+            elif call is not None:
+                call()
+        runs.append([*seconds, watch.stamps()])
+        spent = max(bench.comm.allgather(perf_counter() - began))
+    *least, stamps = np.min(runs, axis=0)
+    # The stamps' own cost comes off, but never so much that an op would seem to take no time.
+    mine = [
+        max(seconds - stamps, seconds / 2) if ops[name].on_stream else seconds
+        for name, seconds in zip(timed, least, strict=True)
+    ]
+    slowest = np.max(bench.comm.allgather(mine), axis=0)
+    return [
+        {"name": name, "seconds": float(time), "flops": ops[name].flops, "bytes": ops[name].bytes}
+        for name, time in zip(timed, slowest, strict=True)
+    ]
+
+
+class _Stopwatch:
+    def __init__(self, bench: LiveBench, hold: Callable[[], None]) -> None:
+        self._backend = bench.binder.backend
+        self._hold = hold
+        self._on_stream = self._backend.stamp(0), self._backend.stamp(0)
+
+    def time(self, call: Call | None, on_stream: bool) -> float:
+        if call is None:
+            return 0.0
+        if not on_stream:
+            seconds = self._backend.executor.loop([call]).run()
+            self._backend.drain()
+            return seconds
+        return self.stamps(call)
+
+    def stamps(self, *calls: Call) -> float:
+        """The time between two stamps on the stream, with these calls between them."""
+        (start, started), (stop, stopped) = self._on_stream
+        loop = self._backend.executor.loop([start, *calls, stop])
+        self._backend.start_clock()
+        # Queued behind other work, the op follows its stamp without waiting for the launch.
+        self._hold()
+        loop.run()
+        self._backend.drain()
+        return stopped() - started()

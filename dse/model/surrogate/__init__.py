@@ -1,0 +1,1 @@
+"""The statistical learner, which corrects the timeline. Read `forecast.py` first."""

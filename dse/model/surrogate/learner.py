@@ -1,0 +1,121 @@
+"""A surrogate that is fed trials, and the population of schedules that it speaks for."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from dse.core.schedule import Schedule
+from dse.core.trial import Trial
+from dse.features import embed, evaluate
+from dse.model.surrogate.forecast import Forecast, Points, Surrogate
+from dse.model.timeline.engine import simulate
+from dse.model.timeline.prior import Prior
+from dse.model.timeline.tasks import Batch, Floats, Rows
+from dse.rules.columns import promising_columns
+from dse.space.base import Space, draw
+
+_MOST_LISTED = 4000
+_MOST_FEATURES = 400
+_GUESSED_TASKS = 2_000_000
+
+
+class Population:
+    """All of a small space, or else a random sample, and the features that tell them apart."""
+
+    def __init__(
+        self,
+        space: Space,
+        listed: Sequence[Schedule] | None,
+        seed: int,
+        others: Iterable[Schedule] = (),
+        drawn_ops: int = 30_000,
+    ) -> None:
+        """An unlisted space is stood for by random schedules with `drawn_ops` ops in all.
+
+        `others` show features that random schedules would hardly ever have.
+        """
+        rng = random.Random(seed)
+        self.structure = space.structure
+        if listed is None:
+            count = min(max(drawn_ops // len(self.structure.op_names), 50), 1000)
+            self.schedules = list(dict.fromkeys(draw(space, rng) for _ in range(count)))
+        else:
+            whole = len(listed) <= _MOST_LISTED
+            self.schedules = list(listed) if whole else rng.sample(listed, _MOST_LISTED)
+        self._rows = {schedule: row for row, schedule in enumerate(self.schedules)}
+        self.prior = Prior(self.structure)
+        sample = [*self.schedules, *(others if listed is None else ())]
+        compiled = [self.prior.compiler.compile(schedule) for schedule in sample]
+        embedding = embed(self.structure, sample)
+        columns = np.arange(len(embedding.keys))
+        if len(columns) > _MOST_FEATURES:
+            guess = self.guesses(compiled, 16).mean(axis=1)
+            columns = promising_columns(embedding.matrix, guess, _MOST_FEATURES)
+        self.keys = tuple(embedding.keys[column] for column in columns)
+        features = embedding.matrix[:, columns].astype(float, order="C")
+        self.variety = float(features.var(axis=0).sum())
+        self.points = Points(compiled, features).take(range(len(self.schedules)))
+
+    def rows(self, schedules: Iterable[Schedule]) -> list[int]:
+        """The places of those schedules that are in the population."""
+        return [self._rows[schedule] for schedule in schedules if schedule in self._rows]
+
+    def encode(self, schedules: Sequence[Schedule]) -> Points:
+        if len(rows := self.rows(schedules)) == len(schedules):
+            return self.points.take(rows)
+        return Points(
+            [self.prior.compiler.compile(schedule) for schedule in schedules],
+            evaluate(self.keys, self.structure, schedules).astype(float, order="C"),
+        )
+
+    def guesses(self, compiled: Sequence[Rows], most: int = 1000) -> Floats:
+        """Log times on random platforms, a column for each. They owe nothing to any timing."""
+        batch = Batch.of(compiled)
+        count = min(max(_GUESSED_TASKS // len(batch.rows), 16), most)
+        unknowns = np.random.default_rng(0).standard_normal((count, self.prior.size))
+        return np.log(simulate(batch, self.prior.values(unknowns))).T
+
+
+class Learner:
+    def __init__(self, population: Population, seed: int) -> None:
+        self.population = population
+        self.model = Surrogate(population.prior, len(population.keys), population.variety, seed)
+        self.trials: list[Trial] = []
+        self.tried = population.points.take([])
+        self._last_refit = 0
+        self._failures: DecisionTreeClassifier | None = None
+
+    def learn(
+        self, trials: Sequence[Trial], rounds: int | None = None, points: Points | None = None
+    ) -> None:
+        """Take in further trials. By default, refits get rarer as each trial matters less."""
+        self.trials += trials
+        points = points or self.population.encode([trial.schedule for trial in trials])
+        self.tried = self.tried.join(points)
+        works = np.array([trial.status == "ok" for trial in self.trials])
+        timed = np.flatnonzero(works)
+        if rounds is None:
+            fresh = len(timed) - self._last_refit
+            rounds = 3 if fresh > 10 + self._last_refit else int(fresh > self._last_refit // 15)
+        if rounds:
+            self._last_refit = len(timed)
+        seconds = np.array([self.trials[index].seconds for index in timed], float)
+        errors = np.array([self.trials[index].error or 0 for index in timed]) / seconds
+        self.model.fit(self.tried.take(timed), seconds, errors, rounds)
+        if not works.all() and self.population.keys:
+            self._failures = DecisionTreeClassifier(max_leaf_nodes=12, random_state=0)
+            self._failures.fit(self.tried.features, works)
+
+    def predict(self, points: Points | None = None) -> Forecast:
+        """By default, for the population."""
+        return self.model.predict(points or self.population.points)
+
+    def chance_of_working(self, points: Points) -> Floats:
+        if self._failures is None:
+            return np.ones(len(points.compiled))
+        counts = self._failures.tree_.n_node_samples[self._failures.apply(points.features)]
+        worked = self._failures.predict_proba(points.features)[:, 1] * counts
+        # One failure may have been bad luck, so it takes three to rule out all that is like them.
+        return np.where((worked == 0) & (counts >= 3), 0.0, (worked + 0.3) / (counts + 0.3))

@@ -1,0 +1,1 @@
+"""The simulator. Read `tasks.py`, `engine.py`, then `fit.py`."""

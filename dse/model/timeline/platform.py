@@ -1,0 +1,108 @@
+"""A platform: the times and rates that the timeline model needs, for any program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dse.core.schedule import Value
+from dse.core.structure import Op
+from dse.model.timeline.tasks import Floats, Quantity
+
+# Round figures of the right size for a data-centre GPU and its network. Nothing here was measured.
+DEFAULTS = {
+    "overhead": 1e-6,
+    "launch": 3e-6,
+    "start_delay": 3e-6,
+    "record": 1e-6,
+    "stream_wait": 1e-6,
+    "stream_lag": 1e-6,
+    "host_wait": 1e-6,
+    "host_lag": 2e-6,
+    "call": 1e-6,
+    "latency": 3e-6,
+    "progress": 1e-6,
+    "lag": 1e-6,
+    "jitter": 1e-6,
+    "least_kernel": 2e-6,
+    "unknown_work": 6e-6,
+    "flop_rate": 1e13,
+    "memory_bandwidth": 1e12,
+    "host_flop_rate": 2e10,
+    "host_bandwidth": 2e10,
+    "copy_bandwidth": 2e10,
+    "network_bandwidth": 2e10,
+    "fairness": 0.5,
+    "transfer_share": 0.0,
+    "noise": 0.005,
+    "program_bytes": 0.0,  # Of the program that the ops' times are for. It changes no time.
+}
+OP_KEYS = ("seconds", "launch", "share", "lag", "latency", "transfer", "transfer_share", "progress")
+FRACTIONS = ("share", "transfer_share", "fairness")
+
+
+@dataclass(frozen=True)
+class Platform:
+    """`ops` is keyed by op or group, then as `OP_KEYS`; `scales` by op, decision and value."""
+
+    description: str = "a generic GPU node, with round figures that were not measured"
+    settings: Mapping[str, float] = field(default_factory=dict)  # Where they are not `DEFAULTS`.
+    ops: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    scales: Mapping[str, Mapping[str, Mapping[str, float]]] = field(default_factory=dict)
+    program: str | None = None  # If given, `ops` and `scales` are for this program alone.
+
+    def __getitem__(self, key: str) -> float:
+        return self.settings.get(key, DEFAULTS[key])
+
+    def values(self, quantities: Sequence[Quantity]) -> Floats:
+        return np.array([self.value(quantity) for quantity in quantities])
+
+    def value(self, quantity: Quantity) -> float:
+        role, op, decisions = quantity
+        if op is None:
+            return 0.0 if role == "nothing" else self[role]
+        names = (op.name, op.group or op.name)
+        stated = [self.ops[name][role] for name in names if role in self.ops.get(name, ())]
+        value = stated[0] if stated else self._estimate(role, op)
+        for decision, setting in decisions:
+            tables = (self.scales.get(name, {}).get(decision) for name in names)
+            value *= next(filter(None, tables), {}).get(spelling(setting), 1.0)
+        return value
+
+    def to_json(self) -> dict[str, Any]:
+        """In the form of a platform file."""
+        ops: dict[str, dict[str, Any]] = {name: dict(entry) for name, entry in self.ops.items()}
+        for name, tables in self.scales.items():
+            ops.setdefault(name, {})["scale"] = {key: dict(table) for key, table in tables.items()}
+        program = {} if self.program is None else {"program": self.program}
+        return {"description": self.description, **program, **self.settings, "ops": ops}
+
+    def _estimate(self, role: str, op: Op) -> float:
+        if role == "seconds":
+            return self["call"] if op.kind in ("post", "wait") else self._work(op)
+        if role == "transfer":
+            return (
+                self["unknown_work"] if op.bytes is None else op.bytes / self["network_bandwidth"]
+            )
+        if role == "share":
+            if op.kind != "kernel":
+                return self["transfer_share"]
+            # A kernel that is mostly start-up leaves most of the GPU to others.
+            return 1 - self["least_kernel"] / max(self._work(op), self["least_kernel"], 1e-30)
+        return self[role]
+
+    def _work(self, op: Op) -> float:
+        least = self["least_kernel"] if op.on_stream else self["call"]
+        if op.flops is None and op.bytes is None:
+            return least + (self["unknown_work"] if op.on_stream else 0)
+        flop_rate, bandwidth = {
+            "kernel": ("flop_rate", "memory_bandwidth"),
+            "copy": ("flop_rate", "copy_bandwidth"),
+        }.get(op.kind, ("host_flop_rate", "host_bandwidth"))
+        return least + max((op.flops or 0) / self[flop_rate], (op.bytes or 0) / self[bandwidth])
+
+
+def spelling(value: Value) -> str:
+    """A decision's value as a key of a platform file."""
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,154 @@
+"""Turn schedules into rows of tasks for the engine.
+
+A task costs the host some time. It may then join the queue of a lane (a stream, the network, or
+the core that runs host ops), and it may wait for an earlier task. Tasks hold no times, only the
+numbers of *quantities*, so one compiled schedule runs under any number of platforms.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dse.core.schedule import Assignment, Schedule
+from dse.core.structure import Op, Structure
+from dse.model.timeline.messages import messages, with_message_sizes
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.int32]
+
+LANE, AWAITED, COST, DELAY, WORK, SHARE, STEP = range(7)  # The columns of a row.
+HOST, NETWORK, CORE, FIRST_STREAM = -1, 0, 1, 2  # Lanes.
+NOTHING, FAIRNESS, JITTER = range(3)  # The quantities that every compiler starts with.
+
+
+class Quantity(NamedTuple):
+    """A number that a platform supplies. `role` is a key of a platform file."""
+
+    role: str
+    op: Op | None = None  # For a transfer, the first wait of its message.
+    decisions: Assignment = ()  # Those that change it.
+
+
+class Batch(NamedTuple):
+    """The rows of several schedules, end to end."""
+
+    rows: Rows
+    bounds: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, compiled: Sequence[Rows]) -> "Batch":
+        return cls(np.concatenate(compiled), np.cumsum([0, *map(len, compiled)]))
+
+
+class _OpTable(NamedTuple):
+    """What all schedules with the same decisions share."""
+
+    ops: dict[str, tuple[int, int, int]]  # Cost, work and share.
+    posts: dict[str, list[tuple[int, int, int]]]  # The message, its latency and its progress.
+    waits: dict[str, tuple[int, int]]  # The message, and the lag.
+    messages: list[tuple[int, int, int]]  # How many posts, the transfer and its share.
+
+
+class Compiler:
+    """`quantities` grows as schedules with new decisions are compiled."""
+
+    def __init__(self, structure: Structure) -> None:
+        self.structure = structure = with_message_sizes(structure)
+        self.quantities = [Quantity("nothing"), Quantity("fairness"), Quantity("jitter")]
+        self._numbers = {quantity: n for n, quantity in enumerate(self.quantities)}
+        self._plan = lru_cache(512)(self._make_plan)
+        self._messages = lru_cache(512)(lambda choices: messages(structure, choices))
+        self._deciders = deciders(structure)
+
+    def batch(self, schedules: Sequence[Schedule]) -> Batch:
+        return Batch.of([self.compile(schedule) for schedule in schedules])
+
+    def compile(self, schedule: Schedule) -> Rows:
+        plan, (overhead, start, record, stream_wait, cross, host_wait, wake) = self._plan(
+            schedule.choices, schedule.parameters
+        )
+        rows = [(HOST, -1, overhead, 0, 0, 0, -1)]
+        events: dict[int | None, int] = {}
+        unposted = [message[0] for message in plan.messages]
+        sent: dict[int, int] = {}
+        unattended: dict[int, int] = {}
+        for index, (kind, op, stream, event) in enumerate(schedule.steps):
+            lane = HOST if stream is None else FIRST_STREAM + stream
+            if kind == "record":
+                events[event] = len(rows)
+                rows.append((lane, -1, record, start, 0, 0, index))
+            elif op is None:
+                cost, delay = (host_wait, wake) if stream is None else (stream_wait, cross)
+                rows.append((lane, events.get(event, -1), cost, delay, 0, 0, index))
+            elif stream is not None:
+                cost, work, share = plan.ops[op]
+                rows.append((lane, -1, cost, start, work, share, index))
+            else:
+                cost, work, share = plan.ops[op]
+                message, lag = plan.waits.get(op, (-1, 0))
+                if message in sent:
+                    if message in unattended:
+                        rows.append((HOST, -1, unattended.pop(message), 0, 0, 0, index))
+                    rows.append((HOST, sent[message], cost, lag, 0, 0, index))
+                elif work:
+                    rows.append((CORE, -1, 0, 0, work, share, index))
+                    rows.append((HOST, len(rows) - 1, 0, 0, 0, 0, index))
+                else:
+                    rows.append((HOST, -1, cost, 0, 0, 0, index))
+                for message, latency, progress in plan.posts.get(op, ()):
+                    unposted[message] -= 1
+                    if not unposted[message]:
+                        sent[message], unattended[message] = len(rows), progress
+                        _, transfer, share = plan.messages[message]
+                        rows.append((NETWORK, -1, 0, latency, transfer, share, index))
+        return np.array(rows, dtype=np.int32)
+
+    def _number(self, role: str, op: Op | None = None, made: Assignment = ()) -> int:
+        relevant = tuple(pair for pair in made if op and pair[0] in self._deciders[op.name])
+        quantity = Quantity(role, op, relevant)
+        if quantity not in self._numbers:
+            self._numbers[quantity] = len(self.quantities)
+            self.quantities.append(quantity)
+        return self._numbers[quantity]
+
+    def _make_plan(self, choices: Assignment, parameters: Assignment) -> tuple[_OpTable, list[int]]:
+        made = choices + parameters
+        number = self._number
+        plan = _OpTable({}, {}, {}, [])
+        for op in self.structure.active_ops(choices):
+            used = choices + tuple(pair for pair in parameters if pair[0] in op.parameters)
+            seconds = number("seconds", op, used)
+            if op.on_stream:
+                plan.ops[op.name] = number("launch", op), seconds, number("share", op)
+            elif op.kind == "host" and not self.structure.observed:
+                plan.ops[op.name] = NOTHING, seconds, number("share", op)
+            else:
+                plan.ops[op.name] = seconds, NOTHING, NOTHING
+        for index, (posts, waits) in enumerate(self._messages(choices)):
+            for op in posts:
+                # These follow the last post, since MPI treats an unexpected message differently.
+                delays = number("latency", op), number("progress", op)
+                plan.posts.setdefault(op.name, []).append((index, *delays))
+            for op in waits:
+                plan.waits[op.name] = index, number("lag", op)
+            transfer = number("transfer", waits[0], made), number("transfer_share", waits[0])
+            plan.messages.append((len(posts), *transfer))
+        roles = "overhead start_delay record stream_wait stream_lag host_wait host_lag"
+        return plan, [number(role) for role in roles.split()]
+
+
+def deciders(structure: Structure) -> dict[str, set[str]]:
+    """For each op, the choices and parameters that may change its time."""
+    names: dict[str, set[str]] = {}
+    first: dict[str, Op] = {}
+    for op in structure.ops:
+        names.setdefault(op.name, set()).update(op.parameters)
+        rival = first.setdefault(op.name, op)
+        names[op.name].update(name for name, _ in set(op.when) ^ set(rival.when))
+    for decision in structure.decisions:
+        if decision.op in names:
+            names[decision.op].add(decision.name)
+    return names

@@ -1,0 +1,1 @@
+"""All that yields recorded trials: run folders and tables. `source.py` opens either."""

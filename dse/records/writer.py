@@ -1,0 +1,163 @@
+"""Write a run folder so that a death at any moment loses no finished trial."""
+
+import errno
+import fcntl
+import json
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dse.core.record import Header, Record
+from dse.errors import STOPPED, DseError, InputError
+from dse.files import write_atomically
+from dse.records import codec
+from dse.records.differences import differences
+from dse.records.reader import HEADER, JOURNAL, Contents, read_folder, read_header
+
+# Open MPI's ranks outlive a killed mpirun by a few seconds.
+_LOCK_PATIENCE = 5.0
+# Where files cannot be locked, a journal this fresh with no `end` line has a live writer.
+_LEASE_SECONDS = 300.0
+
+
+class WriteFailedError(DseError):
+    """The journal is whole, but cannot grow."""
+
+    status = STOPPED
+
+
+class Journal:
+    """The one writer of a run folder. `append` may be called from any thread."""
+
+    def __init__(self, folder: Path, header: Header) -> None:
+        """Create the folder or take it over. A refusal leaves it as it was."""
+        self.folder = folder
+        self._guard = threading.Lock()
+        _check_resumable(folder, header)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._file = os.open(folder / JOURNAL, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+        except OSError as error:
+            raise InputError(
+                f"The run folder {folder} cannot be written: {error.strerror}."
+            ) from None
+        try:
+            self.contents = self._take_over(header)
+        except BaseException:
+            self.close()
+            raise
+        self.part = len(self.record.of_kind("part"))
+
+    @property
+    def record(self) -> Record:
+        return self.contents.record
+
+    def append(self, *entries: codec.Json) -> None:
+        """Returns once the lines are on disk. If they cannot all be, none is left."""
+        lines = [json.dumps(entry, default=_plain, separators=(",", ":")) for entry in entries]
+        with self._guard:
+            self._write("".join(f"{line}\n" for line in lines).encode())
+            for line in lines:
+                self.contents.add(json.loads(line))
+
+    def close(self) -> None:
+        os.close(self._file)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            remaining = memoryview(data)
+            while remaining:
+                remaining = remaining[os.write(self._file, remaining) :]
+            os.fsync(self._file)
+        except OSError as error:
+            with suppress(OSError):
+                os.ftruncate(self._file, self.contents.whole_bytes)
+            raise _write_failed(self.folder / JOURNAL, error) from None
+        self.contents.whole_bytes += len(data)
+
+    def _take_over(self, header: Header) -> Contents:
+        locked = self._lock()
+        # Another writer may have created the run while this one waited.
+        if not _check_resumable(self.folder, header):
+            text = json.dumps(codec.header_to_json(header), default=_plain, indent=1)
+            try:
+                write_atomically(self.folder / HEADER, text + "\n")
+            except OSError as error:
+                raise _write_failed(self.folder / HEADER, error) from None
+        self.contents = read_folder(self.folder)
+        if not locked and _seems_live(self.record, os.fstat(self._file).st_mtime):
+            # Status 75, since a batch script should try again once the lease has run out.
+            raise WriteFailedError(
+                f"{self._busy()} Its file system has no locks, so a writer counts as dead after "
+                f"{_LEASE_SECONDS:.0f} s of silence."
+            )
+        size = self.contents.whole_bytes
+        if size != os.fstat(self._file).st_size:
+            os.ftruncate(self._file, size)
+        if size and os.pread(self._file, 1, size - 1) != b"\n":
+            self._write(b"\n")
+        return self.contents
+
+    def _lock(self) -> bool:
+        # The system drops the lock when its holder dies, so a dead writer never blocks a resume.
+        deadline = time.monotonic() + _LOCK_PATIENCE
+        while True:
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if error.errno not in (errno.EAGAIN, errno.EACCES):
+                    return False
+                if time.monotonic() > deadline:
+                    raise self._busy() from None
+                time.sleep(0.05)
+            else:
+                return True
+
+    def _busy(self) -> InputError:
+        who = ""
+        with suppress(InputError, LookupError):
+            last = read_folder(self.folder).record.of_kind("part")[-1]
+            who = f" (process {last['pid']} on {last['host']})"
+        return InputError(
+            f"Another dse{who} is writing to {self.folder}. Wait for it to end, or choose "
+            f"another --out."
+        )
+
+
+def _check_resumable(folder: Path, header: Header) -> bool:
+    """Whether the folder holds this run already. Raises if it holds anything else."""
+    if not os.path.exists(folder / HEADER):  # noqa: PTH110  (Path.exists raises without access)
+        if os.path.isfile(folder / JOURNAL) and (folder / JOURNAL).stat().st_size:  # noqa: PTH113
+            raise InputError(f"{folder} has a journal but no {HEADER}. Restore it to resume.")
+        return False
+    if changes := differences(read_header(folder), header):
+        raise InputError(
+            f"{folder} holds another run: {'; '.join(changes)}. Repeat the first command to "
+            f"resume it, or choose another --out."
+        )
+    return True
+
+
+def _seems_live(record: Record, modified: float) -> bool:
+    parts = record.of_kind("part")
+    last_words = (e for e in record.entries if e["kind"] in ("end", "crash") or e.get("hang"))
+    ended = {entry.get("part") for entry in last_words}
+    if not parts or parts[-1]["part"] in ended or time.time() - modified > _LEASE_SECONDS:
+        return False
+    if parts[-1]["host"] != socket.gethostname():
+        return True
+    return Path(f"/proc/{parts[-1]['pid']}").exists()
+
+
+def _write_failed(path: Path, error: OSError) -> WriteFailedError:
+    return WriteFailedError(
+        f"{path} cannot be written ({error.strerror}); the trials so far are safe"
+    )
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -82,6 +82,12 @@ class Schedule(NamedTuple):
         return tuple(step.op for step in self.steps if step.op is not None)
 
     @property
+    def without_syncs(self) -> "Schedule":
+        """Equal for schedules that differ only in the placing of their syncs."""
+        runs = (step for step in self.steps if step.op is not None)
+        return Schedule.of(runs, self.choices, self.parameters)
+
+    @property
     def stream_count(self) -> int:
         return len({step.stream for step in self.steps} - {None})
 

@@ -1,6 +1,7 @@
 """The schedules that every run measures first: the program as written, and the user's own."""
 
 from dataclasses import replace
+from itertools import islice
 
 from dse.core.schedule import Schedule, Step
 from dse.core.trial import Proposal
@@ -12,6 +13,9 @@ from dse.space.base import Space
 from dse.space.checker import violations
 from dse.space.encoding import arrange
 from dse.space.generated import MAX_STREAMS, GeneratedSpace
+from dse.space.placings import placings
+
+_BUDGET_PER_PLACING, _MOST_PLACINGS = 4, 12
 
 
 def answer_key(plan: Plan) -> Schedule:
@@ -19,7 +23,8 @@ def answer_key(plan: Plan) -> Schedule:
     return arrange(GeneratedSpace(plan.structure, MAX_STREAMS))
 
 
-def baselines(plan: Plan, space: Space) -> list[Proposal]:
+def baselines(plan: Plan, space: Space, budget: int = 1) -> list[Proposal]:
+    """A baseline that leaves its syncs to us comes in several placings, and the fastest counts."""
     proposals = [Proposal(arrange(space), "written")]
     if (baseline := plan.draft.baseline) is not None:
         try:
@@ -28,12 +33,17 @@ def baselines(plan: Plan, space: Space) -> list[Proposal]:
             raise ProgramError(
                 f"The baseline at {baseline.source} cannot be used. {error}"
             ) from None
-        if schedule != proposals[0].schedule:
+        if schedule != schedule.without_syncs:
             proposals.append(Proposal(schedule, "baseline"))
-    return proposals
+        else:
+            count = min(max(budget // _BUDGET_PER_PLACING, 1), _MOST_PLACINGS)
+            for placed in islice(placings(plan.structure, schedule), count):
+                proposals.append(Proposal(placed, "baseline", {"any_syncs": True}))
+    return proposals[:1] + [each for each in proposals if each.schedule != proposals[0].schedule]
 
 
 def _baseline_schedule(plan: Plan, baseline: Baseline) -> Schedule:
+    """It has syncs only if the user's own can be kept."""
     # The user wrote it with no thought of staging, and is not bound by --streams.
     direct = replace(
         plan.structure,
@@ -64,7 +74,7 @@ def _baseline_schedule(plan: Plan, baseline: Baseline) -> Schedule:
     streams = {s.op: s.stream for s in given.steps if s.op and s.stream is not None}
     # Staging copies go first, so each is launched as soon as it can be.
     order = [*(op.name for op in staged if op.staging), *given.order]
-    return arrange(GeneratedSpace(plan.structure, MAX_STREAMS), made, order, streams)
+    return arrange(GeneratedSpace(plan.structure, MAX_STREAMS), made, order, streams).without_syncs
 
 
 def _fully_synced(schedule: Schedule) -> Schedule:

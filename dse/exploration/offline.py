@@ -20,7 +20,7 @@ from dse.exploration.search import Search
 from dse.program.agreement import digest
 from dse.records.source import open_source, read_source
 from dse.records.writer import Journal
-from dse.space.base import Space
+from dse.search.base import Task
 from dse.space.recorded import RecordedSpace, space_of
 
 DEFAULT_RANKS = 2
@@ -49,7 +49,8 @@ def simulate(options: Options, stop: Stop) -> Outcome:
     )
     space = space_of(header)
     bench = SimBench(plan.structure, platform, options.seed)
-    return _explore(options, header, space, baselines(plan, space), bench.measure, stop)
+    task = options.task(space)
+    return _explore(options, header, task, baselines(plan, space, task.budget), bench.measure, stop)
 
 
 def replay(options: Options, stop: Stop) -> Outcome:
@@ -75,7 +76,7 @@ def replay(options: Options, stop: Stop) -> Outcome:
         environment={"origin": origin, "libraries": library_versions()},
         candidates=space.schedules,
     )
-    return _explore(options, header, space, [], trials.__getitem__, stop)
+    return _explore(options, header, options.task(space), [], trials.__getitem__, stop)
 
 
 def _is_recording(path: Path) -> bool:
@@ -94,13 +95,12 @@ def _times_digest(trials: Sequence[Trial]) -> str:
 def _explore(
     options: Options,
     header: Header,
-    space: Space,
+    task: Task,
     first: Sequence[Proposal],
     measure: Callable[[Schedule], Trial],
     stop: Stop,
 ) -> Outcome:
     stop.before_allocation_ends()
-    task = options.task(space)
     with closing(Journal(options.folder(header.ranks), header)) as journal:
         search = Search(journal, task, options, stop)
         search.begin(first)

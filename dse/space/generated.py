@@ -7,7 +7,7 @@ from functools import lru_cache
 from dse.core.schedule import Assignment, Schedule
 from dse.core.structure import Structure
 from dse.errors import InputError
-from dse.space.base import END, Fork, Walk
+from dse.space.base import Fork, Walk
 from dse.space.dag import Dag
 from dse.space.retrace import retrace
 from dse.space.syncs import SyncPlacer
@@ -42,10 +42,8 @@ class GeneratedSpace:
         choices, parameters = self.structure.split(dict(made))
         dag = self._dag(tuple(choices.items()))
         launches = yield from self._launch(dag)
-        placer = SyncPlacer(launches, len({stream for _, stream in launches} - {None}))
-        for consumer in (*(op for op, _ in launches), END):
-            yield from placer.serve(consumer, dag.predecessors[consumer])
-        return Schedule.of(placer.steps(), choices, parameters)
+        steps = yield from SyncPlacer(launches).walk(dag.predecessors)
+        return Schedule.of(steps, choices, parameters)
 
     def path(self, schedule: Schedule) -> list[int] | None:
         return retrace(self, schedule)

@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dse.core.schedule import Step
-from dse.space.base import Fork
+from dse.space.base import END, Fork
 
 Clock = tuple[int, ...]  # For each stream, how many of its ops are known to be complete.
 Slot = tuple[int, int]  # Before the launch with this index, at this place among the syncs there.
@@ -35,10 +35,18 @@ def _droppable(source: int, clocks: Mapping[int, Clock], needed: Mapping[int, in
 
 
 class SyncPlacer:
-    """The sync forks of one walk."""
+    """The sync forks of one walk.
 
-    def __init__(self, launches: Sequence[tuple[str, int | None]], streams: int) -> None:
+    A record follows the launch of all its consumer's predecessors, which keeps a space small.
+    With `early_records` it need only follow those on its own stream.
+    """
+
+    def __init__(
+        self, launches: Sequence[tuple[str, int | None]], early_records: bool = False
+    ) -> None:
+        streams = len({stream for _, stream in launches} - {None})
         self._launches = launches
+        self._early_records = early_records
         self._gaps: list[list[Step]] = [[] for _ in range(len(launches) + 1)]
         self._positions: list[list[int]] = [[] for _ in range(streams)]
         self._index = {op: index for index, (op, _) in enumerate(launches)}
@@ -51,7 +59,16 @@ class SyncPlacer:
         self._waits: list[list[_Sync]] = [[] for _ in range(streams)]
         self._first_wait_gap = 0
 
-    def serve(self, consumer: str, predecessors: Iterable[str]) -> Generator[Fork, int, None]:
+    def walk(self, predecessors: Mapping[str, Sequence[str]]) -> Generator[Fork, int, list[Step]]:
+        steps = []
+        for consumer in (*self._index, END):
+            yield from self._serve(consumer, predecessors[consumer])
+        for syncs, (op, stream) in zip(self._gaps, self._launches, strict=False):
+            steps += syncs
+            steps.append(Step("run", op, stream))
+        return steps + self._gaps[-1]
+
+    def _serve(self, consumer: str, predecessors: Iterable[str]) -> Generator[Fork, int, None]:
         """Make `consumer` wait for its predecessors. One that is not launched is the end."""
         position = self._index.get(consumer, len(self._launches))
         waiter = self._launches[position][1] if consumer in self._index else None
@@ -60,14 +77,16 @@ class SyncPlacer:
         if not needed:
             return
         ready = max(indices) + 1
-        clocks = {
-            source: self._earliest_clock(source, count, ready) for source, count in needed.items()
+        first = {
+            source: self._positions[source][count - 1] + 1 if self._early_records else ready
+            for source, count in needed.items()
         }
+        clocks = {s: self._earliest_clock(s, count, first[s]) for s, count in needed.items()}
         for source in sorted(needed):
             if _droppable(source, clocks, needed):
                 del clocks[source]
         for source in sorted(clocks):
-            options = self._record_options(source, needed, clocks, ready, position)
+            options = self._record_options(source, needed, clocks, first[source], position)
             slot = options[(yield Fork("record", consumer, options, source))]
             record = self._record_at(slot, source, needed[source])
             clocks[source] = record.clock
@@ -77,13 +96,6 @@ class SyncPlacer:
             )
             self._wait_at(options[(yield Fork("wait", consumer, options, source))], record, waiter)
         self._first_wait_gap = position + 1
-
-    def steps(self) -> list[Step]:
-        steps = []
-        for syncs, (op, stream) in zip(self._gaps, self._launches, strict=False):
-            steps += syncs
-            steps.append(Step("run", op, stream))
-        return steps + self._gaps[-1]
 
     def _lacking(self, waiter: int | None, indices: Iterable[int]) -> dict[int, int]:
         needed: dict[int, int] = {}

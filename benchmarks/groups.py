@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import dse
+from dse.core.lines import End
 from dse.records.source import open_source
 
 # A trial runs a long schedule five times: to check it, to warm up, and for three samples.
@@ -47,8 +48,8 @@ def main():
             start = time.perf_counter()
             dse.explore(sleeping, ranks=groups, groups=groups, **options)
             whole = time.perf_counter() - start
-            (end,) = open_source(folder).of_kind("end")
-        rates[groups] = budget / end["searching"], budget / whole
+            (end,) = open_source(folder).lines(End)
+        rates[groups] = budget / end.searching, budget / whole
         print(
             "{} group(s): {:.2f} trials/s searching, {:.2f} in all".format(groups, *rates[groups])
         )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dse.advice.rulebook import learn_rules
+from dse.analysis import health
 from dse.analysis.finalists import best_trial
 from dse.cluster.launcher_env import launched_size
 from dse.core.drift import corrected_trials
@@ -58,10 +59,7 @@ class Run:
     @property
     def finished(self) -> bool:
         """False if the run is still going, died or was stopped early."""
-        marks = [entry for entry in self._record.entries if entry["kind"] in ("part", "end")]
-        if not marks:
-            return self._record.header.strategy is None
-        return bool(marks[-1].get("reason", "stopped") != "stopped")
+        return health.progress(self._record).state in ("table", "finished")
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dse.analysis.finalists import repeat_scatter, typical_error
 from dse.core import drift
+from dse.core.lines import End, Part
 from dse.core.record import Record
 
 
@@ -39,30 +40,27 @@ def progress(record: Record) -> Progress:
     header = record.header
     if header.strategy is None:
         return Progress("table")
-    parts = record.of_kind("part")
-    latest = parts[-1] if parts else {}
+    parts = record.lines(Part)
+    latest = parts[-1] if parts else Part()
     begun = Progress(
         "unfinished",
-        budget=latest.get("budget"),
+        budget=latest.budget,
         parts=len(parts),
-        strategy=latest.get("strategy", header.strategy),
-        goal=latest.get("goal", header.goal),
+        strategy=latest.strategy or header.strategy,
+        goal=latest.goal or header.goal,
     )
-    ends = [end for end in record.of_kind("end") if end.get("part", 0) >= latest.get("part", 0)]
+    ends = [end for end in record.lines(End) if end.part >= latest.part]
     if not ends:
         return begun
-    reason = str(ends[-1].get("reason", ""))
-    return begun._replace(
-        state="stopped" if reason == "stopped" else "finished",
-        reason=reason,
-        detail=str(ends[-1].get("detail") or ""),
+    state: Literal["stopped", "finished"] = (
+        "stopped" if ends[-1].reason == "stopped" else "finished"
     )
+    return begun._replace(state=state, reason=ends[-1].reason, detail=ends[-1].detail)
 
 
 def launch_warnings(record: Record) -> tuple[str, ...]:
     """What each launch warned of, once."""
-    parts = record.of_kind("part")
-    return tuple(dict.fromkeys(str(text) for part in parts for text in part.get("warnings") or ()))
+    return tuple(dict.fromkeys(text for part in record.lines(Part) for text in part.warnings))
 
 
 def noise(record: Record) -> Noise:

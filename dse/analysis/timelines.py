@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from dse.core.lines import Traced
 from dse.core.record import Record
 from dse.core.schedule import Schedule
+from dse.core.spans import Span
 from dse.core.structure import Op
-from dse.core.trial import Span
 
 if TYPE_CHECKING:
     from dse.model.timeline.platform import Platform
@@ -89,13 +90,13 @@ class Model:
 
     @cached_property
     def platform(self) -> "Platform":
-        from dse.model.timeline.explain import platform_of
+        from dse.model.timeline.calibrate import fit_platform
         from dse.model.timeline.platform_file import from_json
 
         header = self.record.header
         if header.backend == "sim" and "platform" in header.environment:
             return from_json(header.environment["platform"])
-        return platform_of(self.record)
+        return fit_platform(self.record)
 
     def seconds(self, schedule: Schedule) -> float:
         from dse.model.timeline.sim import SimBench
@@ -113,22 +114,16 @@ def timelines(
 ) -> tuple[Timeline, ...]:
     """The best trial's timeline, and then a slow one's from the same source."""
     traces = {
-        entry["trial"]: [Span(**{k: s[k] for k in Span._fields if k in s}) for s in entry["spans"]]
-        for entry in record.of_kind("trace")
-        if entry["trial"] in times and entry["spans"]
+        line.trial: line for line in record.lines(Traced) if line.trial in times and line.spans
     }
-    costs = {entry["trial"]: entry.get("cost") for entry in record.of_kind("trace")}
     traced = best in traces
     others = [index for index in (traces if traced else times) if index != best]
     found = []
     for index in (best, *sorted(others, key=times.__getitem__)[-1:]):
         schedule = record.trials[index].schedule
-        spans = traces[index] if traced else model.spans(schedule)
+        spans = traces[index].spans if traced else model.spans(schedule)
+        cost = traces[index].cost if traced else None
         if any(span.end > 0 for span in spans):
             ops = {op.name: op for op in record.header.structure.active_ops(schedule.choices)}
-            found.append(
-                Timeline(
-                    index, tuple(spans), traced, schedule, ops, costs.get(index) if traced else None
-                )
-            )
+            found.append(Timeline(index, tuple(spans), traced, schedule, ops, cost))
     return tuple(found)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from dse.errors import InputError
-from dse.files import write_atomically
+from dse.files import holds_users_work, write_atomically
 
 
 def show(text: str, out: Path | None = None) -> None:
@@ -16,11 +16,15 @@ def show(text: str, out: Path | None = None) -> None:
             text = text.replace("µ", "u")
         print(text, end="", flush=True)
         return
+    # Such as /dev/stdout, which may lead to a log.
+    is_stream = out.absolute().parts[1:2] in (("dev",), ("proc",)) and "shm" not in out.parts
+    if not is_stream and holds_users_work(out):
+        raise InputError(
+            f"--out would overwrite {out}, which dse did not write. Move it, or choose another file."
+        )
     try:
         if out.is_symlink() or (out.exists() and not out.is_file()):
-            out.write_text(
-                text, encoding="utf-8"
-            )  # Such as /dev/stdout, which must not be replaced.
+            out.write_text(text, encoding="utf-8")  # Written through, and not replaced.
         else:
             out.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(out, text)

@@ -6,6 +6,7 @@ from statistics import median
 
 import numpy as np
 
+from dse.core.lines import Part
 from dse.core.record import Record
 from dse.core.trial import Retime, Trial
 
@@ -51,7 +52,7 @@ def disagreements(record: Record, since: int = 0) -> list[str]:
     parts: dict[int, list[float]] = defaultdict(list)
     for (part, _), series in _series(record).items():
         parts[part] += [retime.seconds for retime in series]
-    hosts = {entry["part"]: entry.get("hosts") for entry in record.of_kind("part")}
+    hosts = {line.part: line.hosts for line in record.lines(Part)}
     first = min(parts, default=0)
     sentences = []
     for part in sorted(part for part in parts if part > first and part >= since):

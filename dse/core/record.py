@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+from dse.core.lines import Line
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial
 
 Goal = Literal["rules", "fastest"]
+_L = TypeVar("_L", bound=Line)
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,14 @@ class Record:
     header: Header
     trials: list[Trial] = field(default_factory=list)
     retimes: list[Retime] = field(default_factory=list)
-    entries: list[dict[str, Any]] = field(default_factory=list)  # Lines of every other kind.
+    entries: list[Line] = field(default_factory=list)
+
+    def lines(self, kind: type[_L]) -> list[_L]:
+        return [entry for entry in self.entries if isinstance(entry, kind)]
 
     def of_kind(self, kind: str) -> list[dict[str, Any]]:
-        return [entry for entry in self.entries if entry["kind"] == kind]
+        found: list[Any] = [dict(vars(entry)) for entry in self.entries if entry.kind == kind]
+        return [e | {"ops": [op._asdict() for op in e["ops"]]} if "ops" in e else e for e in found]
 
     @property
     def baseline(self) -> int | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from dse.core.schedule import Schedule
+from dse.core.spans import Span as Span
 
 # A schedule's time is this quantile of its samples. Interference only ever adds time, so a low
 # one is steadier than the median.
@@ -59,13 +60,9 @@ class Retime:
     part: int = 0
 
 
-class Span(NamedTuple):
-    """A stretch of one lane of a timeline, in seconds from the iteration's start."""
+class Attempt(NamedTuple):
+    """A trial that has been started."""
 
-    lane: str  # "host", "stream 0", ... or "messages"
-    label: str
-    start: float
-    end: float
-    step: int  # Index into the schedule's steps.
-    waiting: bool = False
-    critical: bool = False
+    proposal: Proposal
+    group: int
+    part: int

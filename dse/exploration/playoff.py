@@ -6,6 +6,7 @@ from functools import partial
 from dse.analysis.finalists import best_trial
 from dse.cluster.placement import Place
 from dse.core.drift import corrected_trials
+from dse.core.lines import OpAlone, Roof, Traced
 from dse.core.trial import Retime
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search
@@ -35,19 +36,20 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
 
     def timeline(index: int) -> None:
         spans, cost = rank_group.do(trace, trials[index].schedule)
-        search.note("trace", trial=index, cost=cost, spans=[span._asdict() for span in spans])
+        search.write(Traced(index, spans, cost))
 
     def roofline(index: int) -> None:
         roof = rank_group.do(measure_roofline, trials[index].schedule, places)
-        search.note("roofline", trial=index, **roof)
+        roof["ops"] = [OpAlone(**op) for op in roof["ops"]]
+        search.write(Roof(index, **roof))
 
     if not any(r.purpose == "final" and r.after == len(trials) for r in record.retimes):
         search.stage("the play-off", play_off)
     best = best_trial(record)
     assert best is not None
-    traced = {entry["trial"] for entry in record.of_kind("trace")}
+    traced = {line.trial for line in record.lines(Traced)}
     for index in dict.fromkeys([best, ranked[len(ranked) * 9 // 10], *rivals]):
         if index not in traced:
             search.stage(f"the trace of trial {index}", partial(timeline, index))
-    if all(entry["trial"] != best for entry in record.of_kind("roofline")):
+    if all(line.trial != best for line in record.lines(Roof)):
         search.stage("the roofline", partial(roofline, best))

@@ -11,13 +11,14 @@ from typing import Any
 from dse import search as strategies
 from dse.cluster.stop import Stop
 from dse.core.drift import corrected, slowdowns, usual_seconds
+from dse.core.lines import End, Line, Part, Stage
 from dse.core.record import Record
-from dse.core.trial import Proposal, Retime, Trial
+from dse.core.trial import Attempt, Proposal, Retime, Trial
 from dse.errors import DseError, InputError
 from dse.exploration.options import Options, Outcome
 from dse.exploration.progress import Display
 from dse.exploration.recovery import keeps_dying, recover
-from dse.records import codec
+from dse.records.codec import Entry
 from dse.records.writer import Journal, WriteFailedError
 from dse.search.base import Task
 
@@ -45,27 +46,22 @@ class Search:
         self._scale: float | None = None
         self._began = self._last_result = time.monotonic()
 
-    def begin(self, opening: Sequence[Proposal], **about: Any) -> None:
+    def begin(
+        self, opening: Sequence[Proposal], hosts: Sequence[str] = (), warnings: Sequence[str] = ()
+    ) -> None:
         """Open a new part of the run, with what earlier parts left undone first in line."""
         options = self._options
         alike = {
-            part["part"]
-            for part in self.record.of_kind("part")
-            if (part["strategy"], part["goal"]) == (options.strategy, options.goal)
+            part.part
+            for part in self.record.lines(Part)
+            if (part.strategy, part.goal) == (options.strategy, options.goal)
         }
-        settled = [end for end in self.record.of_kind("end")[-1:] if end["reason"] == "settled"]
-        if options.budget is None and settled and settled[0]["part"] in alike:
+        ends = self.record.lines(End)[-1:]
+        if options.budget is None and any(e.reason == "settled" and e.part in alike for e in ends):
             self.ending = "settled"
         again, given_up = recover(self.journal.contents)
-        asked = {name: getattr(options, name) for name in ("strategy", "goal", "seed", "groups")}
-        self.note(
-            "part",
-            host=socket.gethostname(),
-            pid=os.getpid(),
-            budget=self._budget,
-            **asked,
-            **about,
-        )
+        asked = (self._budget, options.strategy, options.goal, options.seed, options.groups)
+        self.write(Part(socket.gethostname(), os.getpid(), *asked, hosts, warnings))
         if self.record.trials:
             self.display.tell(
                 f"resuming {self.journal.folder} after {len(self.record.trials)} trials"
@@ -110,10 +106,7 @@ class Search:
     def start(self, proposal: Proposal, group: int) -> None:
         """Write down what is about to run, so that a crash can be laid at its door."""
         self.running[group] = proposal
-        schedule = codec.schedule_to_json(proposal.schedule)
-        self.note(
-            "start", group=group, purpose=proposal.purpose, notes=dict(proposal.notes), **schedule
-        )
+        self._store(Attempt(proposal, group, self.journal.part))
 
     def finish(self, proposal: Proposal, trial: Trial, group: int = 0) -> None:
         self.running.pop(group, None)
@@ -123,20 +116,23 @@ class Search:
         self.display.update(self.record, self._budget)
 
     def retimed(self, *retimes: Retime) -> None:
-        stamp = {"after": len(self.record.trials), "part": self.journal.part}
-        self._store(*(codec.retime_to_json(retime) | stamp for retime in retimes))
+        after, part = len(self.record.trials), self.journal.part
+        self._store(*(replace(retime, after=after, part=part) for retime in retimes))
+
+    def write(self, line: Line) -> None:
+        self._store(replace(line, part=self.journal.part))
 
     def note(self, kind: str, **fields: Any) -> None:
-        self._store({"kind": kind, "part": self.journal.part, **fields})
+        self.write(next(each for each in Line.__subclasses__() if each.kind == kind)(**fields))
 
     def stage(self, name: str, work: Callable[[], None]) -> bool:
         """Re-time schedules that have worked, unless that keeps ending the job. False if so."""
         if keeps_dying(self.record, name):
             self.display.say(f"warning: {name} hung or crashed the job twice, and is left out")
             return False
-        self.note("stage", name=name, done=False)
+        self.write(Stage(name, done=False))
         work()
-        self.note("stage", name=name, done=True)
+        self.write(Stage(name, done=True))
         return True
 
     def cut_short(self, reason: str) -> None:
@@ -152,13 +148,7 @@ class Search:
         unfinished = self.ending == "stopped" or len(self.record.trials) < len(self._issued)
         stopped = self.stop.reason() if unfinished else ""
         elapsed, searching = time.monotonic() - self._began, self._last_result - self._began
-        self.note(
-            "end",
-            reason="stopped" if stopped else self.ending,
-            detail=stopped,
-            elapsed=elapsed,
-            searching=searching,
-        )
+        self.write(End("stopped" if stopped else self.ending, stopped, elapsed, searching))
         folder = self.journal.folder
         try:
             report = write_reports(self.record, folder)
@@ -168,7 +158,7 @@ class Search:
         if self.reference is None and not stopped:
             first = self.record.trials[0]
             # Asking again is bad input, which also ends a batch script's requeuing.
-            raise (InputError if len(self.record.of_kind("end")) > 1 else DseError)(
+            raise (InputError if len(self.record.lines(End)) > 1 else DseError)(
                 f"No schedule works: {len(self.record.trials)} were tried. The first has status "
                 f"'{first.status}'. {first.message}\nOnce that is fixed, start with a new --out; "
                 f"{folder} keeps these results."
@@ -201,12 +191,12 @@ class Search:
 
     def _store_trial(self, trial: Trial) -> None:
         number = len(self.record.trials)
-        self._store(codec.trial_to_json(trial))
+        self._store(trial)
         self._statuses[trial.status] += 1
         if trial.status != "ok" and self._statuses[trial.status] <= _PROBLEMS_SHOWN:
             self.display.say(f"trial {number}: {trial.status.upper()}. {trial.message}")
 
-    def _store(self, *entries: codec.Json) -> None:
+    def _store(self, *entries: Entry) -> None:
         try:
             self.journal.append(*entries)
         except WriteFailedError as error:

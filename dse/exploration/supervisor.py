@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dse.cluster.launch import Launcher
+from dse.core.lines import Crash, End, Interrupt, Part
 from dse.errors import STOPPED, DseError, InputError
 from dse.exploration.options import Options
 from dse.exploration.progress import Display, wants_bar
@@ -56,19 +57,16 @@ def _contents(folder: Path) -> Contents | None:
 
 
 def _parts(contents: Contents | None) -> int:
-    return len(contents.record.of_kind("part")) if contents else 0
+    return len(contents.record.lines(Part)) if contents else 0
 
 
 def _died(contents: Contents, part: int, status: int) -> bool:
     """Whether that part of the run ended in a hang or crash, and not by being told to."""
-    entries = [entry for entry in contents.record.entries if entry.get("part") == part]
-    if any(entry["kind"] == "end" for entry in entries):
+    if any(end.part == part for end in contents.record.lines(End)):
         return False
-    interrupts = [entry for entry in entries if entry["kind"] == "interrupt"]
+    interrupts = [line for line in contents.record.lines(Interrupt) if line.part == part]
     # With a full disk, nothing says why the job stopped.
-    return all(entry.get("hang") for entry in interrupts) and (
-        status != STOPPED or bool(interrupts)
-    )
+    return all(line.hang for line in interrupts) and (status != STOPPED or bool(interrupts))
 
 
 def _last_cause(contents: Contents | None) -> str:
@@ -77,7 +75,7 @@ def _last_cause(contents: Contents | None) -> str:
     causes = [
         (t.part, t.message) for t in contents.record.trials if t.status in ("failed", "timeout")
     ]
-    causes += [(entry["part"], entry["message"]) for entry in contents.record.of_kind("crash")]
+    causes += [(crash.part, crash.message) for crash in contents.record.lines(Crash)]
     return f" The last known cause: {max(causes)[1]}" if causes else ""
 
 

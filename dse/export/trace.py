@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dse.analysis.timelines import Model
-from dse.core.trial import Span
-from dse.errors import InputError
+from dse.core.lines import Traced
+from dse.core.spans import Span
 from dse.export.pick import Picked
 
 _PROCESS = 1
@@ -34,25 +34,12 @@ def trace_json(picked: Picked) -> str:
 
 def _timeline(picked: Picked) -> tuple[list[Span], str]:
     record = picked.record
-    traced = [entry for entry in record.of_kind("trace") if entry.get("trial") == picked.index]
+    traced = [line for line in record.lines(Traced) if line.trial == picked.index]
     if traced:
         source = f"a traced run outside the timer, {record.header.provenance}"
-        return _stored(traced[-1], picked.index), source
+        return list(traced[-1].spans), source
     source = f"predicted by the timeline model of times {record.header.provenance}"
     return Model(record).spans(picked.schedule), source
-
-
-def _stored(entry: dict[str, Any], trial: int) -> list[Span]:
-    try:
-        spans = [
-            Span(**{name: value for name, value in span.items() if name in Span._fields})
-            for span in entry["spans"]
-        ]
-        for span in spans:
-            _extent(span)
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise InputError(f"The stored trace of trial {trial} is damaged ({error!r}).") from error
-    return spans
 
 
 def _extent(span: Span) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dse.core.schedule import Schedule
-from dse.core.trial import Span
+from dse.core.spans import Span, SpanGraph
 from dse.execute.binding import Bound
 from dse.execute.instructions import Instruction
 from dse.measure.bench import LiveBench
@@ -110,14 +110,9 @@ class _Tracer:
 def _spans(
     schedule: Schedule, host: dict[Instruction, _Interval], streams: dict[Instruction, _Interval]
 ) -> list[Span]:
-    spans: list[Span] = []
-    causes: dict[int, list[int | None]] = defaultdict(list)  # What each span had to wait for.
+    graph = SpanGraph()
+    spans, add = graph.spans, graph.add
     latest: dict[object, int | None] = defaultdict(lambda: None)  # By stream, event or transfer.
-
-    def add(span: Span, *after: int | None) -> int:
-        causes[len(spans)] += after
-        spans.append(span)
-        return len(spans) - 1
 
     for instruction, (called, returned) in host.items():
         kind, index, op, stream, event = instruction
@@ -141,9 +136,4 @@ def _spans(
         elif kind == "complete" and (post := latest[op]) is not None:
             # MPI does not say when a transfer ended, only that it has by the end of its wait.
             add(Span("messages", spans[post].label, spans[post].start, returned, spans[post].step))
-    current = latest["host"]
-    while current is not None:
-        spans[current] = spans[current]._replace(critical=True)
-        earlier = (cause for cause in causes[current] if cause is not None)
-        current = max(earlier, key=lambda cause: spans[cause].end, default=None)
-    return spans
+    return graph.marked(latest["host"])

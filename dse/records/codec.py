@@ -1,21 +1,29 @@
-"""Format 1 of a run folder, as plain JSON. docs/run-folder.md describes it.
+"""Format 1 of a run folder, as plain JSON. docs/reference.md describes it.
 
 Released folders must open for ever: add fields with defaults, and never rename or remove one.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from dse.core.lines import Line, OpAlone
 from dse.core.record import Header
 from dse.core.schedule import Schedule, Step
+from dse.core.spans import Span
 from dse.core.structure import Decision, Edge, Op, Structure
-from dse.core.trial import Retime, Trial
+from dse.core.trial import Attempt, Proposal, Retime, Trial
 from dse.space import base as space
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 FORMAT = 1
 Json = dict[str, Any]
-_T = TypeVar("_T", Op, Edge, Decision, Header, Trial, Retime)
+Entry = Trial | Retime | Attempt | Line
+_T = TypeVar("_T", bound="DataclassInstance")
+_Row = TypeVar("_Row", Span, OpAlone)
 
 
 def step_to_json(step: Step) -> Json:
@@ -39,26 +47,43 @@ def schedule_from_json(data: Mapping[str, Any]) -> Schedule:
     return Schedule.of(steps, data.get("choices", ()), data.get("parameters", ()))
 
 
-def trial_to_json(trial: Trial) -> Json:
-    rest = {each.name: getattr(trial, each.name) for each in fields(trial)}
-    del rest["schedule"]
-    return {"kind": "trial", **rest, "notes": dict(trial.notes), **schedule_to_json(trial.schedule)}
+def entry_to_json(entry: Entry) -> Json:
+    if isinstance(entry, Attempt):
+        proposal, group, part = entry
+        plain = {"kind": "start", "part": part, "group": group, **vars(proposal)}
+    else:
+        kind = {Trial: "trial", Retime: "retime"}.get(type(entry)) or cast(Line, entry).kind
+        plain = {"kind": kind, **vars(entry)}
+    if "schedule" in plain:
+        schedule = schedule_to_json(plain.pop("schedule"))
+        plain |= {"notes": dict(plain["notes"]), **schedule}
+    for name in plain.keys() & {"spans", "ops"}:
+        plain[name] = [each._asdict() for each in plain[name]]
+    return plain
 
 
-def trial_from_json(data: Json) -> Trial:
-    lists = {name: tuple(data.get(name, ())) for name in ("samples", "called_back")}
-    trial = _build(Trial, data, schedule=schedule_from_json(data), **lists)
-    if trial.status == "ok" and not (isinstance(trial.seconds, int | float) and trial.seconds > 0):
-        raise ValueError(f"the time of an ok trial is {trial.seconds!r}")
-    return trial
-
-
-def retime_to_json(retime: Retime) -> Json:
-    return {"kind": "retime", **asdict(retime)}
-
-
-def retime_from_json(data: Json) -> Retime:
-    return _build(Retime, data, samples=tuple(data["samples"]))
+def entry_from_json(data: Json) -> Entry | None:
+    """None for a kind of line that a later release added."""
+    converted = {name: tuple(value) for name, value in data.items() if isinstance(value, list)}
+    match data["kind"]:
+        case "trial":
+            trial = _build(Trial, data | converted, schedule=schedule_from_json(data))
+            if trial.status == "ok" and not (trial.seconds or 0) > 0:
+                raise ValueError(f"the time of an ok trial is {trial.seconds!r}")
+            return trial
+        case "retime":
+            return _build(Retime, data | converted)
+        case "start" if "steps" in data:
+            proposal = _build(Proposal, data, schedule=schedule_from_json(data))
+            return Attempt(proposal, data["group"], data["part"])
+        case "trace":
+            converted["spans"] = tuple(_row(Span, span) for span in data["spans"])
+            if not all(math.isfinite(s.start) and math.isfinite(s.end) for s in converted["spans"]):
+                raise ValueError("a span has no finite time")
+        case "roofline":
+            converted["ops"] = tuple(_row(OpAlone, op) for op in data["ops"])
+    kind = next((each for each in Line.__subclasses__() if each.kind == data["kind"]), None)
+    return None if kind is None else _build(kind, data | converted)
 
 
 def header_to_json(header: Header) -> Json:
@@ -106,6 +131,10 @@ def _build(kind: type[_T], data: Json, **converted: Any) -> _T:
     # Fields that a later release added are passed over.
     known = {each.name: data[each.name] for each in fields(kind) if each.name in data}
     return kind(**(known | converted))
+
+
+def _row(kind: type[_Row], data: Json) -> _Row:
+    return kind(**{name: data[name] for name in kind._fields if name in data})
 
 
 def _candidates_to_json(schedules: Sequence[Schedule]) -> Json:

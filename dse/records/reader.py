@@ -3,24 +3,17 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
+from dse.core.lines import Roof, Traced
 from dse.core.record import Header, Record
 from dse.core.schedule import Schedule
-from dse.core.trial import Proposal
+from dse.core.trial import Attempt as Attempt
+from dse.core.trial import Retime, Trial
 from dse.errors import InputError
 from dse.records import codec
 
 HEADER, JOURNAL = "run.json", "trials.jsonl"
 _MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
-
-
-class Attempt(NamedTuple):
-    """A trial that was started and has no result."""
-
-    proposal: Proposal
-    group: int
-    part: int
 
 
 @dataclass
@@ -31,22 +24,20 @@ class Contents:
     attempts: dict[Schedule, list[Attempt]] = field(default_factory=dict)
     whole_bytes: int = 0  # How much of the file holds whole lines.
 
-    def add(self, entry: codec.Json) -> None:
-        kind = entry["kind"]
-        if kind == "trial":
-            trial = codec.trial_from_json(entry)
-            self.record.trials.append(trial)
-            self.attempts.pop(trial.schedule, None)
-        elif kind == "retime":
-            retime = codec.retime_from_json(entry)
-            if not 0 <= retime.trial < len(self.record.trials):
-                raise ValueError(f"it re-times trial {retime.trial}, which is not there")
-            self.record.retimes.append(retime)
-        elif kind == "start" and "steps" in entry:
-            proposal = Proposal(codec.schedule_from_json(entry), entry["purpose"], entry["notes"])
-            attempt = Attempt(proposal, entry["group"], entry["part"])
-            self.attempts.setdefault(proposal.schedule, []).append(attempt)
-        else:
+    def add(self, line: str | bytes) -> None:
+        entry = codec.entry_from_json(json.loads(line))
+        if isinstance(entry, Retime | Traced | Roof) and not 0 <= entry.trial < len(
+            self.record.trials
+        ):
+            raise ValueError(f"it times trial {entry.trial}, which is not there")
+        if isinstance(entry, Trial):
+            self.record.trials.append(entry)
+            self.attempts.pop(entry.schedule, None)
+        elif isinstance(entry, Retime):
+            self.record.retimes.append(entry)
+        elif isinstance(entry, Attempt):
+            self.attempts.setdefault(entry.proposal.schedule, []).append(entry)
+        elif entry is not None:
             self.record.entries.append(entry)
 
 
@@ -63,11 +54,13 @@ def read_header(folder: Path) -> Header:
     except InputError:
         raise
     except FileNotFoundError:
+        if (folder / JOURNAL).exists():
+            raise InputError(f"{folder} has a journal but no {HEADER}. {_rescue(folder)}") from None
         raise InputError(f"{folder} is not a run folder: it has no {HEADER}.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except _MALFORMED as error:
-        raise InputError(f"{path} is damaged ({_cause(error)}).") from None
+        raise InputError(f"{path} is damaged ({_cause(error)}). {_rescue(folder)}") from None
 
 
 def read_folder(folder: Path) -> Contents:
@@ -83,7 +76,7 @@ def read_folder(folder: Path) -> Contents:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                contents.add(json.loads(line))
+                contents.add(line)
         except _MALFORMED as error:
             torn = isinstance(error, json.JSONDecodeError | UnicodeDecodeError)
             if torn and not any(map(bytes.strip, lines[number:])):
@@ -98,3 +91,11 @@ def read_folder(folder: Path) -> Contents:
 
 def _cause(error: Exception) -> str:
     return f"{error} is missing" if isinstance(error, KeyError) else str(error)
+
+
+def _rescue(folder: Path) -> str:
+    return (
+        f"The trials are safe in {folder / JOURNAL}. To go on with them, restore {HEADER} from a "
+        f"backup, or make it anew: run the first command with `--budget 1` and another --out, "
+        f"and copy that folder's {HEADER} into {folder}."
+    )

@@ -11,13 +11,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dse.core.lines import Crash, End, Interrupt, Part
 from dse.core.record import Header, Record
 from dse.errors import STOPPED, DseError, InputError
-from dse.files import write_atomically
+from dse.files import holds_users_work, write_atomically
 from dse.records import codec
 from dse.records.differences import differences
 from dse.records.reader import HEADER, JOURNAL, Contents, read_folder, read_header
 
+_REPORTS = ("report.txt", "report.json", "report.html")
 # Open MPI's ranks outlive a killed mpirun by a few seconds.
 _LOCK_PATIENCE = 5.0
 # Where files cannot be locked, a journal this fresh with no `end` line has a live writer.
@@ -50,19 +52,22 @@ class Journal:
         except BaseException:
             self.close()
             raise
-        self.part = len(self.record.of_kind("part"))
+        self.part = len(self.record.lines(Part))
 
     @property
     def record(self) -> Record:
         return self.contents.record
 
-    def append(self, *entries: codec.Json) -> None:
+    def append(self, *entries: codec.Entry) -> None:
         """Returns once the lines are on disk. If they cannot all be, none is left."""
-        lines = [json.dumps(entry, default=_plain, separators=(",", ":")) for entry in entries]
+        lines = [
+            json.dumps(codec.entry_to_json(entry), default=_plain, separators=(",", ":"))
+            for entry in entries
+        ]
         with self._guard:
             self._write("".join(f"{line}\n" for line in lines).encode())
             for line in lines:
-                self.contents.add(json.loads(line))
+                self.contents.add(line)
 
     def close(self) -> None:
         os.close(self._file)
@@ -120,8 +125,8 @@ class Journal:
     def _busy(self) -> InputError:
         who = ""
         with suppress(InputError, LookupError):
-            last = read_folder(self.folder).record.of_kind("part")[-1]
-            who = f" (process {last['pid']} on {last['host']})"
+            last = read_folder(self.folder).record.lines(Part)[-1]
+            who = f" (process {last.pid} on {last.host})"
         return InputError(
             f"Another dse{who} is writing to {self.folder}. Wait for it to end, or choose "
             f"another --out."
@@ -130,9 +135,15 @@ class Journal:
 
 def _check_resumable(folder: Path, header: Header) -> bool:
     """Whether the folder holds this run already. Raises if it holds anything else."""
-    if not os.path.exists(folder / HEADER):  # noqa: PTH110  (Path.exists raises without access)
-        if os.path.isfile(folder / JOURNAL) and (folder / JOURNAL).stat().st_size:  # noqa: PTH113
-            raise InputError(f"{folder} has a journal but no {HEADER}. Restore it to resume.")
+    for name in _REPORTS:
+        if holds_users_work(folder / name):
+            raise InputError(
+                f"A run would overwrite {folder / name}, which dse did not write. Move it, or "
+                f"choose another --out."
+            )
+    # Path.exists would raise without access.
+    has_trials = os.path.isfile(folder / JOURNAL) and (folder / JOURNAL).stat().st_size  # noqa: PTH113
+    if not (has_trials or os.path.exists(folder / HEADER)):  # noqa: PTH110
         return False
     if changes := differences(read_header(folder), header):
         raise InputError(
@@ -143,14 +154,12 @@ def _check_resumable(folder: Path, header: Header) -> bool:
 
 
 def _seems_live(record: Record, modified: float) -> bool:
-    parts = record.of_kind("part")
-    last_words = (e for e in record.entries if e["kind"] in ("end", "crash") or e.get("hang"))
-    ended = {entry.get("part") for entry in last_words}
-    if not parts or parts[-1]["part"] in ended or time.time() - modified > _LEASE_SECONDS:
+    parts = record.lines(Part)
+    hangs = [line for line in record.lines(Interrupt) if line.hang]
+    ended = {line.part for line in (*record.lines(End), *record.lines(Crash), *hangs)}
+    if not parts or parts[-1].part in ended or time.time() - modified > _LEASE_SECONDS:
         return False
-    if parts[-1]["host"] != socket.gethostname():
-        return True
-    return Path(f"/proc/{parts[-1]['pid']}").exists()
+    return parts[-1].host != socket.gethostname() or Path(f"/proc/{parts[-1].pid}").exists()
 
 
 def _write_failed(path: Path, error: OSError) -> WriteFailedError:

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
-from dse import InputError
-from dse.core.trial import Span
+from dse.core.lines import Traced
+from dse.core.spans import Span
 from dse.export import export
 from tests import structures
 from tests.export import records
@@ -26,8 +26,7 @@ SPANS = [
 def traced(*traces):
     record = records.drawn(structures.spmv(), 3)
     for trial, spans in traces:
-        listed = [span._asdict() if isinstance(span, Span) else span for span in spans]
-        record.entries.append({"kind": "trace", "trial": trial, "spans": listed})
+        record.entries.append(Traced(trial, spans))
     return record
 
 
@@ -75,18 +74,3 @@ def test_any_other_trial_comes_from_the_model_and_says_so():
     for step in record.trials[2].schedule.steps:
         if step.op and step.stream is not None:
             assert step.op in [each["name"] for each in slices[f"stream {step.stream}"]]
-
-
-@pytest.mark.parametrize(
-    "span",
-    [
-        {"lane": "host"},
-        "text",
-        Span("host", "a", "0", 1, 0),
-        Span("host", "a", 0, float("nan"), 0),
-        Span("host", "a", 0, float("inf"), 0),
-    ],
-)
-def test_a_damaged_trace_is_refused(span):
-    with pytest.raises(InputError, match="stored trace of trial 0 is damaged"):
-        export(traced((0, [span])), "trace")

@@ -1,14 +1,11 @@
-"""Explain a schedule by its timeline, and by the chain of tasks that sets its time."""
-
-from collections.abc import Iterator
-from functools import lru_cache
+"""Explain a schedule by its simulated timeline."""
 
 from dse.core.record import Record
 from dse.core.schedule import Schedule
+from dse.core.spans import Span, SpanGraph
 from dse.core.structure import Structure
-from dse.core.trial import Span
 from dse.model.timeline.calibrate import fit_platform
-from dse.model.timeline.engine import Trace, trace
+from dse.model.timeline.engine import trace
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.tasks import (
     AWAITED,
@@ -21,95 +18,51 @@ from dse.model.timeline.tasks import (
     STEP,
     WORK,
     Compiler,
-    Floats,
-    Rows,
 )
+
+_UNDRAWN = ""  # The lane of delays and syncs, which pass the critical path on.
 
 
 def timeline(record: Record, schedule: Schedule) -> list[Span]:
-    """The schedule on a platform fitted to the record. These times are predicted."""
-    return timeline_on(platform_of(record), record.header.structure, schedule)
-
-
-def platform_of(record: Record) -> Platform:
-    """The platform that `timeline` uses. Its description says how well it fits."""
-    return _fitted(_Same(record), len(record.trials))
+    return timeline_on(fit_platform(record), record.header.structure, schedule)
 
 
 def timeline_on(platform: Platform, structure: Structure, schedule: Schedule) -> list[Span]:
     compiler = Compiler(structure)
     rows = compiler.compile(schedule)
     values = platform.values(compiler.quantities)
-    times = trace(rows, values)
-    critical = set(_critical_path(rows, values, times))
-    spans = []
+    issued, starts, ends = (each.tolist() for each in trace(rows, values)[1:])
+    graph = SpanGraph()
+    latest: dict[int, int] = {}  # The last span of each lane.
+    finished: list[int] = []  # The span in which each task ends.
 
-    def add(lane: str, label: str, start: float, end: float, waiting: bool, vital: bool) -> None:
-        if end > start:
-            spans.append(Span(lane, label, float(start), float(end), int(index), waiting, vital))
+    def later(cause: int, seconds: float) -> int:
+        end = graph.spans[cause].end
+        return graph.add(Span(_UNDRAWN, "", end, end + seconds, 0), cause)
 
-    for task in range(1, len(rows)):
-        lane, awaited, index = rows[task, [LANE, AWAITED, STEP]]
+    for task, row in enumerate(rows.tolist()):
+        lane, awaited, index, delay = row[LANE], row[AWAITED], row[STEP], float(values[row[DELAY]])
         step = schedule.steps[index]
-        label = step.op or str(step)
-        before, start, end = times.issued[task - 1], times.start[task], times.end[task]
-        by_host = (task, HOST) in critical
+        label, host = step.op or str(step), "host" if task else _UNDRAWN
+        before, start, end = issued[task - 1] if task else 0.0, starts[task], ends[task]
+        ready = later(finished[awaited], delay) if awaited >= 0 else None
+        earlier = latest.get(lane)
         if lane == HOST:
+            name = host
             if awaited >= 0 and rows[awaited, LANE] != CORE:
-                add("host", label, before, start, True, False)
-            add("host", label, start, end, False, by_host)
-            continue
-        call = f"launch {label}" if step.op else label
-        add("host", call, before, times.issued[task], False, by_host)
-        names = {NETWORK: "messages", CORE: "host"}
-        name = names.get(lane, f"stream {lane - FIRST_STREAM}")
-        if rows[task, WORK]:
-            label = f"message after {label}" if lane == NETWORK else label
-            add(name, label, start, end, False, (task, lane) in critical)
-        elif awaited >= 0:
-            earlier = _previous(rows, task)
-            idle = max(times.issued[task], 0 if earlier is None else times.end[earlier])
-            add(name, label, idle, end, True, False)
-    return spans
-
-
-def _previous(rows: Rows, task: int) -> int | None:
-    return next((t for t in range(task - 1, -1, -1) if rows[t, LANE] == rows[task, LANE]), None)
-
-
-def _critical_path(rows: Rows, values: Floats, times: Trace) -> Iterator[tuple[int, int]]:
-    """Pairs of a task and the lane where it held things up, from the end backwards."""
-    last = int(times.end.argmax())
-    task, lane = len(rows) - 1, HOST
-    if times.end[last] > times.issued[task]:
-        task, lane = last, int(rows[last, LANE])
-    while task >= 0:
-        yield task, lane
-        awaited, delay = int(rows[task, AWAITED]), values[rows[task, DELAY]]
-        if lane == HOST:
-            causes = [(times.issued[task - 1], task - 1, HOST)]
+                graph.add(Span(host, label, before, start, index, waiting=True))
         else:
-            causes = [(times.issued[task] + (delay if awaited < 0 else 0), task, HOST)]
-            if (earlier := _previous(rows, task)) is not None:
-                causes.append((times.end[earlier], earlier, lane))
-        if awaited >= 0 and lane == rows[task, LANE]:
-            causes.append((times.end[awaited] + delay, awaited, int(rows[awaited, LANE])))
-        _, task, lane = max(causes)
-
-
-class _Same:
-    """Lets a record be a key of the cache: a report explains several schedules of one record."""
-
-    def __init__(self, record: Record) -> None:
-        self.record = record
-
-    def __hash__(self) -> int:
-        return id(self.record)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.record is self.record
-
-
-@lru_cache(1)
-def _fitted(same: _Same, trial_count: int) -> Platform:
-    return fit_platform(same.record)
+            call = Span(host, f"launch {label}" if step.op else label, before, issued[task], index)
+            latest[HOST] = graph.add(call, latest.get(HOST))
+            name = {NETWORK: "messages", CORE: "host"}.get(lane, f"stream {lane - FIRST_STREAM}")
+            label = f"message after {label}" if lane == NETWORK else label
+            if not row[WORK]:
+                if awaited >= 0:
+                    idle = max(issued[task], 0 if earlier is None else graph.spans[earlier].end)
+                    graph.add(Span(name, label, idle, end, index, waiting=True))
+                name = _UNDRAWN
+        launch = None if lane == HOST else later(latest[HOST], delay if awaited < 0 else 0)
+        latest[lane] = graph.add(Span(name, label, start, end, index), earlier, ready, launch)
+        finished.append(latest[lane])
+    last = max(latest.values(), key=lambda span: graph.spans[span].end)
+    return [span for span in graph.marked(last) if span.lane and span.end > span.start]

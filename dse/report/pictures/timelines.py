@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from dse.analysis.findings import Findings
 from dse.analysis.timelines import Timeline
-from dse.core.trial import Span
+from dse.core.spans import Span
 from dse.report.pictures.svg import FULL, HALF, Figure, Scale, Svg, text_width, x_axis
 from dse.report.reasons import source
 from dse.report.words import duration, time_unit

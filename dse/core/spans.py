@@ -1,0 +1,36 @@
+"""A timeline's spans, traced or simulated, and the chain of them that sets its time."""
+
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """A stretch of one lane of a timeline, in seconds from the iteration's start."""
+
+    lane: str  # "host", "stream 0", ... or "messages"
+    label: str
+    start: float
+    end: float
+    step: int  # Index into the schedule's steps.
+    waiting: bool = False
+    critical: bool = False
+
+
+class SpanGraph:
+    """Spans by number, each with those that it had to wait for."""
+
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self._causes: list[list[int]] = []
+
+    def add(self, span: Span, *after: int | None) -> int:
+        self.spans.append(span)
+        self._causes.append([cause for cause in after if cause is not None])
+        return len(self.spans) - 1
+
+    def marked(self, last: int | None) -> list[Span]:
+        """The spans, with the critical path that ends in `last`."""
+        spans = list(self.spans)
+        while last is not None:
+            spans[last] = spans[last]._replace(critical=True)
+            last = max(self._causes[last], key=lambda cause: spans[cause].end, default=None)
+        return spans

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cached_property
+from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,6 @@ from dse.exploration.options import Options
 from dse.exploration.start import explore_here, needs_launch
 from dse.exploration.supervisor import supervise
 from dse.features import embed
-from dse.inputs.parsing import parse_duration
 from dse.program.loader import ProgramFunction, is_loading
 from dse.records.source import open_source
 from dse.report import render
@@ -117,48 +117,13 @@ def load(source: PathLike) -> Run:
 def explore(
     program: str | ProgramFunction | None = None,
     settings: Mapping[str, Any] | None = None,
-    *,
-    ranks: int | None = None,
-    backend: str = "auto",
-    streams: int | None = None,
-    strategy: str = "guided",
-    goal: str = "rules",
-    budget: int | None = None,
-    time_limit: float | str | None = None,
-    hang_timeout: float | str | None = None,
-    replay: PathLike | None = None,
-    platform: PathLike | None = None,
-    staging: str = "auto",
-    executor: str | None = None,
-    groups: int = 1,
-    seed: int = 0,
-    out: PathLike | None = None,
-    progress: str = "auto",
+    **flags: Any,
 ) -> Run:
     """`dse explore` as a function; each argument is the flag of that name, and `ranks` is -n.
 
     Under mpirun or srun, every rank must call it, and every rank gets the run.
     """
-    options = Options(
-        program=program,
-        settings=dict(settings or {}),
-        replay=_path(replay),
-        ranks=ranks,
-        backend=backend,
-        staging=staging,
-        executor=executor,
-        streams=streams,
-        strategy=strategy,
-        goal=goal,  # type: ignore[arg-type]
-        budget=budget,
-        time_limit=_seconds(time_limit),
-        hang_timeout=_seconds(hang_timeout),
-        platform=_path(platform),
-        groups=groups,
-        seed=seed,
-        out=_path(out),
-        progress=progress,
-    ).checked()
+    options = Options(program, dict(settings or {}), **flags).checked()
     if is_loading():
         raise InputError(
             "dse.explore was called while its own file was being loaded as a program. "
@@ -177,9 +142,9 @@ def explore(
     return load(folder)
 
 
-def _path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()
-
-
-def _seconds(duration: float | str | None) -> float | None:
-    return parse_duration(duration) if isinstance(duration, str) else duration
+# For help() and completion.
+_NAMED = (
+    [*signature(explore).parameters.values()][:2],
+    [*signature(Options).parameters.values()][2:],
+)
+vars(explore)["__signature__"] = signature(explore).replace(parameters=[*_NAMED[0], *_NAMED[1]])

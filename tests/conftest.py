@@ -21,7 +21,7 @@ def data_dir():
     """The folder with `tenzing/` and `matrices/`, which are not part of the repository."""
     folder = Path(os.environ.get("DSE_DATA", ROOT.parent / "shared"))
     if not (folder / "tenzing").is_dir() or not (folder / "matrices").is_dir():
-        pytest.skip(f"no recorded data in {folder}; set DSE_DATA (see docs/data.md)")
+        pytest.skip(f"no recorded data in {folder}; set DSE_DATA (see docs/results.md)")
     return folder
 
 

@@ -2,102 +2,59 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, TypeVar
+from dataclasses import fields
+from inspect import Parameter, signature
+from typing import Annotated, Any, TypeVar
 
 import typer
 from typer import Argument, Option
 
 from dse.cli.output import show
-from dse.errors import STOPPED, InputError
+from dse.cluster.launcher_env import launched_rank
+from dse.errors import STOPPED
+from dse.exploration.flags import Flag
+from dse.exploration.options import Options
+from dse.inputs.parsing import parse_settings
 
-_T = TypeVar("_T")
-_PROGRAM_HELP = "spmv, halo, cg, pipeline, or file.py:function."
+_Command = TypeVar("_Command", bound=Callable[..., None])
+_PROGRAM_HELP = "A bundled program, such as spmv, or file.py:function."
 _Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="An argument of the program's function."),
 ]
-_Streams = Annotated[int | None, Option(metavar="K", help="Streams to use at most. [default: 2]")]
-_Staging = Annotated[
-    str,
-    Option(metavar="NAME", help="Messages via host memory: auto, none, collectives or all."),
-]
 
 
+def _with_flags(*names: str) -> Callable[[_Command], _Command]:
+    """Show Typer these fields of `Options`, or all of them, in place of `**flags`."""
+
+    def decorate(command: _Command) -> _Command:
+        parameters = [*signature(command).parameters.values()][:-1]
+        for each in fields(Options):
+            if (flag := each.metadata.get(Flag)) and (not names or each.name in names):
+                option = Option(*flag.names, metavar=flag.metavar, help=flag.help)
+                kind = Annotated[str | None, option]
+                parameters.append(
+                    Parameter(
+                        each.name, Parameter.KEYWORD_ONLY, default=each.default, annotation=kind
+                    )
+                )
+                command.__annotations__[each.name] = kind
+        command.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+@_with_flags()
 def explore(
     program: Annotated[str | None, Argument(metavar="[PROGRAM]", help=_PROGRAM_HELP)] = None,
-    ranks: Annotated[
-        int | None,
-        Option("-n", "--ranks", metavar="RANKS", help="Start mpirun with this many ranks."),
-    ] = None,
     settings: _Settings = None,
-    backend: Annotated[str, Option(metavar="NAME", help="auto, cuda, cpu or sim.")] = "auto",
-    streams: _Streams = None,
-    strategy: Annotated[
-        str,
-        Option(
-            metavar="NAME",
-            help="guided, mcts-coverage, mcts-fastest, bayes, genetic, nelder-mead, random or "
-            "exhaustive.",
-        ),
-    ] = "guided",
-    goal: Annotated[str, Option(metavar="NAME", help="rules or fastest.")] = "rules",
-    budget: Annotated[
-        str | None,
-        Option(
-            metavar="N", help="Schedules to time. [default: 150, or until the answer is stable]"
-        ),
-    ] = None,
-    time_limit: Annotated[
-        str | None, Option(metavar="T", help="Stop after 90, 15m or 01:30:00.")
-    ] = None,
-    hang_timeout: Annotated[
-        str | None, Option(metavar="T", help="End a schedule that is stuck so long. [default: 2m]")
-    ] = None,
-    replay: Annotated[
-        Path | None, Option(metavar="SOURCE", help="Search a run folder or Tenzing table.")
-    ] = None,
-    platform: Annotated[
-        Path | None, Option(metavar="FILE|RUN", help="The machine that sim simulates.")
-    ] = None,
-    staging: _Staging = "auto",
-    executor: Annotated[
-        str | None,
-        Option(metavar="NAME", help="What issues the steps: native or python. [default: native]"),
-    ] = None,
-    groups: Annotated[int, Option(metavar="G", help="Time G schedules at once.")] = 1,
-    seed: Annotated[int, Option(metavar="S", help="Seed of the search.")] = 0,
-    out: Annotated[
-        Path | None, Option(metavar="RUN", help="The run folder; one that exists is resumed.")
-    ] = None,
-    progress: Annotated[str, Option(metavar="NAME", help="auto, bar, lines or none.")] = "auto",
+    **flags: Any,
 ) -> None:
     """Time schedules of a program, and print the rules that tell fast from slow."""
-    from dse.cluster.launcher_env import launched_rank
-    from dse.exploration.options import Options
     from dse.exploration.start import explore_here, needs_launch
-    from dse.inputs.parsing import parse_count, parse_duration, parse_settings
 
-    options = Options(
-        program=program,
-        settings=parse_settings(settings or []),
-        replay=replay,
-        ranks=ranks,
-        backend=backend,
-        staging=staging,
-        executor=executor,
-        streams=streams,
-        strategy=strategy,
-        goal=goal,  # type: ignore[arg-type]
-        budget=_parsed("--budget", parse_count, budget),
-        time_limit=_parsed("--time-limit", parse_duration, time_limit),
-        hang_timeout=_parsed("--hang-timeout", parse_duration, hang_timeout),
-        platform=platform,
-        groups=groups,
-        seed=seed,
-        out=out,
-        progress=progress,
-    ).checked()
+    options = Options(program, parse_settings(settings or []), **flags).checked()
     if needs_launch(options):
         from dse.exploration.supervisor import supervise
 
@@ -114,29 +71,23 @@ def explore(
     raise typer.Exit(STOPPED if outcome.stopped else 0)
 
 
+@_with_flags("streams", "staging")
 def space(
     program: Annotated[str, Argument(metavar="PROGRAM", help=_PROGRAM_HELP)],
     ranks: Annotated[
         int, Option("-n", "--ranks", metavar="RANKS", help="Ranks to build for; none is started.")
     ] = 2,
     settings: _Settings = None,
-    streams: _Streams = None,
-    staging: _Staging = "none",
+    **flags: Any,
 ) -> None:
     """List a program's ops and edges, and count its schedules."""
+    from dse.exploration.baselines import baselines
     from dse.exploration.building import build_without_mpi
-    from dse.exploration.options import Options
-    from dse.inputs.parsing import parse_settings
     from dse.space.describe import describe
     from dse.space.generated import GeneratedSpace
 
-    options = Options(program, parse_settings(settings or []), staging=staging, streams=streams)
-    structure = build_without_mpi(options.checked(), ranks).plan.structure
-    show(describe(GeneratedSpace(structure, options.streams_for(structure))))
-
-
-def _parsed(flag: str, parse: Callable[[str], _T], text: str | None) -> _T | None:
-    try:
-        return None if text is None else parse(text)
-    except InputError as error:
-        raise InputError(f"{flag}: {error}") from None
+    options = Options(program, parse_settings(settings or []), ranks=ranks, **flags).checked()
+    plan = build_without_mpi(options, ranks).plan
+    schedules = GeneratedSpace(plan.structure, options.streams_for(plan.structure))
+    baselines(plan, schedules)  # Refuses what a run would.
+    show(describe(schedules))

@@ -63,10 +63,27 @@ class Record:
         return [e | {"ops": [op._asdict() for op in e["ops"]]} if "ops" in e else e for e in found]
 
     @property
+    def users_baseline(self) -> int | None:
+        """The user's own schedule. If it left the syncs to us, in the fastest placing timed."""
+        given = next((trial for trial in self.trials if trial.purpose == "baseline"), None)
+        if given is None:
+            return None
+        launches = given.schedule.without_syncs if given.notes.get("any_syncs") else None
+        times = {
+            index: trial.seconds
+            for index, trial in enumerate(self.trials)
+            if trial.seconds
+            and (trial is given or (launches and trial.schedule.without_syncs == launches))
+        }
+        final = {
+            r.trial: r.seconds for r in self.retimes if r.purpose == "final" and r.trial in times
+        }
+        times = final or times
+        return min(times, key=times.__getitem__, default=None)
+
+    @property
     def baseline(self) -> int | None:
         """The trial to beat: the user's own schedule, or else the program as written."""
-        for purpose in ("baseline", "written"):
-            for index, trial in enumerate(self.trials):
-                if trial.purpose == purpose and trial.status == "ok":
-                    return index
-        return None
+        written = (i for i, t in enumerate(self.trials) if t.purpose == "written" and t.seconds)
+        own = self.users_baseline
+        return next(written, None) if own is None else own

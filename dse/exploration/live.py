@@ -19,10 +19,10 @@ from dse.exploration.baselines import answer_key, baselines
 from dse.exploration.building import Built, build_on
 from dse.exploration.fault_log import JournalFaultLog
 from dse.exploration.headers import library_versions, program_header
-from dse.exploration.options import Options, Outcome
+from dse.exploration.options import Options
 from dse.exploration.ranks import roles
 from dse.exploration.ranks.rank_group import RankGroup
-from dse.exploration.search import Search
+from dse.exploration.search import Outcome, Search
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
 from dse.records.reader import read_header
@@ -119,7 +119,8 @@ def _open_search(
         environment=environment,
     )
     space = space_of(header)
-    task, first = options.task(space), baselines(built.plan, space)
+    task = options.task(space)
+    first = baselines(built.plan, space, task.budget)
     journal = cleanup.enter_context(closing(Journal(options.folder(ranks), header)))
     search = Search(journal, task, options, stop)
     staged = "" if header.staging == "none" else ", with messages staged through host memory"

@@ -1,90 +1,88 @@
-"""What an exploration is asked to do, and what it comes to."""
+"""Every option of an exploration, declared once.
+
+The flags, the arguments of `dse.explore` and the command of a relaunch all come from these fields.
+`dse --help` loads this module, so what is heavy is imported where it is used.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, Self
 
-from dse import search
-from dse.core.record import Goal, Record
-from dse.core.structure import Structure
-from dse.errors import InputError, match_name
-from dse.execute.executors import EXECUTORS
-from dse.program.agreement import digest
-from dse.program.loader import ProgramFunction
-from dse.search.base import Task
-from dse.space.base import Space
-from dse.space.generated import MAX_STREAMS
-from dse.space.size import size_of
+from dse.errors import InputError
+from dse.exploration.flags import Flagged, choice, duration, option, path, whole
 
-BACKENDS = ("auto", "cuda", "cpu", "sim", "replay")
-STAGINGS = ("auto", "none", "collectives", "all")
-DEFAULT_STREAMS = 2
+if TYPE_CHECKING:
+    from dse.core.record import Goal
+    from dse.core.structure import Structure
+    from dse.program.loader import ProgramFunction
+    from dse.search.base import Task
+    from dse.space.base import Space
+
+DEFAULT_STREAMS, MAX_STREAMS = 2, 128
 DEFAULT_BUDGET, MAX_BUDGET = 150, 100_000
+_LIVE = ("auto", "cuda", "cpu")
+_BUILT = (*_LIVE, "sim")
+_STRATEGIES = "guided mcts-coverage mcts-fastest bayes genetic nelder-mead random exhaustive"
 
 
 @dataclass(frozen=True)
-class Options:
-    program: str | ProgramFunction | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    replay: Path | None = None
-    ranks: int | None = None
-    backend: str = "auto"
-    staging: str = "auto"
-    executor: str | None = None  # By default native, or the one that a resumed run began with.
-    streams: int | None = None
-    strategy: str = search.DEFAULT
-    goal: Goal = "rules"
-    budget: int | None = None
-    time_limit: float | None = None
-    hang_timeout: float | None = None
-    platform: Path | None = None
-    groups: int = 1
-    seed: int = 0
-    out: Path | None = None
-    progress: str = "auto"
+class ProgramOptions(Flagged):
+    """What is built, and on what."""
 
-    def checked(self) -> "Options":
-        """With names in their proper spelling. Refuses what is out of range or at odds."""
-        backend = match_name("backend", self.backend, BACKENDS)
-        if backend == "auto" and (self.replay or self.platform):
-            backend = "replay" if self.replay else "sim"
-        options = replace(
-            self,
-            backend=backend,
-            staging=match_name("staging", self.staging, STAGINGS),
-            executor=self.executor and match_name("executor", self.executor, EXECUTORS),
-            strategy=match_name("strategy", self.strategy, search.STRATEGIES),
-            goal=cast(Goal, match_name("goal", self.goal, ("rules", "fastest"))),
-            progress=match_name("progress style", self.progress, ("auto", "bar", "lines", "none")),
-        )
-        options._check_ranges()
-        options._check_combination()
-        return options
+    program: "str | ProgramFunction | None" = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    backend: str = choice("auto", "--backend", "Where schedules run", "auto cuda cpu sim replay")
+    staging: str = choice(
+        "auto", "--staging", "Messages via host memory", "auto none collectives all", _BUILT
+    )
+    executor: str | None = choice(
+        None,
+        "--executor",
+        "What issues the steps; a new run takes the first",
+        "native python",
+        _LIVE,
+    )
+    streams: int | None = option(
+        None,
+        "--streams K",
+        f"Streams to use at most. [default: {DEFAULT_STREAMS}]",
+        whole(1, MAX_STREAMS),
+        _BUILT,
+    )
 
     @property
     def program_name(self) -> str:
         if callable(self.program):
             return str(getattr(self.program, "__name__", "program"))
-        return self.program or str(self.replay)
+        return self.program or ""
 
-    def folder(self, ranks: int | None) -> Path:
-        """`out`, or else a name that is the same whenever the command is."""
-        if self.out is not None:
-            return self.out
-        stem = re.sub(r"\W+", "-", Path(self.program_name).name.removesuffix(".csv")).strip("-")
-        settings = sorted((name, str(value)) for name, value in self.settings.items())
-        run = (self.program_name, settings, ranks, self.groups, self.backend, self.staging)
-        task = (self.streams, str(self.platform), self.strategy, self.goal, self.seed)
-        parts = [run, task, *(["python"] if self.executor == "python" else [])]
-        return Path("runs") / f"{stem[:40]}-{digest(parts)[:6]}"
-
-    def streams_for(self, structure: Structure) -> int:
+    def streams_for(self, structure: "Structure") -> int:
         pins = {op.pin for op in structure.ops} - {None}
         return max(DEFAULT_STREAMS, len(pins)) if self.streams is None else self.streams
 
-    def task(self, space: Space) -> Task:
+
+@dataclass(frozen=True)
+class SearchOptions(Flagged):
+    """How schedules are picked."""
+
+    strategy: str = choice("guided", "--strategy", "The search", _STRATEGIES)
+    goal: "Goal" = choice("rules", "--goal", "What it is after", "rules fastest")
+    budget: int | None = option(
+        None,
+        "--budget N",
+        f"Schedules to time. [default: {DEFAULT_BUDGET}, or until the answer is stable]",
+        whole(1, MAX_BUDGET),
+    )
+    seed: int = option(0, "--seed S", "Seed of the search.", whole(0, 2**32 - 1))
+    groups: int = option(1, "--groups G", "Time G schedules at once.", whole(1, 2**20), _LIVE)
+    progress: str = choice("auto", "--progress", "How it is shown", "auto bar lines none")
+
+    def task(self, space: "Space") -> "Task":
+        from dse.search.base import Task
+        from dse.space.size import size_of
+
         budget = self.budget or DEFAULT_BUDGET
         if self.budget is None and self.strategy == "exhaustive":
             size = size_of(space)
@@ -95,47 +93,60 @@ class Options:
             budget = size.exact + 1  # The user's baseline may lie outside the space.
         return Task(space, self.goal, budget, self.seed)
 
-    def _check_ranges(self) -> None:
-        for flag, value, low, high in (
-            ("-n", self.ranks, 1, 2**20),
-            ("--groups", self.groups, 1, 2**20),
-            ("--streams", self.streams, 1, MAX_STREAMS),
-            ("--budget", self.budget, 1, MAX_BUDGET),
-            ("--seed", self.seed, 0, 2**32 - 1),
-        ):
-            if value is not None and not (isinstance(value, int) and low <= value <= high):
-                raise InputError(
-                    f"{flag} must be a whole number from {low} to {high:,}, not {value}."
-                )
-        for flag, seconds in (
-            ("--time-limit", self.time_limit),
-            ("--hang-timeout", self.hang_timeout),
-        ):
-            if seconds is not None and not seconds > 0:
-                raise InputError(f"{flag} must be above 0 seconds, not {seconds}.")
 
-    def _check_combination(self) -> None:
+@dataclass(frozen=True)
+class Options(SearchOptions, ProgramOptions):
+    """Those two parts, and the job that they run in."""
+
+    ranks: int | None = option(
+        None, "-n --ranks RANKS", "Start mpirun with this many ranks.", whole(1, 2**20), _BUILT
+    )
+    time_limit: float | None = option(
+        None, "--time-limit T", "Stop after 90, 15m or 01:30:00.", duration
+    )
+    hang_timeout: float | None = option(
+        None, "--hang-timeout T", "End a schedule that is stuck so long. [default: 2m]", duration
+    )
+    replay: Path | None = option(
+        None, "--replay SOURCE", "Search a run folder or a recorded table.", path
+    )
+    platform: Path | None = option(
+        None, "--platform FILE|RUN", "The machine that sim simulates.", path, ("sim",)
+    )
+    out: Path | None = option(
+        None, "--out RUN", "The run folder; one that exists is resumed.", path
+    )
+
+    def checked(self) -> Self:
+        """Also refuses options that are at odds."""
+        self = super().checked()
+        if self.backend == "auto" and (self.replay or self.platform):
+            self = replace(self, backend="replay" if self.replay else "sim")
         if (self.program is None) == (self.replay is None):
             raise InputError("Name either a PROGRAM, such as spmv, or a SOURCE to --replay.")
         if (self.backend == "replay") != (self.replay is not None):
             raise InputError("--replay SOURCE and the replay backend go together, with no PROGRAM.")
-        offline = self.backend in ("sim", "replay")
-        for flag, given, allowed in (
-            ("--set", self.settings, self.backend != "replay"),
-            ("-n", self.ranks, self.backend != "replay"),
-            ("--streams", self.streams is not None, self.backend != "replay"),
-            ("--staging", self.staging != "auto", self.backend != "replay"),
-            ("--platform", self.platform, self.backend == "sim"),
-            ("--groups", self.groups > 1, not offline),
-            ("--executor", self.executor, not offline),
-        ):
-            if given and not allowed:
-                raise InputError(f"{flag} has no meaning on the {self.backend} backend.")
+        idle = [f.names[0] for _, f, _ in self.given() if f.only and self.backend not in f.only]
+        for flag in ["--set"] * bool(self.settings and self.replay) + idle:
+            raise InputError(f"{flag} has no meaning on the {self.backend} backend.")
+        return self
+
+    def folder(self, ranks: int | None) -> Path:
+        """`out`, or else a name that is the same whenever the command is."""
+        from dse.program.agreement import digest
+
+        if self.out is not None:
+            return self.out
+        name = self.program_name or str(self.replay)
+        stem = re.sub(r"\W+", "-", Path(name).name.removesuffix(".csv")).strip("-")
+        settings = sorted((key, str(value)) for key, value in self.settings.items())
+        run = (name, settings, ranks, self.groups, self.backend, self.staging)
+        task = (self.streams, str(self.platform), self.strategy, self.goal, self.seed)
+        parts = [run, task, *(["python"] if self.executor == "python" else [])]
+        return Path("runs") / f"{stem[:40]}-{digest(parts)[:6]}"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    record: Record
-    folder: Path
-    report: str = ""  # As text. Empty on ranks other than 0, and where the job printed it itself.
-    stopped: str = ""  # Why the run ended early, if it did.
+if TYPE_CHECKING:
+    from dse.exploration.search import Outcome as Outcome
+else:
+    Outcome = Any

@@ -25,7 +25,8 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
     ranked = [i for _, i in sorted((t.seconds, i) for i, t in enumerate(trials) if t.seconds)]
     if not ranked:
         return
-    rivals = [i for i in ranked if trials[i].purpose in ("written", "baseline")]
+    own = record.users_baseline
+    rivals = [i for i in ranked if trials[i].purpose == "written" or i == own]
     entrants = list(dict.fromkeys(rivals + ranked[:_FINALISTS]))
 
     def play_off() -> None:

@@ -5,7 +5,8 @@ import socket
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from dse import search as strategies
@@ -15,7 +16,7 @@ from dse.core.lines import End, Line, Part, Stage
 from dse.core.record import Record
 from dse.core.trial import Attempt, Proposal, Retime, Trial
 from dse.errors import DseError, InputError
-from dse.exploration.options import Options, Outcome
+from dse.exploration.options import SearchOptions
 from dse.exploration.progress import Display
 from dse.exploration.recovery import keeps_dying, recover
 from dse.records.codec import Entry
@@ -26,10 +27,18 @@ _FAILURES_TO_GIVE_UP = 5
 _PROBLEMS_SHOWN = 3  # Of each status; the report has them all.
 
 
+@dataclass(frozen=True)
+class Outcome:
+    record: Record
+    folder: Path
+    report: str = ""  # As text. Empty on ranks other than 0, and where the job printed it itself.
+    stopped: str = ""  # Why the run ended early, if it did.
+
+
 class Search:
     """Only the main thread may `propose`. Any thread may report results."""
 
-    def __init__(self, journal: Journal, task: Task, options: Options, stop: Stop) -> None:
+    def __init__(self, journal: Journal, task: Task, options: SearchOptions, stop: Stop) -> None:
         self.journal = journal
         self.record = journal.record
         self.display = Display(options.progress)

@@ -1,9 +1,14 @@
 """Where an exploration runs: with no MPI, in the job that this process is of, or in a new one."""
 
+from typing import TYPE_CHECKING
+
 from dse.cluster.launcher_env import launched_size
 from dse.cluster.stop import Stop
 from dse.errors import InputError
-from dse.exploration.options import Options, Outcome
+from dse.exploration.options import Options
+
+if TYPE_CHECKING:
+    from dse.exploration.search import Outcome
 
 
 def needs_launch(options: Options) -> bool:
@@ -19,7 +24,7 @@ def needs_launch(options: Options) -> bool:
     return size is None
 
 
-def explore_here(options: Options, owns_process: bool) -> Outcome:
+def explore_here(options: Options, owns_process: bool) -> "Outcome":
     stop = Stop(owns_process)
     stop.after(options.time_limit, "the time limit was reached")
     with stop.on_signals():

@@ -88,11 +88,9 @@ def _arguments(options: Options) -> Iterator[str]:
                 f"text or path. To pass a {type(value).__name__}, start the script with mpirun."
             )
         yield f"--set={name}={value}"
-    flags = "backend staging streams strategy goal budget time_limit hang_timeout groups seed out"
-    for name in (*flags.split(), "progress", "executor"):
-        if (value := getattr(options, name)) is not None:
-            text = f"{value:.4f}" if isinstance(value, float) else value
-            yield f"--{name.replace('_', '-')}={text}"
+    for name, flag, value in options.given():
+        if name != "ranks":
+            yield f"{flag.names[-1]}={f'{value:.4f}' if isinstance(value, float) else value}"
     yield from ("--", _program_argument(options))
 
 

@@ -25,6 +25,25 @@ def test_help_and_import_load_nothing_heavy():
     assert all(name in shown for name in search.STRATEGIES)
 
 
+def test_space_refuses_a_baseline_that_explore_would(dse_command):
+    Path("mine.py").write_text(
+        "import dse, numpy as np\n"
+        "def mine(comm):\n"
+        "    p = dse.Program('mine')\n"
+        "    x, y = p.input('x', np.ones(2)), p.input('y', np.ones(2))\n"
+        "    p.host('first', np.copyto, reads=x, writes=y)\n"
+        "    p.host('second', np.copyto, reads=y, writes=x)\n"
+        "    p.baseline(['second', 'first'])\n"
+        "    return p\n"
+    )
+    refusals = {
+        dse_command(*command.split(), status=2).err
+        for command in ("space mine.py:mine", "explore mine.py:mine --backend sim")
+    }
+    assert len(refusals) == 1
+    assert "The baseline at mine.py:7 cannot be used" in refusals.pop()
+
+
 def test_everything_but_a_live_run_works_with_no_mpi_and_no_gpu(tmp_path):
     script = (
         "import sys; sys.modules['mpi4py'] = sys.modules['cupy'] = None\n"

@@ -6,7 +6,7 @@ import mmap
 import os
 import sys
 import time
-from types import SimpleNamespace
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,63 +14,60 @@ from dse import mpi
 from dse.doctor import diagnose, diagnosis, probe
 from dse.execute.backends.choose import Chosen
 from dse.execute.backends.cpu import CpuBackend
+from dse.execute.binding import Binder
 
 FAULT, VICTIMS, CLAIM, PRINTING = sys.argv[1:]
 
 
-class DeviceArray:
-    """Shows MPI an address as CuPy does. Like a GPU's memory, it may be out of the host's reach."""
+class FaultyBinder(Binder):
+    """Goes wrong when MPI is given the device's own memory, which staging avoids."""
 
-    device = SimpleNamespace(synchronize=lambda: None)
-
-    def __init__(self, values, fault):
-        self._values = values
-        self._pages = mmap.mmap(-1, values.nbytes)
-        self._shown = np.frombuffer(self._pages) if fault in ("segfault", "garble") else values
-        if fault == "segfault":
-            address = ctypes.c_void_p(self._shown.ctypes.data)
-            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(values.nbytes), 0) == 0
-        self._fault = fault
-
-    @property
-    def __cuda_array_interface__(self):
-        if self._fault == "hang":
+    def bind(self, schedule):
+        bound = super().bind(schedule)
+        if self.plan.staging != "none" or str(comm.rank) not in VICTIMS:
+            return bound
+        if FAULT == "segfault":
+            for array in self.backend.arrays:
+                address, size = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
+                assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
+        if FAULT == "garble":
+            for array in self.backend.arrays:
+                array[...] = -1
+        if FAULT == "hang":
             time.sleep(100)
-        if self._fault == "exit":
+        if FAULT == "exit":
             os._exit(9)
-        if self._fault == "raise":
+        if FAULT == "raise":
             raise RuntimeError("Invalid buffer pointer")
-        return self._shown.__array_interface__
+        return bound
 
-    def get(self):
-        return self._values
+    def close(self):
+        super().close()
+        self.backend.arrays.clear()
 
 
 class Device(CpuBackend):
     name = "cuda"
-    probing = False
+    arrays: ClassVar = []
 
     def describe(self):
         return {"name": "a stand-in", "index": 0, "pci": f"0000:0{comm.rank}:00.0"}
 
     def adopt(self, array, host):
-        if not self.probing:
-            return array
-        return DeviceArray(array, FAULT if str(comm.rank) in VICTIMS else "none")
+        """On pages of its own, which can be put out of the host's reach as a GPU's are."""
+        own = np.frombuffer(mmap.mmap(-1, array.nbytes), array.dtype).reshape(array.shape)
+        own[...] = array
+        self.arrays.append(own)
+        return own
 
 
 def claims_cuda_support():
     return CLAIM == "claims"
 
 
-def try_messages(*arguments, real=probe.try_messages, **options):
-    Device.probing = True
-    return real(*arguments, **options)
-
-
 comm = mpi.api().COMM_WORLD
 mpi.claims_cuda_support = claims_cuda_support
-probe.try_messages = try_messages
+probe.Binder = FaultyBinder
 diagnosis.choose_backend = lambda name, comm, executor: Chosen(Device(executor), "as asked")
 if FAULT == "hang":
     probe.PATIENCE_SECONDS = 0.5

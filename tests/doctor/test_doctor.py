@@ -50,7 +50,11 @@ def test_a_backend_that_runs_nothing_is_refused():
 
 @pytest.mark.parametrize(
     ("fault", "fix"),
-    [({"tick": 1e-3}, "clock source"), ({"noise": 0.3}, "--exclusive"), ({"launch": 1e-4}, "C++")],
+    [
+        ({"tick": 1e-3}, "clock source"),
+        ({"noise": 0.3}, "--exclusive"),
+        ({"launch": 1e-4}, "CUDA_LAUNCH_BLOCKING"),
+    ],
 )
 def test_each_timing_problem_has_its_fix(fault, fix):
     healthy = Timing(tick=5e-8, launch=5e-6, round_trip=2e-5, noise=0.01)

@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 KIT = ROOT / "gpu-kit"
 # Too large for the kit, by the module and its package.
 EXPECTED = {"numpy": "numpy", "scipy": "scipy", "sklearn": "scikit-learn", "numba": "numba"}
+EXPECTED |= {"matplotlib": "matplotlib"}
 CARRIED = ["jinja2", "networkx", "rich", "setuptools", "threadpoolctl", "typer", "hypothesis"]
 CARRIED += ["pytest", "pytest-timeout", "pytest-xdist"]
 ONE_NODE = {"opal_cuda_support": "1", "pml": "ob1", "btl": "self,sm,smcuda", "coll": "^ucc"}

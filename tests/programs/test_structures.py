@@ -17,6 +17,7 @@ import dse
 from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
+from dse.execute.instructions import Instruction
 from dse.program.standin import plan_without_mpi, structure_of
 from dse.programs.cg import cg
 from dse.programs.halo import halo
@@ -27,6 +28,11 @@ from dse.space.generated import GeneratedSpace
 from dse.space.size import size_of
 from tests.jobs import ROOT
 from tests.programs.cases import write_inputs
+
+
+def bind(binder, statement, made):
+    return binder.bind_op(Instruction("launch", 0, statement.op), statement, made)
+
 
 TINY = [
     (spmv, {"rows": 20}),
@@ -134,7 +140,7 @@ def test_a_cold_pass_drops_the_windows_that_this_rank_has_finished(monkeypatch, 
     made = plan.structure.complete()
     with closing(CpuBackend(choose_executor("native"))) as backend:
         binder = Binder(plan, backend, None)
-        add_up = binder.bind_op(plan.active(tuple(made.items()))["add_up"], 0, made)
+        add_up = bind(binder, plan.active(tuple(made.items()))["add_up"], made)
         binder.memory.restore()
         add_up()
         add_up()
@@ -177,7 +183,7 @@ def test_cpu_kernels_allocate_no_arrays(program, settings):
     with closing(CpuBackend(choose_executor("native"))) as backend:
         binder = Binder(plan, backend, None)
         work = [each for each in plan.active(tuple(made.items())).values() if not each.op.transfer]
-        calls = [binder.bind_op(statement, 0, made) for statement in work]
+        calls = [bind(binder, statement, made) for statement in work]
         binder.memory.poison()
         tracemalloc.start()
         try:

@@ -1,14 +1,18 @@
-"""Inline SVG. Importing Matplotlib alone would take longer than the rest of a report.
+"""Inline SVG, on Matplotlib's scales and ticks.
 
+Its renderer is not used: it has no tooltips, and scans the fonts of every new machine.
 Colours and fonts are in templates/report.css, by class.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+import numpy as np
 from markupsafe import Markup
+from matplotlib.scale import LogTransform
+from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.transforms import IdentityTransform
 from rich.cells import cell_len, set_cell_size
 
 from dse.report.words import printable
@@ -64,37 +68,33 @@ def text_width(text: str) -> float:
     return LETTER * cell_len(printable(text))
 
 
-class Scale(NamedTuple):
+class Scale:
     """Maps values from `low` to `high` onto pixels from `start` to `end`."""
 
-    low: float
-    high: float
-    start: float
-    end: float
-    log: bool = False
+    def __init__(
+        self, low: float, high: float, start: float, end: float, log: bool = False
+    ) -> None:
+        self.low, self.high, self.start, self.end, self.log = low, high, start, end, log
+        self._warp = (LogTransform(10) if log else IdentityTransform()).transform_non_affine
+        self._first, self._last = self._warp(np.array([low, high]))
 
     def __call__(self, value: float) -> float:
-        low, high, at = map(math.log if self.log else float, (self.low, self.high, value))
-        return self.start + (at - low) / (high - low) * (self.end - self.start)
+        share = (self._warp(np.array([value]))[0] - self._first) / (self._last - self._first)
+        return self.start + float(share) * (self.end - self.start)
 
-    def ticks(self) -> list[float]:
-        if self.log:
-            decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-            leading = (1, 2, 5) if self.high < 400 * self.low else (1,)
-            marks = [digit * 10.0**decade for decade in decades for digit in leading]
-        else:
-            rough = (self.high - self.low) / 6
-            power = 10.0 ** math.floor(math.log10(rough))
-            step = next(digit * power for digit in (1, 2, 5, 10) if digit * power >= rough)
-            marks = [(math.floor(self.low / step) + n) * step for n in range(9)]
-        return [mark for mark in marks if self.low <= mark <= self.high]
+    def ticks(self, whole: bool = False) -> list[float]:
+        locator = (
+            LogLocator(subs=(1, 2, 5) if self.high < 400 * self.low else (1,), numticks=12)
+            if self.log
+            else MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole)
+        )
+        return [t for t in locator.tick_values(self.low, self.high) if self.low <= t <= self.high]
 
 
 def x_axis(svg: Svg, x: Scale, top: float, bottom: float, title: str, whole: bool = False) -> None:
-    for tick in x.ticks():
-        if not whole or tick == round(tick):
-            svg.line([(x(tick), top), (x(tick), bottom)], "grid")
-            svg.text(x(tick), bottom + 14, _number(tick), "middle faint")
+    for tick in x.ticks(whole):
+        svg.line([(x(tick), top), (x(tick), bottom)], "grid")
+        svg.text(x(tick), bottom + 14, _number(tick), "middle faint")
     svg.text((x.start + x.end) / 2, bottom + 31, title, "middle faint")
 
 

@@ -31,8 +31,8 @@ def test_space_refuses_a_baseline_that_explore_would(dse_command):
         "def mine(comm):\n"
         "    p = dse.Program('mine')\n"
         "    x, y = p.input('x', np.ones(2)), p.input('y', np.ones(2))\n"
-        "    p.host('first', np.copyto, reads=x, writes=y)\n"
-        "    p.host('second', np.copyto, reads=y, writes=x)\n"
+        "    p.kernel('first', np.copyto, reads=x, writes=y)\n"
+        "    p.kernel('second', np.copyto, reads=y, writes=x)\n"
         "    p.baseline(['second', 'first'])\n"
         "    return p\n"
     )

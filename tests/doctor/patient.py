@@ -24,7 +24,7 @@ class FaultyBinder(Binder):
 
     def bind(self, schedule):
         bound = super().bind(schedule)
-        if self.plan.staging != "none" or str(comm.rank) not in VICTIMS:
+        if self.plan.staging == "all" or str(comm.rank) not in VICTIMS:
             return bound
         if FAULT == "segfault":
             for array in self.backend.arrays:

@@ -139,7 +139,8 @@ def test_a_probe_that_fails_quietly_is_a_problem(fault, verdict):
     result = examine(fault)
     assert result.returncode == 0, result.stderr
     assert verdict in json.loads(result.stderr.splitlines()[-1])[-1]
-    assert "intact" not in result.stdout
+    assert "staged through pinned memory arrived intact" in result.stdout
+    assert "Device buffers arrived" not in result.stdout
 
 
 @pytest.mark.mpi

@@ -5,7 +5,7 @@ Colours and fonts are in templates/report.css, by class.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -75,7 +75,7 @@ class Scale:
         self, low: float, high: float, start: float, end: float, log: bool = False
     ) -> None:
         self.low, self.high, self.start, self.end, self.log = low, high, start, end, log
-        self._warp = (LogTransform(10) if log else IdentityTransform()).transform_non_affine
+        self._warp: Any = (LogTransform(10) if log else IdentityTransform()).transform_non_affine
         self._first, self._last = self._warp(np.array([low, high]))
 
     def __call__(self, value: float) -> float:

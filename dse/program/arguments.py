@@ -11,7 +11,8 @@ import numpy as np
 from dse.core.schedule import Step, Value
 from dse.core.structure import Decision
 from dse.program.blame import refusal
-from dse.program.buffers import Buffer, has_gaps
+from dse.program.buffers import Array, Buffer, has_gaps
+from dse.program.kernels import Extent, Parameter, axes
 
 Buffers = Buffer | Iterable["Buffers"]
 Peers = int | Mapping[int, int] | None
@@ -32,6 +33,25 @@ def checked_count(what: str, value: Any, least: int = 0) -> int:
     return int(value)
 
 
+def checked_extent(what: str, value: Any, least: int = 0) -> Extent:
+    if not 1 <= len(axes(value)) <= 3:
+        raise refusal(f"{what} can have one to three axes, not {value!r}.")
+    counts = tuple(
+        each if isinstance(each, Parameter) else checked_count(what, each, least)
+        for each in axes(value)
+    )
+    return counts if len(counts) > 1 else counts[0]
+
+
+def input_array(name: str, array: Any) -> Array:
+    """A NumPy or device array of the same memory, wherever that can be."""
+    if hasattr(array, "__cuda_array_interface__"):
+        return array
+    array = np.asarray(array)
+    # Neither MPI nor a GPU takes the other byte order, which many file formats have.
+    return array.astype(checked_dtype(name, array.dtype), copy=False)
+
+
 def checked_amount(what: str, value: Any) -> float | None:
     if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
         raise refusal(f"{what} must be a number from 0, not {value!r}.")
@@ -50,11 +70,17 @@ def checked_shape(name: str, shape: int | Sequence[int]) -> tuple[int, ...]:
 
 def checked_dtype(name: str, dtype: Any) -> np.dtype[Any]:
     checked: np.dtype[Any] = np.dtype(dtype)
-    if checked.kind not in "biufc":
+    if not _holds_numbers(checked):
         raise refusal(
             f"'{name}' must hold numbers, not {checked}. Pass a sparse matrix as its three arrays."
         )
     return checked.newbyteorder("=")
+
+
+def _holds_numbers(dtype: np.dtype[Any]) -> bool:
+    if dtype.names:
+        return all(_holds_numbers(dtype[name].base) for name in dtype.names)
+    return dtype.kind in "biufc"
 
 
 def flatten(op: str, given: Buffers, known: set[Buffer]) -> tuple[Buffer, ...]:
@@ -86,8 +112,10 @@ def check_reference(buffer: Buffer, reference: Any) -> None:
         return
     if not hasattr(reference, "__cuda_array_interface__"):
         reference = np.asarray(reference)
-    if reference.dtype.kind not in "biufc":
+    if not _holds_numbers(reference.dtype):
         raise refusal(f"The reference of '{buffer.name}' must hold numbers, not {reference.dtype}.")
+    if reference.dtype.names not in (None, buffer.dtype.names):
+        raise refusal(f"'{buffer.name}' holds {buffer.dtype}, but its reference {reference.dtype}.")
     if reference.shape not in (buffer.shape, ()):
         raise refusal(
             f"'{buffer.name}' has shape {buffer.shape}, but its reference has {reference.shape}."

@@ -1,6 +1,6 @@
 """The ways to give a kernel, and the parameters that the search passes to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -48,6 +48,30 @@ class Parameter:
     """Stands for the value that the search picks. Pass it in an op's `args`, or as `block`."""
 
     name: str
+
+
+# A count of threads or blocks, or one for each of up to three axes, x first.
+Extent = int | Parameter | tuple[int | Parameter, ...]
+
+
+def parameters_in(
+    kernel: Kernel, arguments: Iterable[object], threads: Extent, block: Extent
+) -> tuple[str, ...]:
+    """The names of the parameters that a launch depends on."""
+    used = list(arguments)
+    if isinstance(kernel.cuda, CudaSource):
+        used += [*axes(block), *axes(threads)]
+    return tuple(dict.fromkeys(each.name for each in used if isinstance(each, Parameter)))
+
+
+def axes(extent: Any) -> tuple[Any, ...]:
+    return tuple(extent) if isinstance(extent, tuple | list) else (extent,)
+
+
+def prototype_of(work: Kernel | Function) -> str | None:
+    """The C prototype of the function that does the work, on the GPU for preference."""
+    versions = (work.cuda, work.cpu) if isinstance(work, Kernel) else (work,)
+    return next(filter(None, (getattr(each, "prototype", None) for each in versions)), None)
 
 
 def as_kernel(given: Kernel | CudaSource | Function) -> Kernel:

@@ -76,7 +76,9 @@ def replay(options: Options, stop: Stop) -> Outcome:
         environment={"origin": origin, "libraries": library_versions()},
         candidates=space.schedules,
     )
-    return _explore(options, header, options.task(space), [], trials.__getitem__, stop)
+    own = [t for t in trials.values() if t.purpose in ("written", "baseline")]
+    first = [Proposal(trial.schedule, trial.purpose, trial.notes) for trial in own]
+    return _explore(options, header, options.task(space), first, trials.__getitem__, stop)
 
 
 def _is_recording(path: Path) -> bool:

@@ -3,14 +3,13 @@
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
+from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
 from dse.search.base import Task
-from dse.search.rollout import Imitation
 from dse.search.seen import rng_for
 from dse.search.tree import Branch, Node, Tree
-from dse.space.base import Fork
+from dse.space.encoding import Encoding
 
 
 class _TreeSearch(ABC):
@@ -26,7 +25,7 @@ class _TreeSearch(ABC):
         branch = self._tree.select(self._score, rng, self.widening)
         if branch is None:
             return None
-        return Proposal(self._tree.roll_out(branch, self._rollout(branch, rng)))
+        return Proposal(self._roll_out(branch, rng))
 
     def tell(self, trial: Trial) -> None:
         self._tree.record(trial.schedule, trial.seconds if trial.status == "ok" else None)
@@ -45,8 +44,8 @@ class _TreeSearch(ABC):
     def _value(self, parent: Node, child: Node) -> float:
         """From 0 to 1."""
 
-    def _rollout(self, branch: Branch, rng: random.Random) -> Callable[[Fork], int]:
-        return lambda fork: rng.randrange(len(fork.options))
+    def _roll_out(self, branch: Branch, rng: random.Random) -> Schedule:
+        return self._tree.roll_out(branch, lambda fork: rng.randrange(len(fork.options)))
 
 
 class CoverageSearch(_TreeSearch):
@@ -72,8 +71,14 @@ class FastestSearch(_TreeSearch):
     def _value(self, parent: Node, child: Node) -> float:
         return (parent.high - child.low) / (parent.high - parent.low)
 
-    def _rollout(self, branch: Branch, rng: random.Random) -> Callable[[Fork], int]:
+    def _roll_out(self, branch: Branch, rng: random.Random) -> Schedule:
         model = branch.node.fastest if branch.node else None
         if model is None or len(self._tree) < self._RANDOM_ROLLOUTS:
-            return super()._rollout(branch, rng)
-        return Imitation(self._task.space, model, rng, changes=rng.choice((1, 2, 4))).choose
+            return super()._roll_out(branch, rng)
+        encoding = Encoding(self._task.space)
+        keys = encoding.encode(model)
+        for _ in range(rng.choice((1, 2, 4))):
+            keys[rng.randrange(len(keys))] = rng.random()
+        schedule = encoding.decode(keys, branch.prefix)
+        self._tree.add(schedule)
+        return schedule

@@ -4,8 +4,8 @@ import random
 
 from dse.core.schedule import Schedule
 from dse.search.base import Task
-from dse.search.rollout import Imitation
 from dse.search.tree import Tree
+from dse.space.encoding import Encoding
 
 
 def rng_for(task: Task, seen: int) -> random.Random:
@@ -20,6 +20,7 @@ class Seen:
         self._schedules: set[Schedule] = set()
         self._not_in_tree: list[Schedule] = []
         self._tree = Tree(task.space)
+        self._encoding = Encoding(task.space)
 
     def __contains__(self, schedule: Schedule) -> bool:
         return schedule in self._schedules
@@ -41,6 +42,6 @@ class Seen:
             branch = self._tree.beside(wanted, rng)
             if branch is None:
                 return None
-            wanted = self._tree.roll_out(branch, Imitation(self._tree.space, wanted, rng).choose)
+            wanted = self._encoding.decode(self._encoding.encode(wanted), branch.prefix)
         self.add(wanted)
         return wanted

@@ -1,4 +1,8 @@
-"""Schedules as points of the unit cube, for optimisers and for small changes to a schedule."""
+"""The one way to turn choices into a schedule: a key for each question that a space may ask.
+
+Any keys give a schedule of the space, and near keys give like schedules. So a search may change
+them freely, with no thought of edges, pins or what a recording holds.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,79 +10,94 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dse.core.schedule import Schedule, Value
-from dse.space.base import END, Fork, Space, follow, follow_path, launches
+from dse.space.base import END, Fork, Space, follow, launches
+from dse.space.recorded import RecordedSpace
 
 Keys = NDArray[np.float64]
 
 
 class Encoding:
-    """Every point decodes to a schedule of the space, and near points to like schedules.
+    """`index[role][name]` is the position of a key, whose usual range is 0 to 1.
 
-    `index[role, name]` is a key's position. Roles: `decide` (which value), `priority` (of the ops
-    that are ready, the lowest is launched), `stream`, and `record` and `wait` (how late the syncs
-    that this op needs come).
+    decide        which value; if that is not on offer, the nearest that is
+    priority      of the ops that are ready, the one with the lowest is launched
+    stream        ops whose keys fall in the same band share a stream
+    record, wait  how late the syncs come that this op needs
     """
 
     def __init__(self, space: Space) -> None:
-        self._space = space
+        self.space = space
         structure = space.structure
-        on_streams = dict.fromkeys(op.name for op in structure.ops if op.on_stream)
-        consumers = dict.fromkeys(e.after for e in structure.edges if e.before in on_streams)
-        names = [
-            *(("decide", decision.name) for decision in structure.decisions),
-            *(("priority", name) for name in structure.op_names),
-            *(("stream", name) for name in on_streams),
-            *((role, name) for name in (*consumers, END) for role in ("record", "wait")),
-        ]
-        self.index = {name: position for position, name in enumerate(names)}
-        self.size = len(names)
+        self._values = {decision.name: decision.values for decision in structure.decisions}
+        self._ranks = {name: {v: i for i, v in enumerate(vs)} for name, vs in self._values.items()}
+        kernels = dict.fromkeys(op.name for op in structure.ops if op.on_stream)
+        consumers = [*dict.fromkeys(e.after for e in structure.edges if e.before in kernels), END]
+        recorded = isinstance(space, RecordedSpace)  # There, one fork places all syncs.
+        self.index: dict[str, dict[str, int]] = {}
+        self.size = 0
+        for role, names in (
+            ("decide", self._values),
+            ("priority", structure.op_names),
+            ("stream", kernels),
+            ("record", [END] if recorded else consumers),
+            ("wait", [] if recorded else consumers),
+        ):
+            self.index[role] = {name: place for place, name in enumerate(names, self.size)}
+            self.size += len(names)
 
-    def decode(self, keys: Keys | Sequence[float]) -> Schedule:
-        key = dict(zip(self.index, np.clip(keys, 0, 1).tolist(), strict=True))
-        priority = {name: key["priority", name] for name in self._space.structure.op_names}
-        labels = {
-            name: _pick(value, self._space.streams)
-            for (role, name), value in key.items()
-            if role == "stream"
-        }
-        launcher = _Launcher(priority, labels)
+    def decode(self, keys: Keys, prefix: Sequence[int] = ()) -> Schedule:
+        """The keys answer every fork after the first few, which `prefix` answers."""
+        key, index, forced = keys.tolist(), self.index, list(prefix)[::-1]
+        launcher = _Launcher(
+            {name: key[place] for name, place in index["priority"].items()},
+            {name: pick(key[place], self.space.streams) for name, place in index["stream"].items()},
+        )
 
         def choose(fork: Fork) -> int:
-            if fork.kind == "launch":
-                return launcher.choose(fork)
-            return _pick(key[fork.kind, fork.subject], len(fork.options))
+            kind, subject, options, _ = fork
+            if kind == "launch":
+                return launcher.choose(options, forced.pop() if forced else None)
+            if forced or len(options) == 1:
+                return forced.pop() if forced else 0
+            if kind != "decide":
+                return pick(key[index[kind][subject]], len(options))
+            ranks = self._ranks[subject]
+            wanted = key[index[kind][subject]] * len(ranks) - 0.5
+            distances = [abs(ranks[value] - wanted) for value in options]
+            return distances.index(min(distances))
 
-        return follow(self._space, choose)
+        return follow(self.space, choose)
 
     def encode(self, schedule: Schedule) -> Keys:
-        """A point that decodes to the schedule, or nearly so if one op needs several waits.
+        """Keys that decode to the schedule, or nearly so if one op needs several waits.
 
-        A schedule from outside the space gets a point with its decisions, order and streams.
+        A schedule from outside the space gets keys with its decisions, order and streams.
         """
-        keys = np.full(self.size, 0.5)
+        keys, index = np.zeros(self.size), self.index
+        keys[list(index["wait"].values())] = 1
         made = schedule.decisions
-        for decision in self._space.structure.decisions:
-            if made.get(decision.name) in decision.values:
-                option = decision.values.index(made[decision.name])
-                keys[self.index["decide", decision.name]] = (option + 0.5) / len(decision.values)
-        launched = [
-            launch for launch in launches(schedule) if ("priority", launch[0]) in self.index
-        ]
+        for decision in self.space.structure.decisions:
+            ranks = self._ranks[decision.name]
+            rank = ranks.get(made.get(decision.name, decision.default), ranks[decision.default])
+            keys[index["decide"][decision.name]] = (rank + 0.5) / len(ranks)
+        keys[list(index["priority"].values())] = np.linspace(0, 1, len(index["priority"]))
+        launched = launches(schedule)
         for position, (op, stream) in enumerate(launched):
-            keys[self.index["priority", op]] = (position + 0.5) / len(launched)
-            if stream is not None and ("stream", op) in self.index:
-                keys[self.index["stream", op]] = min(1, (stream + 0.5) / self._space.streams)
-        path = self._space.path(schedule)
-        if path is not None:
+            if op in index["priority"]:
+                keys[index["priority"][op]] = (position + 0.5) / len(launched)
+            if stream is not None and op in index["stream"]:
+                keys[index["stream"][op]] = (stream + 0.5) / self.space.streams % 1
+        if (path := self.space.path(schedule)) is not None:
             options = iter(path)
 
             def note(fork: Fork) -> int:
                 option = next(options)
-                if fork.kind != "launch" and len(fork.options) > 1:
-                    keys[self.index[fork.kind, fork.subject]] = (option + 0.5) / len(fork.options)
+                if fork.kind in ("record", "wait") and len(fork.options) > 1:
+                    # The earliest and the latest place stay so when other keys change.
+                    keys[index[fork.kind][fork.subject]] = option / (len(fork.options) - 1)
                 return option
 
-            follow_path(self._space, (), note)
+            follow(self.space, note)
         return keys
 
 
@@ -101,13 +120,14 @@ def arrange(
     def choose(fork: Fork) -> int:
         if fork.kind == "decide":
             return fork.options.index(made[fork.subject])
-        return launcher.choose(fork) if fork.kind == "launch" else len(fork.options) - 1
+        return launcher.choose(fork.options) if fork.kind == "launch" else len(fork.options) - 1
 
     return follow(space, choose)
 
 
-def _pick(key: float, count: int) -> int:
-    return min(int(key * count), count - 1)
+def pick(key: float, count: int) -> int:
+    """Which of so many equal bands of the range a key falls in."""
+    return max(min(int(key * count), count - 1), 0)
 
 
 class _Launcher:
@@ -118,13 +138,17 @@ class _Launcher:
         self._labels = labels
         self._streams: dict[int, int] = {}
 
-    def choose(self, fork: Fork) -> int:
-        names = [name for name, _ in fork.options]
-        op = min(names, key=self._priority.__getitem__)
-        offered = [stream for name, stream in fork.options if name == op]
-        if offered == [None]:
-            return names.index(op)
-        wanted = self._streams.get(self._labels[op], -1)
-        stream = wanted if wanted in offered else max(offered)
-        self._streams.setdefault(self._labels[op], stream)
-        return fork.options.index((op, stream))
+    def choose(self, options: Sequence[tuple[str, int | None]], forced: int | None = None) -> int:
+        option = forced
+        if option is None:
+            priorities = [self._priority[name] for name, _ in options]
+            option = priorities.index(min(priorities))
+            op, stream = options[option]
+            if stream is not None:
+                offered = [stream for name, stream in options if name == op and stream is not None]
+                wanted = self._streams.get(self._labels[op], -1)
+                option = options.index((op, wanted if wanted in offered else max(offered)))
+        op, stream = options[option]
+        if stream is not None:
+            self._streams.setdefault(self._labels[op], stream)
+        return option

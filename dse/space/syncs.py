@@ -5,7 +5,7 @@ the previous consumer that needed any, so a new wait can never make an earlier o
 Records are free to come early: many may be outstanding, as in a pipelined halo exchange.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -23,8 +23,10 @@ class _Sync(NamedTuple):
     clock: Clock
 
 
-def _join(clocks: Iterable[Clock]) -> Clock:
-    return tuple(map(max, zip(*clocks, strict=True)))
+class _Wait(NamedTuple):
+    consumer: int  # The index of its launch.
+    sync: _Sync
+    known: Clock  # To its stream, by this wait and those placed earlier.
 
 
 def _droppable(source: int, clocks: Mapping[int, Clock], needed: Mapping[int, int]) -> bool:
@@ -56,7 +58,7 @@ class SyncPlacer:
         self._nothing = (0,) * streams
         self._known: dict[int | None, Clock] = dict.fromkeys((None, *range(streams)), self._nothing)
         self._records: list[list[_Sync]] = [[] for _ in range(streams)]
-        self._waits: list[list[_Sync]] = [[] for _ in range(streams)]
+        self._waits: list[list[_Wait]] = [[] for _ in range(streams)]
         self._first_wait_gap = 0
 
     def walk(self, predecessors: Mapping[str, Sequence[str]]) -> Generator[Fork, int, list[Step]]:
@@ -83,7 +85,7 @@ class SyncPlacer:
         }
         clocks = {s: self._earliest_clock(s, count, first[s]) for s, count in needed.items()}
         for source in sorted(needed):
-            if _droppable(source, clocks, needed):
+            if len(clocks) > 1 and _droppable(source, clocks, needed):
                 del clocks[source]
         for source in sorted(clocks):
             options = self._record_options(source, needed, clocks, first[source], position)
@@ -94,7 +96,8 @@ class SyncPlacer:
             options = self._slots(
                 max(after_record, (max(ready, self._first_wait_gap), 0)), position
             )
-            self._wait_at(options[(yield Fork("wait", consumer, options, source))], record, waiter)
+            slot = options[(yield Fork("wait", consumer, options, source))]
+            self._wait_at(slot, record, waiter, position)
         self._first_wait_gap = position + 1
 
     def _lacking(self, waiter: int | None, indices: Iterable[int]) -> dict[int, int]:
@@ -113,8 +116,9 @@ class SyncPlacer:
         return slots[first[1] :]
 
     def _reusable(self, source: int, count: int) -> _Sync | None:
-        fitting = [record for record in self._records[source] if record.clock[source] >= count]
-        return min(fitting, key=lambda record: record.gap, default=None)
+        records = self._records[source]
+        first = bisect_left(records, count, key=lambda record: record.clock[source])
+        return records[first] if first < len(records) else None
 
     def _last_new_gap(self, source: int, count: int, otherwise: int) -> int:
         # A second event is worth having only if it covers less of the stream than the first.
@@ -129,9 +133,13 @@ class SyncPlacer:
         if slot == REUSE and (existing := self._reusable(source, count)):
             return existing.clock
         gap, place = slot
-        earlier = self._gaps[gap][:place]
-        waited = [w.clock for w in self._waits[source] if w.gap < gap or w.step in earlier]
-        clock = list(_join([self._nothing, *waited]))
+        waits, earlier = self._waits[source], self._gaps[gap][:place]
+        # Only the waits of the stream's next consumer can lie on either side of the slot.
+        past = bisect_left(waits, (gap,))
+        clock = list(waits[past - 1].known if past else self._nothing)
+        for _, wait, _ in waits[past : past + len(clock)]:
+            if wait.gap < gap or wait.step in earlier:
+                clock = list(map(max, clock, wait.clock))
         clock[source] = bisect_left(self._positions[source], gap)
         return tuple(clock)
 
@@ -158,14 +166,14 @@ class SyncPlacer:
         step = Step.record(sum(map(len, self._records)), source)
         record = _Sync(slot[0], step, self._clock_at(slot, source, count))
         self._gaps[slot[0]].insert(slot[1], step)
-        self._records[source].append(record)
+        insort(self._records[source], record, key=lambda record: record.clock[source])
         return record
 
-    def _wait_at(self, slot: Slot, record: _Sync, waiter: int | None) -> None:
+    def _wait_at(self, slot: Slot, record: _Sync, waiter: int | None, consumer: int) -> None:
         step = Step(
             "host_wait" if waiter is None else "stream_wait", None, waiter, record.step.event
         )
         self._gaps[slot[0]].insert(slot[1], step)
-        self._known[waiter] = _join([self._known[waiter], record.clock])
+        self._known[waiter] = known = tuple(map(max, self._known[waiter], record.clock))
         if waiter is not None:
-            self._waits[waiter].append(_Sync(slot[0], step, record.clock))
+            self._waits[waiter].append(_Wait(consumer, _Sync(slot[0], step, record.clock), known))

@@ -79,7 +79,6 @@ def test_a_small_space_is_exhausted(new, space):
     strategy = new(space())
     assert_whole_space(space(), run(strategy, 100))
     assert strategy.ask() is None
-    assert strategy.settled() in (True, False)
 
 
 def test_a_space_far_too_large_to_list(new):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pytest
 
 from dse.advice.rulebook import learn_rules
 from dse.core.record import Header, Record
@@ -13,8 +14,7 @@ from dse.model.timeline.platform import Platform
 from dse.model.timeline.sim import SimBench, choose_platform
 from dse.records.tenzing import read_table
 from dse.search import Task
-from dse.search.guided import GuidedSearch
-from dse.search.guided.habits import Editor
+from dse.search.guided import GuidedSearch, tree
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace
 from dse.space.recorded import space_of
@@ -145,10 +145,35 @@ def test_in_a_large_space_a_few_trials_beat_many_random_ones():
     assert min(bench.seconds(trial.schedule) for trial in record.trials) < 0.98 * blind
 
 
-def test_habits_give_back_the_schedule_that_they_were_taken_from():
-    editor = Editor(GeneratedSpace(SPMV, 2))
-    for schedule in spmv_schedules()[::20]:
-        assert editor.play(editor.of(schedule)) == schedule
+@pytest.mark.parametrize("goal", ["rules", "fastest"])
+def test_the_tree_decides_what_is_weighed_and_timed_in_a_small_space(monkeypatch, goal):
+    trees = []
+
+    def grow(*arguments):
+        trees.append(tree.grow(*arguments))
+        return trees[-1]
+
+    monkeypatch.setattr("dse.search.guided.search.grow", grow)
+    schedules = [trial.schedule for trial in search(BENCH.measure, 12, goal).trials]
+    assert len(trees) == 8
+    for spent, nodes in enumerate(trees, 4):
+        assert len(nodes) < len(HEADER.candidates) / 2
+        assert any(node.children for node in nodes)
+        unseen = [node.schedule for node in nodes if node.schedule not in schedules[:spent]]
+        assert schedules[spent] == unseen[0]
+
+
+def test_the_tree_deepens_where_the_scores_are_best():
+    rng = random.Random(0)
+
+    def expand(keys):
+        keys = keys.copy()
+        keys[rng.randrange(len(keys))] = rng.random() < 0.5
+        return keys, tuple(keys)
+
+    starts = [(keys, tuple(keys)) for keys in np.eye(8)]
+    nodes = tree.grow(starts, expand, lambda points: np.sum(points, axis=1), 200)
+    assert nodes[0].score == 5  # A step up in each of four waves.
 
 
 def test_recorded_timings(data_dir):

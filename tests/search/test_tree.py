@@ -4,11 +4,10 @@ from itertools import islice
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dse.search.rollout import Imitation
 from dse.search.tree import Branch, Tree
-from dse.space.base import all_schedules, draw, follow
+from dse.space.base import all_schedules
 from dse.space.generated import GeneratedSpace
-from tests.structures import halo, independent, programs, spmv
+from tests.structures import halo, independent, programs
 
 
 def nodes(node):
@@ -67,10 +66,3 @@ def test_widening_limits_the_children_of_a_wide_fork():
     for _ in range(25):
         tree.roll_out(tree.select(lambda parent, child: 0, rng, widening=1), lambda fork: 0)
     assert len(tree.root.children) == 5
-
-
-def test_imitation_without_changes_repeats_its_model():
-    space, rng = GeneratedSpace(spmv(), 2), random.Random(0)
-    for _ in range(20):
-        model = draw(space, rng)
-        assert follow(space, Imitation(space, model, rng).choose) == model

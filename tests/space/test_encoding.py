@@ -5,10 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dse.core.schedule import Schedule, Step
+from dse.core.structure import Decision, Op
 from dse.space.base import all_schedules, draw, launches
 from dse.space.encoding import Encoding, arrange
 from dse.space.generated import GeneratedSpace
-from tests.structures import programs, spmv, tuned
+from dse.space.recorded import RecordedSpace
+from tests.structures import build, programs, spmv, tuned
 
 seeds = st.integers(0, 2**32)
 
@@ -36,6 +38,25 @@ def test_spmv_schedules_are_encoded_exactly():
     encoding = Encoding(space)
     for schedule in list(all_schedules(space))[::7]:
         assert encoding.decode(encoding.encode(schedule)) == schedule
+
+
+@given(programs(), seeds)
+def test_keys_go_on_from_a_prefix(program, seed):
+    space, rng = GeneratedSpace(*program), random.Random(seed)
+    encoding, first, second = Encoding(space), draw(space, rng), draw(space, rng)
+    path = space.path(first)
+    prefix = path[: rng.randint(0, len(path))]
+    assert space.path(encoding.decode(encoding.encode(second), prefix))[: len(prefix)] == prefix
+    assert launches(encoding.decode(encoding.encode(first), prefix)) == launches(first)
+
+
+def test_a_value_that_a_recording_lacks_gives_way_to_the_nearest():
+    block = Decision("block", "parameter", (32, 64, 128, 256, 512), 32, ordered=True)
+    structure = build("sizes", [Op("work", "host", parameters=("block",))], decisions=[block])
+    every = list(all_schedules(GeneratedSpace(structure, 1)))
+    encoding = Encoding(RecordedSpace(structure, [every[0], every[3]]))
+    decoded = [encoding.decode(encoding.encode(schedule)) for schedule in every]
+    assert [schedule.decisions["block"] for schedule in decoded] == [32, 32, 256, 256, 256]
 
 
 def test_a_schedule_outside_the_space_is_encoded_as_its_likeness():

@@ -43,28 +43,13 @@ class Forecast:
     The last part is the purely statistical model.
     """
 
-    def __init__(
-        self, weights: Floats, means: Floats, beliefs: tuple[Belief, Belief], spread: float
-    ) -> None:
-        self.spread = spread  # Of the measured log times.
-        self.weights, self.means = weights, means
-        self._beliefs = beliefs
+    def __init__(self, weights: Floats, means: Floats, beliefs: tuple[Belief, Belief]) -> None:
+        self.weights, self.means, self.beliefs = weights, means, beliefs
         self.deviations = np.sqrt([belief.variance for belief in beliefs])[
             [0] * (len(weights) - 1) + [1]
         ]
         self.mean: Floats = weights @ means
         self.variance: Floats = weights @ ((means - self.mean) ** 2 + self.deviations**2)
-
-    def covariance(self, indices: Indices) -> Floats:
-        """Between some of the schedules (rows) and all of them, without the noise."""
-        offsets = self.means - self.mean
-        total: Floats = (offsets[:, indices].T * self.weights) @ offsets
-        for share, belief in zip(
-            (1 - self.weights[-1], self.weights[-1]), self._beliefs, strict=True
-        ):
-            if share > 0.01:
-                total += share * belief.covariance(np.asarray(indices))
-        return total
 
 
 class Surrogate:
@@ -78,13 +63,14 @@ class Surrogate:
         self._of_errors = Tuner(relevance, 0.15**2, 0.04**2)
         self._of_times = Tuner(relevance * 0.5, 1.0, 0.1**2)
         self._fitted = False
+        self.spread = 1.0  # Of the measured log times, and the unit of both processes.
         self.trust = 0.5  # The timeline's share of the predictions.
 
     @property
     def noise(self) -> float:
         """The scatter of log times that neither model can account for."""
         with_timeline, without = self._of_errors.kernel.noise, self._of_times.kernel.noise
-        return self._unit * math.sqrt(self.trust * with_timeline + (1 - self.trust) * without)
+        return self.spread * math.sqrt(self.trust * with_timeline + (1 - self.trust) * without)
 
     def fit(self, points: Points, seconds: Floats, errors: Floats, rounds: int) -> None:
         """`errors` are relative. With no rounds, platforms and kernels stay as they are."""
@@ -94,19 +80,19 @@ class Surrogate:
         if not self._fitted:
             rounds = max(rounds, 1)
         if rounds:
-            self._unit = max(float(logs.std()), 0.01)
+            self.spread = max(float(logs.std()), 0.01)
         # The usual noise is fitted. A timing that was disturbed more than most counts for less.
-        extra = np.maximum(errors**2 - (2 * np.median(errors)) ** 2, 0) / self._unit**2
+        extra = np.maximum(errors**2 - (2 * np.median(errors)) ** 2, 0) / self.spread**2
         if rounds:
             for _ in range(rounds):
                 self._fit_timeline(points, logs, extra)
                 with_timeline = self._fit_errors(batch, features, logs, extra)
-            targets = (logs - logs.mean()) / self._unit
+            targets = (logs - logs.mean()) / self.spread
             without = self._of_times.tune(features, targets, np.diag(extra), 8 * min(rounds, 4))
             self.trust = float(expit((with_timeline - without) / 2))
         misses = logs - self.ensemble.log_times(batch)
-        self._corrections = Process(self._of_errors.kernel, features, extra, misses, self._unit)
-        self._statistical = Process(self._of_times.kernel, features, extra, logs[None], self._unit)
+        self._corrections = Process(self._of_errors.kernel, features, extra, misses, self.spread)
+        self._statistical = Process(self._of_times.kernel, features, extra, logs[None], self.spread)
 
     def predict(self, points: Points) -> Forecast:
         correction = self._corrections.predict(points.features)
@@ -116,8 +102,18 @@ class Surrogate:
             np.append(self.trust * self.ensemble.weights, 1 - self.trust),
             np.vstack([times + correction.means, plain.means]),
             (correction, plain),
-            self._unit,
         )
+
+    def covariance(self, first: Forecast, second: Forecast) -> Floats:
+        """Between the schedules of one forecast (rows) and another, without the noise."""
+        total: Floats = ((first.means - first.mean).T * first.weights) @ (
+            second.means - second.mean
+        )
+        parts = (self.trust, self._corrections), (1 - self.trust, self._statistical)
+        for (share, process), *beliefs in zip(parts, first.beliefs, second.beliefs, strict=True):
+            if share > 0.01:
+                total += share * process.covariance(*beliefs)
+        return total
 
     def _some(self, seconds: Floats, most: int) -> NDArray[np.intp]:
         if len(seconds) <= most:
@@ -130,7 +126,7 @@ class Surrogate:
         chosen = self._some(logs, self.ensemble.capacity)
         points, logs = points.take(chosen), logs[chosen]
         batch = Batch.of(points.compiled)
-        whitener = self._of_errors.kernel.whitener(points.features, extra[chosen]) / self._unit
+        whitener = self._of_errors.kernel.whitener(points.features, extra[chosen]) / self.spread
         if self._fitted:
             self.ensemble.renew()
         else:
@@ -142,7 +138,7 @@ class Surrogate:
         # Near its best fit the timeline is a linear model, whose freedom counts against it.
         best = self.ensemble.best
         times, slopes = self.ensemble.slopes(batch, best)
-        slopes = (slopes - slopes.mean(axis=1, keepdims=True)) / self._unit
-        errors = (logs - times) / self._unit + best @ slopes
+        slopes = (slopes - slopes.mean(axis=1, keepdims=True)) / self.spread
+        errors = (logs - times) / self.spread + best @ slopes
         given = slopes.T @ slopes + np.diag(extra)
         return self._of_errors.tune(features, errors - errors.mean(), given, 6)

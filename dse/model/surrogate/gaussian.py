@@ -5,11 +5,9 @@ scikit-learn's process cannot take the timeline's own uncertainty as a given cov
 gradient needs an array of n * n * features.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 from scipy.optimize import minimize
 
@@ -44,7 +42,8 @@ class Belief(NamedTuple):
 
     means: Floats  # A row for each row of targets.
     variance: Floats  # With the noise.
-    covariance: Callable[[NDArray[np.intp]], Floats]  # Of some with all, without the noise.
+    features: Floats
+    cross: Floats  # Their whitened covariance with the trials.
 
 
 class Process:
@@ -62,14 +61,14 @@ class Process:
         kernel = self._kernel
         cross = self._whitener.T @ (kernel.between(self._features, features) + LEVEL)
         doubt = np.maximum(kernel.signal + LEVEL - np.einsum("ij,ij->j", cross, cross), 0)
-
-        def covariance(some: NDArray[np.intp]) -> Floats:
-            before = kernel.between(features[some], features) + LEVEL
-            after: Floats = before - cross[:, some].T @ cross
-            return self._unit**2 * after
-
         means = self._level + self._white @ cross
-        return Belief(means, self._unit**2 * (doubt + kernel.noise), covariance)
+        return Belief(means, self._unit**2 * (doubt + kernel.noise), features, cross)
+
+    def covariance(self, first: Belief, second: Belief) -> Floats:
+        """Without the noise."""
+        before = self._kernel.between(first.features, second.features) + LEVEL
+        after: Floats = before - first.cross.T @ second.cross
+        return self._unit**2 * after
 
 
 class Tuner:

@@ -2,7 +2,7 @@
 
 For the goal `fastest`, that is mostly the highest expected gain. For `rules`, it is mostly what
 tells most about all other schedules, and the budget ends with a test of the rules on random ones.
-Where the space is listed, the model scores all of it; elsewhere see `playouts.py`.
+In a space of any size or kind, the tree search of `tree.py` finds the schedules that are weighed.
 """
 
 import math
@@ -21,27 +21,29 @@ from dse.model.threads import one_thread
 from dse.model.timeline.tasks import Floats
 from dse.rules.tree import Tree, predict
 from dse.search.base import Task
-from dse.search.guided.acquisition import expected_gain, information
-from dse.search.guided.habits import Editor, Habits
+from dse.search.guided.acquisition import Worth, expected_gain, information
 from dse.search.guided.holdout import Stability, holdout_size
-from dse.search.guided.playouts import explore
+from dse.search.guided.moves import Moves
+from dse.search.guided.tree import Node, Start, grow
 from dse.search.seen import Seen, rng_for
 from dse.space.base import draw
+from dse.space.encoding import Encoding, Keys
 from dse.space.size import listed
 
 _BLIND_TRIALS = 4
 _EARLY_TRIALS = 30
 _WITNESSES = 200
-_PLAYOUT_OPS = 5000  # For each proposal, playouts of this many ops in all.
+# A proposal may play out this many ops, where each playout counts for some more than it has.
+_PLAYOUT_OPS, _PLAYOUT_OVERHEAD = 5500, 15
 _SLIGHT_GAIN = 5e-4  # As a share of the best time.
 _PATIENCE = 50  # Trials with no more than a slight gain, expected or had, that settle `fastest`.
-# By goal and whether the space is listed: what the proposals aim at, in turn. Users of rules want
-# the best schedule too, and in a large space no random schedule is anywhere near it.
-_MOVES = {
-    ("fastest", True): ("gain", "dare", "learn", "dare"),
-    ("fastest", False): ("gain", "dare"),
-    ("rules", True): ("gain", "learn", "learn", "dare", "learn", "learn", "learn", "learn"),
-    ("rules", False): ("gain", "learn", "dare", "learn"),
+# What the proposals aim at, in turn. Users of rules want the best schedule too, and in a vast
+# space no random schedule is anywhere near it.
+_AIMS = {
+    "fastest": ("gain", "dare", "learn", "dare"),
+    "rules": ("gain", "learn", "learn", "dare", "learn", "learn", "learn", "learn"),
+    "fastest, vast": ("gain", "dare"),
+    "rules, vast": ("gain", "learn", "dare", "learn"),
 }
 
 
@@ -49,12 +51,15 @@ class GuidedSearch:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._seen = Seen(task)
-        self._editor = Editor(task.space)
+        self._encoding = Encoding(task.space)
+        self._moves = Moves(self._encoding)
+        ops = len(task.space.structure.op_names)
+        self._rounds = max(_PLAYOUT_OPS // (ops + _PLAYOUT_OVERHEAD), 3)
         self._trials: list[Trial] = []
         self._times: dict[Schedule, float] = {}
         self._pending: dict[Schedule, None] = {}
-        self._habits: dict[Schedule, Habits] = {}
-        self._promising: list[Schedule] = []
+        self._keys: dict[Schedule, Keys] = {}
+        self._leads: dict[bool, list[Start]] = {}  # Left by the last tree that learned, or gained.
         self._stability = Stability()
         self._tested: tuple[Tree, float] | None = None  # The rules, and a single rule's time.
         self._tests_left = 0
@@ -88,38 +93,72 @@ class GuidedSearch:
 
     @cached_property
     def _listed(self) -> tuple[Schedule, ...] | None:
+        """For uniform draws, which a test of the rules needs. The tree never reads it."""
         return listed(self._task.space)
 
     @cached_property
     def _learner(self) -> Learner:
         task, rng = self._task, random.Random(self._task.seed)
-        orderly = (self._editor.play(self._editor.orderly(rng)) for _ in range(40))
+        count = min(2 * self._rounds, 40)
+        orderly = (self._encoding.decode(self._moves.orderly(rng)) for _ in range(count))
         return Learner(Population(task.space, self._listed, task.seed, orderly), task.seed)
 
     def _propose(self, rng: random.Random) -> Proposal:
+        goal, spent = self._task.goal, len(self._seen)
         if len(self._times) < _BLIND_TRIALS:
             return Proposal(self._at_random(rng))
-        if self._task.goal == "rules" and (self._tests_left or self._begins_test()):
+        if goal == "rules" and (self._tests_left or self._begins_test()):
             return self._test(rng)
         self._catch_up()
-        moves = _MOVES[self._task.goal, self._listed is not None]
-        move = moves[len(self._seen) % len(moves)]
-        early = self._task.goal == "rules" and self._listed and len(self._seen) < _EARLY_TRIALS
-        if move == "learn" or early:
-            return Proposal(self._most_telling(rng))
-        schedule, gain = self._most_promising(move == "dare", rng)
-        if move == "gain" and gain > _SLIGHT_GAIN:
-            self._last_hope = len(self._seen)
-        if self._task.goal == "fastest" and len(self._seen) >= self._last_hope + _PATIENCE:
-            return Proposal(schedule, notes={"settles": True})
-        return Proposal(schedule)
+        aims = _AIMS[goal if self._listed else f"{goal}, vast"]
+        early = goal == "rules" and self._listed and spent < _EARLY_TRIALS
+        aim = "learn" if early else aims[spent % len(aims)]
+        node = self._search(aim, rng)
+        if aim == "gain" and node.score > _SLIGHT_GAIN:
+            self._last_hope = spent
+        settles = goal == "fastest" and spent >= self._last_hope + _PATIENCE
+        return Proposal(node.schedule, notes={"settles": True} if settles else {})
 
-    def _most_telling(self, rng: random.Random) -> Schedule:
-        population = self._learner.population
+    def _search(self, aim: str, rng: random.Random) -> Node:
+        """Grow a tree from the last one's leads, the fastest trials and some random schedules."""
+        learner, learning = self._learner, aim == "learn"
+        worth = self._worth(aim, rng)
+
+        def played(keys: Keys) -> Start:
+            return keys, self._encoding.decode(keys)
+
+        def score(schedules: list[Schedule]) -> Floats:
+            points = learner.population.encode(schedules)
+            return worth(learner.predict(points)) * learner.chance_of_working(points)
+
+        starts = self._leads.get(learning, [])
+        for schedule in nsmallest(0 if learning else 3, self._times, key=self._times.__getitem__):
+            if schedule not in self._keys:
+                self._keys[schedule] = self._encoding.encode(schedule)
+            starts.append((self._keys[schedule], schedule))
+        fresh = 1 + self._rounds // (3 if learning or len(self._times) < _EARLY_TRIALS else 8)
+        generator = np.random.default_rng(rng.getrandbits(64))
+        for _ in range(fresh):
+            starts.append(
+                played(
+                    generator.random(self._encoding.size) if learning else self._moves.orderly(rng)
+                )
+            )
+        nodes = grow(starts, lambda keys: played(self._moves.moved(keys, rng)), score, self._rounds)
+        best, *others = [node for node in nodes if node.schedule not in self._seen] or nodes
+        self._leads[learning] = [(n.keys, n.schedule) for n in others[: self._rounds // 10]]
+        if not learning:
+            self._keys[best.schedule] = best.keys
+        return best
+
+    def _worth(self, aim: str, rng: random.Random) -> Worth:
+        learner, population = self._learner, self._learner.population
+        if aim != "learn":
+            return expected_gain(learner.model, math.log(min(self._times.values())), aim == "dare")
         size = len(population.schedules)
-        witnesses = rng.sample(range(size), min(size, _WITNESSES))
-        told = information(self._learner.predict(), witnesses, population.rows(self._pending))
-        return self._best_unseen(told, rng)[0]
+        witnesses = population.points.take(rng.sample(range(size), min(size, _WITNESSES)))
+        pending = learner.predict(population.encode(list(self._pending))) if self._pending else None
+        return information(learner.model, learner.predict(witnesses), pending)
 
     def _catch_up(self, rounds: int | None = None) -> None:
         if fresh := self._trials[len(self._learner.trials) :]:
@@ -129,42 +168,6 @@ class GuidedSearch:
         if self._listed is None:
             return draw(self._task.space, rng)
         return rng.choice([s for s in self._listed if s not in self._seen] or self._listed)
-
-    def _best_unseen(self, worth: Floats, rng: random.Random) -> tuple[Schedule, float]:
-        population = self._learner.population
-        chances = self._learner.chance_of_working(population.points)
-        worth = np.where(chances > 0, worth * chances, -1)
-        for row in np.argsort(-worth, kind="stable"):
-            if population.schedules[row] not in self._seen:
-                return population.schedules[row], float(worth[row])
-        return self._at_random(rng), 0.0
-
-    def _most_promising(self, bold: bool, rng: random.Random) -> tuple[Schedule, float]:
-        """With its expected gain."""
-        learner, editor = self._learner, self._editor
-        fastest = nsmallest(3, self._times, key=self._times.__getitem__)
-        best = math.log(self._times[fastest[0]])
-        if self._listed is not None and len(self._listed) == len(learner.population.schedules):
-            return self._best_unseen(expected_gain(learner.predict(), best, bold), rng)
-        known = dict.fromkeys([*fastest, *self._promising])
-        self._habits = {s: self._habits.get(s) or editor.of(s) for s in known}
-        starts = [(habits, schedule) for schedule, habits in self._habits.items()]
-        count = min(max(_PLAYOUT_OPS // len(self._task.space.structure.op_names), 8), 80)
-        for _ in range(count // 2 if len(self._times) < _EARLY_TRIALS else count // 8):
-            habits = editor.orderly(rng)
-            starts.append((habits, editor.play(habits)))
-
-        def score(schedules: list[Schedule]) -> Floats:
-            points = learner.population.encode(schedules)
-            gains = expected_gain(learner.predict(points), best, bold)
-            return gains * learner.chance_of_working(points)
-
-        found = explore(editor, starts, score, count, self._seen, rng)
-        if not found:
-            return self._at_random(rng), 0.0
-        self._promising = [playout.schedule for playout in found[1:4]]
-        self._habits |= {playout.schedule: playout.habits for playout in found[:4]}
-        return found[0].schedule, found[0].score
 
     def _begins_test(self) -> bool:
         learner, spent = self._learner, len(self._seen)

@@ -14,9 +14,9 @@ from dse.errors import InputError
 from dse.exploration.baselines import baselines
 from dse.exploration.building import build_without_mpi
 from dse.exploration.headers import library_versions, program_header
-from dse.exploration.options import Options, Outcome
+from dse.exploration.options import Options
 from dse.exploration.progress import Display
-from dse.exploration.search import Search
+from dse.exploration.search import Outcome, Search
 from dse.program.agreement import digest
 from dse.records.source import open_source, read_source
 from dse.records.writer import Journal

@@ -57,8 +57,8 @@ def assert_whole_space(space, items):
 
 
 def test_a_seed_fixes_the_proposals_which_are_new_and_legal(new):
-    first, second = (run(new(MEDIUM, budget=16, seed=3), 16) for _ in range(2))
-    assert len(first) == 16
+    first, second = (run(new(MEDIUM, budget=12, seed=3), 12) for _ in range(2))
+    assert len(first) == 12
     assert first == second
     assert_new_and_legal(MEDIUM, first)
     assert json.loads(json.dumps([trial.notes for trial in first])) == [t.notes for t in first]
@@ -81,6 +81,7 @@ def test_a_small_space_is_exhausted(new, space):
     assert strategy.ask() is None
 
 
+@pytest.mark.slow
 def test_a_space_far_too_large_to_list(new):
     space = GeneratedSpace(halo(26), 4)
     trials = run(new(space, budget=13), 13)

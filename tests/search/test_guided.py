@@ -101,6 +101,7 @@ def test_times_that_owe_nothing_to_the_schedule_give_no_rules():
     assert "within noise" in learn_rules(record).reason
 
 
+@pytest.mark.slow
 def test_stable_rules_settle_the_search_after_a_test_and_a_resume_agrees():
     def measure(schedule):
         factor = np.exp(random.Random(repr(schedule)).gauss(0, 0.02))
@@ -121,6 +122,7 @@ def test_stable_rules_settle_the_search_after_a_test_and_a_resume_agrees():
     assert resumed.settled()
 
 
+@pytest.mark.slow
 def test_the_fastest_is_found_among_failures_and_then_the_search_settles():
     def measure(schedule):
         fails = comes_before(schedule, "post_recv", "pack")

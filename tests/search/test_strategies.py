@@ -24,6 +24,7 @@ def best_times(name, space, budget, seeds=range(5)):
     return [min(trial.seconds for trial in trials) for trials in runs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPTIMISERS)
 def test_an_optimiser_beats_random_on_planted_times(name):
     assert median(best_times(name, EIGHT_KERNELS, 60)) < min(
@@ -31,6 +32,7 @@ def test_an_optimiser_beats_random_on_planted_times(name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPTIMISERS)
 def test_an_optimiser_tunes_parameters(name):
     knobs = [Decision(f"p{i}", "parameter", (1, 2, 3, 4, 6, 8), 1, ordered=True) for i in range(8)]

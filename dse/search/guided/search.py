@@ -53,8 +53,6 @@ class GuidedSearch:
         self._seen = Seen(task)
         self._encoding = Encoding(task.space)
         self._moves = Moves(self._encoding)
-        ops = len(task.space.structure.op_names)
-        self._rounds = max(_PLAYOUT_OPS // (ops + _PLAYOUT_OVERHEAD), 3)
         self._trials: list[Trial] = []
         self._times: dict[Schedule, float] = {}
         self._pending: dict[Schedule, None] = {}
@@ -95,6 +93,13 @@ class GuidedSearch:
     def _listed(self) -> tuple[Schedule, ...] | None:
         """For uniform draws, which a test of the rules needs. The tree never reads it."""
         return listed(self._task.space)
+
+    @cached_property
+    def _rounds(self) -> int:
+        """Of each tree search."""
+        ops = len(self._task.space.structure.op_names)
+        rounds = max(_PLAYOUT_OPS // (ops + _PLAYOUT_OVERHEAD), 3)
+        return min(rounds, 2 * len(self._listed)) if self._listed else rounds
 
     @cached_property
     def _learner(self) -> Learner:

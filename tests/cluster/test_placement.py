@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -148,3 +149,32 @@ if comm.rank == 1:
         (1, wanted[1:]),
     ]
     assert {place["host"] for place in places} == {os.uname().nodename}
+
+
+@pytest.mark.parametrize(
+    ("change", "streams", "words"),
+    [
+        ({"variables": {"CUDA_LAUNCH_BLOCKING": "1"}}, 2, "CUDA_LAUNCH_BLOCKING is set on rank 1"),
+        ({"variables": {"CUDA_LAUNCH_BLOCKING": "0"}}, 8, None),
+        ({}, 9, "9 streams for 8 hardware queues"),
+        ({"variables": {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}}, 2, "2 streams for 1 hardware queue,"),
+        ({"gpu_numa": 1}, 2, "cores 4-7 of a, but its GPU is on NUMA node 1"),
+        ({"device": {"pci": "x"}}, 2, "without MPS"),
+    ],
+)
+def test_what_would_spoil_a_gpu_run_is_warned_of(change, streams, words):
+    first, second = ranks(range(4), range(4, 8), gpus="xy")
+    warnings = placement_warnings([first, replace(second, **change)], "cuda", streams)
+    assert [words in warning for warning in warnings] == [True] * bool(words)
+
+
+def test_a_gpu_is_far_only_if_no_core_of_the_rank_is_on_its_node(tmp_path, monkeypatch):
+    for folder in ("cpu0/node0", "cpu1/node1", "0000:0a:00.0", "unknown"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "0000:0a:00.0/numa_node").write_text("1\n")
+    (tmp_path / "unknown/numa_node").write_text("-1\n")
+    for name in ("_CORES", "_PCI"):
+        monkeypatch.setattr(placement, name, tmp_path)
+    assert placement.distant_node("0000:0A:00.0", [0]) == 1
+    for pci, cores in (("0000:0A:00.0", [0, 1]), ("unknown", [0]), (None, [0])):
+        assert placement.distant_node(pci, cores) is None

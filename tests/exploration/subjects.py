@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -136,3 +137,31 @@ def fails_in_set_up(comm):
     if comm.Get_rank() == 1:
         np.zeros(3).reshape(2)
     return trap(comm)
+
+
+def spins(comm):
+    """A compiled op that never returns."""
+    import numba
+
+    @numba.njit
+    def spin(out):
+        out[0] = 1
+        while out[0] > 0:
+            out[0] = np.random.random() + 1  # noqa: NPY002  (The only kind that Numba sets up.)
+
+    p = dse.Program("spins")
+    p.host("spin", spin, writes=p.buffer("out", 1, host=True))
+    return p
+
+
+def alone_with_mpi(comm):
+    """Prints the thread level, and fails if the thread that serves groups outlives the search."""
+    from dse import mpi
+
+    def look(out):
+        assert "dse-dispatch" not in [thread.name for thread in threading.enumerate()]
+
+    levels = {mpi.api().THREAD_FUNNELED: "funneled", mpi.api().THREAD_SERIALIZED: "serialized"}
+    print(f"[{levels.get(mpi.api().Query_thread())}]", flush=True)
+    ACTIONS["look"] = look
+    return trap(comm, "look", always=True, ops="abcd")

@@ -16,7 +16,7 @@ fetch() {
 }
 for version in 3.11 3.12; do
   fetch $version mpich mpich
-  fetch $version wheels mpi4py jinja2 networkx rich setuptools threadpoolctl typer \
+  fetch $version wheels mpi4py jinja2 networkx pycparser rich setuptools threadpoolctl typer \
     hypothesis pytest pytest-timeout pytest-xdist
 done
 

@@ -23,7 +23,7 @@ KIT = ROOT / "gpu-kit"
 EXPECTED = {"numpy": "numpy", "scipy": "scipy", "sklearn": "scikit-learn", "numba": "numba"}
 EXPECTED |= {"matplotlib": "matplotlib"}
 CARRIED = ["jinja2", "networkx", "rich", "setuptools", "threadpoolctl", "typer", "hypothesis"]
-CARRIED += ["pytest", "pytest-timeout", "pytest-xdist"]
+CARRIED += ["pycparser", "pytest", "pytest-timeout", "pytest-xdist"]
 ONE_NODE = {"opal_cuda_support": "1", "pml": "ob1", "btl": "self,sm,smcuda", "coll": "^ucc"}
 
 

@@ -44,4 +44,4 @@ def fit_tree(matrix: Bools, seconds: Floats) -> Tree:
         new_error, model = fit(larger)
         if new_error < error:
             size, error, best = larger, new_error, model
-    return from_sklearn(best, matrix, seconds)
+    return from_sklearn(best, matrix, seconds, np.arange(matrix.shape[1]))

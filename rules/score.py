@@ -6,6 +6,7 @@ from scipy.stats import binomtest
 from dse.rules.arrays import Bools, Floats
 
 TOLERANCE = 0.05
+_BINS = 120
 
 
 def hits(stated: Floats | float, seconds: Floats) -> Bools:
@@ -30,11 +31,23 @@ def misfit(errors: Floats) -> Floats:
     return loss
 
 
-def best_statement(logs: Floats) -> tuple[float, float]:
-    """The log time to state for some log times, and its total loss."""
-    options = np.quantile(logs, np.linspace(0.02, 0.98, 13), method="inverted_cdf")
-    options = np.concatenate([options, (options[:7] + options[:5:-1]) / 2])
-    centre = options[np.argmin(misfit(options[:, None] - logs).sum(axis=1))]
-    options = (centre + np.linspace(-0.5, 0.5, 21) * TOLERANCE).clip(logs.min(), logs.max())
-    losses = misfit(options[:, None] - logs).sum(axis=1)
-    return float(options[np.argmin(losses)]), float(losses.min())
+def misfit_table(logs: Floats, chances: Floats, zoom: float = 1.0) -> tuple[Floats, Floats]:
+    """Log times that could be stated, and each row's expected misfit for each of them.
+
+    A row of `logs` holds one schedule's possible log times, which have these `chances`.
+    """
+    means = logs @ chances
+    grid = np.linspace(means.min(), means.max(), _BINS)
+    # Chances are gathered in bins that reach past the means, at the same fineness or coarser.
+    reach = 2 * TOLERANCE / zoom * (len(chances) > 1) + 1e-9
+    centres = np.linspace(grid[0] - reach, grid[-1] + reach, 2 * _BINS - 1)
+    bins = np.rint((logs - centres[0]) / (centres[1] - centres[0])).clip(0, len(centres) - 1)
+    cells = bins.astype(int) + len(centres) * np.arange(len(logs))[:, None]
+    gathered = np.bincount(cells.ravel(), np.tile(chances, len(logs)), len(logs) * len(centres))
+    return grid, gathered.reshape(len(logs), -1) @ misfit(zoom * (centres[:, None] - grid))
+
+
+def best_statement(logs: Floats, chances: Floats, zoom: float = 1.0) -> float:
+    """The time to state for all rows."""
+    grid, table = misfit_table(logs, chances, zoom)
+    return float(np.exp(grid[table.sum(axis=0).argmin()]))

@@ -45,8 +45,8 @@ def predict(tree: Tree, matrix: Bools) -> Floats:
     return np.where(matrix[:, tree.column], predict(tree.yes, matrix), predict(tree.no, matrix))
 
 
-def from_sklearn(model: Any, matrix: Bools, seconds: Floats) -> Tree:
-    """A fitted tree's shape, with the median at each node.
+def from_sklearn(model: Any, matrix: Bools, seconds: Floats, columns: Indices) -> Tree:
+    """The shape of a tree that was fitted to some `columns`, with the median at each node.
 
     Where several columns part a node's rows alike, scikit-learn picks one at random. The first is
     taken here, so callers put their most readable columns first.
@@ -57,7 +57,7 @@ def from_sklearn(model: Any, matrix: Bools, seconds: Floats) -> Tree:
         median = float(np.median(seconds[rows]))
         if nodes.feature[node] < 0:
             return Leaf(rows, median)
-        block = matrix[rows, : nodes.feature[node] + 1]
+        block = matrix[rows, : columns[nodes.feature[node]] + 1]
         agree = block == block[:, -1:]
         column = int(np.argmax((agree == agree[0]).all(axis=0)))
         children = nodes.children_right[node], nodes.children_left[node]

@@ -1,5 +1,6 @@
 """How often a rule's stated time is right for a schedule that it was not learned from."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from dse.rules.score import TOLERANCE, best_statement, hits, interval
 from dse.rules.tree import Tree, predict
 
 FEWEST_TESTS = 4
+_ENOUGH_TESTS = 1000  # Further folds would narrow the interval by little.
 
 
 def accuracy_of(stated: Floats, single: Floats | float, seconds: Floats, method: str) -> Accuracy:
@@ -23,7 +25,7 @@ def accuracy_of(stated: Floats, single: Floats | float, seconds: Floats, method:
 
 def single_time(seconds: Floats) -> float:
     """What a single rule for all of these times would state."""
-    return float(np.exp(best_statement(np.log(seconds))[0]))
+    return best_statement(np.log(seconds)[:, None], np.ones(1))
 
 
 def tested_accuracy(trials: Sequence[Trial], usual: float | None) -> Accuracy | None:
@@ -59,9 +61,11 @@ def cross_validate(
     count = min(len(seconds), count)
     folds = np.random.default_rng(0).permutation(len(seconds)) % count
     stated, single = np.empty((2, len(seconds)))
-    for fold in range(count):
+    used = min(count, math.ceil(_ENOUGH_TESTS * count / len(seconds)))
+    for fold in range(used):
         held = folds == fold
         stated[held] = predict(fit(~held), matrix[held])
         single[held] = single_time(seconds[~held])
-    method = f"{count}-fold cross-validation on the measured schedules"
-    return accuracy_of(stated, single, seconds, method)
+    method = f"{count}-fold cross-validation on the timed schedules"
+    method += f", stopped after fold {used}" * (used < count)
+    return accuracy_of(stated[folds < used], single[folds < used], seconds[folds < used], method)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dse.advice.accuracy import cross_validate, tested_accuracy
-from dse.advice.rulemodel import RunModel
 from dse.advice.ruletypes import Accuracy, Condition, Node, PerformanceClass, Rule, RuleBook
 from dse.core.drift import corrected_trials, usual_seconds
 from dse.core.record import Record
@@ -16,6 +15,7 @@ from dse.core.trial import Trial
 from dse.errors import match_name
 from dse.features import Embedding, Key, Wording, embed
 from dse.features.logic import simplify
+from dse.features.readability import reading_cost
 from dse.model.threads import one_thread
 from dse.rules import classes, noise, published, regression
 from dse.rules.arrays import Bools, Floats
@@ -38,6 +38,8 @@ _FEWEST_TRIALS = 8  # With fewer, even a perfect split could be luck.
 # A table does not say whether it is whole. One with fewer schedules than this is taken to be a
 # sample, whose observed orderings may be false.
 _WHOLE_TABLE = 1000
+_MANY_TRIALS = 60
+_ENOUGH_TRIALS = 1000  # With more, a model has nothing to add.
 _MODEL_FOLDS = 4  # Each refits the model.
 
 
@@ -70,25 +72,32 @@ def _learn(record: Record, method: str, validate: bool) -> RuleBook:
         have = "1 schedule has" if count == 1 else f"{count} schedules have"
         return without_rules(f"{have} a time, and rules need at least {_FEWEST_TRIALS}.")
     failed = [trial for trial in trials if trial.status != "ok"]
-    model = RunModel.of(record.header, timed, failed) if default else None
+    model = None
+    if default and record.header.strategy is not None and count <= _ENOUGH_TRIALS:
+        from dse.advice.rulemodel import RunModel  # Only this needs Numba.
+
+        model = RunModel.of(record.header, timed, failed)
     if model is None:
         embedding = embed(record.header.structure, [t.schedule for t in timed], every_sync=default)
     else:
         embedding = model.embedding
     matrix = embedding.matrix
     guesses = None if model is None else model.guesses()
-    if default and noise.chance_of_noise(matrix, times, guesses) > noise.FALSE_ALARMS:
+    # Few schedules show any one pair of neighbours, so those would only blunt a small test.
+    tested = matrix[:, [count >= _MANY_TRIALS or key[0] != "next" for key in embedding.keys]]
+    if default and noise.chance_of_noise(tested, times, guesses) > noise.FALSE_ALARMS:
         return without_rules(
             f"The differences among these {count:,} schedules are within noise: shuffling their "
             f"times can give patterns as strong."
         )
     errors = _relative_errors(record, timed)
+    costs = reading_cost(embedding.keys, embedding.structure)
 
     def fit(used: Bools) -> Tree:
         if model is not None:
             return model.fit(used)
         if default:
-            return regression.fit_tree(matrix[used], times[used], errors=errors[used])
+            return regression.fit_tree(matrix[used], times[used], errors[used], costs)
         return published.fit_tree(matrix[used], times[used])
 
     tree = fit(np.ones(count, bool))

@@ -11,7 +11,7 @@ from dse.features import Embedding
 from dse.features.readability import reading_cost
 from dse.model.surrogate.forecast import MOST_TRIALS, OVERCONFIDENCE
 from dse.model.surrogate.learner import Learner, Population
-from dse.rules import expected
+from dse.rules import regression
 from dse.rules.arrays import Bools, Floats
 from dse.rules.tree import Tree
 from dse.space.recorded import space_of
@@ -19,7 +19,6 @@ from dse.space.size import listed
 
 _QUANTILES = ndtri((np.arange(5) + 0.5) / 5)
 _ROUNDS = 5
-_ENOUGH_TRIALS = 5000  # With more, a model has nothing to add.
 _DRAWN_OPS = 90_000  # More than a search can afford, so that the tree does not fit the sample.
 
 
@@ -39,9 +38,7 @@ class RunModel:
     def of(
         cls, header: Header, timed: Sequence[Trial], others: Sequence[Trial]
     ) -> "RunModel | None":
-        """None for a table, and for a run that leaves nothing worth predicting."""
-        if header.strategy is None or len(timed) > _ENOUGH_TRIALS:
-            return None
+        """None for a run that leaves nothing to predict."""
         space = space_of(header)
         whole = listed(space)
         if whole is not None and set(whole) <= {trial.schedule for trial in (*timed, *others)}:
@@ -77,5 +74,6 @@ def model_tree(learner: Learner, thorough: bool = True) -> Tree:
         logs[: len(times)] = np.log(list(times.values()))[:, None]
     chances = np.repeat(forecast.weights, len(_QUANTILES)) / len(_QUANTILES)
     awkward = reading_cost(population.keys, population.structure)
-    tree = expected.fit_tree(points.features > 0, awkward, logs, chances, len(times), thorough)
-    return expected.without_noise(tree, len(times), learner.model.noise)
+    return regression.fit_forecasts(
+        points.features > 0, logs, chances, awkward, len(times), thorough
+    )

@@ -68,8 +68,7 @@ def standing(record: Record) -> Standing | None:
     rivals = sorted(set(finals or times) - {best}, key=judge.seconds)
     finalists = [judge.speedup(rival) for rival in rivals]
 
-    def over(purpose: str) -> Speedup | None:
-        index = next((i for i in times if record.trials[i].purpose == purpose), None)
+    def over(index: int | None) -> Speedup | None:
         return None if index is None else judge.speedup(index)
 
     return Standing(
@@ -78,8 +77,8 @@ def standing(record: Record) -> Standing | None:
         rounds=min((len(final.samples) for final in finals.values()), default=0),
         finalists=tuple(finalists) if finals else (),
         ties=tuple(finalist.trial for finalist in finalists if finalist.tie),
-        over_written=over("written"),
-        over_baseline=over("baseline"),
+        over_written=over(next((i for i in times if record.trials[i].purpose == "written"), None)),
+        over_baseline=over(record.users_baseline),
     )
 
 

@@ -1,7 +1,8 @@
-"""Everything that a report says, worked out once from a record. Read this file first."""
+"""Everything that a report says, worked out once and when needed. Read this file first."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,10 @@ from dse.analysis import health
 from dse.analysis.finalists import Standing, ok_times, standing
 from dse.analysis.floor import Floor, Roofline, measured_floor, modelled_floor, roofline
 from dse.analysis.timelines import Model, Timeline, timelines
+from dse.core.lines import Traced
 from dse.core.record import Record
+from dse.core.schedule import Schedule
+from dse.rules.arrays import Floats
 
 # Above this share of an iteration, the cost of launches could change what is fastest.
 LARGE_LAUNCH_SHARE = 0.2
@@ -26,21 +30,50 @@ class Findings:
     noise: health.Noise
     warnings: tuple[str, ...]  # From the launches.
     book: RuleBook
-    best: Standing | None = None  # With no `ok` trial, this and all below it are empty.
-    leading: tuple[effects.Effect, ...] = ()
-    without_effect: tuple[str, ...] = ()
-    timelines: tuple[Timeline, ...] = ()  # The best, then a slow one.
-    roofline: Roofline | None = None
-    floor: Floor | None = None
-    model: str | None = None  # Describes the timeline model, if anything above came from it.
+    best: Standing | None  # With no `ok` trial, this and all below it are empty.
 
     def with_status(self, *statuses: str) -> list[int]:
         return [i for i, trial in enumerate(self.record.trials) if trial.status in statuses]
 
+    @cached_property
+    def leading(self) -> tuple[effects.Effect, ...]:
+        return effects.leading_effects(self.book, self.record.header.structure, *self._ranked)
+
+    @cached_property
+    def without_effect(self) -> tuple[str, ...]:
+        return effects.without_effect(self.book, self.record.header.structure, *self._ranked)
+
+    @cached_property
+    def timelines(self) -> tuple[Timeline, ...]:
+        """The best, then a slow one."""
+        return timelines(self.record, self._model, self.times, self.best.trial) if self.best else ()
+
+    @cached_property
+    def roofline(self) -> Roofline | None:
+        return roofline(self.record) if self.best else None
+
+    @cached_property
+    def floor(self) -> Floor | None:
+        record, best = self.record, self.best
+        if best is None:
+            return None
+        raw = [trial.seconds for trial in record.trials if trial.seconds]
+        fastest = min(*self.times.values(), *raw, *(retime.seconds for retime in record.retimes))
+        if self.roofline:
+            return measured_floor(record, self.roofline, fastest)
+        structure, winner = record.header.structure, record.trials[best.trial].schedule
+        return modelled_floor(structure, self._model.platform, best.trial, winner, fastest)
+
+    @property
+    def model(self) -> str | None:
+        """Describes the timeline model, if the floor or a timeline came from it."""
+        modelled = self.floor and (self.floor.modelled or not all(t.traced for t in self.timelines))
+        return self._model.platform.description if modelled else None
+
     @property
     def launch_share(self) -> float | None:
         """The share of the best schedule's trace that went on launches and event calls."""
-        if not self.timelines or not self.timelines[0].traced:
+        if not self.record.lines(Traced) or not self.timelines or not self.timelines[0].traced:
             return None
         return self.timelines[0].launching / self.timelines[0].seconds
 
@@ -56,46 +89,26 @@ class Findings:
         cache = min((d.get("cache_bytes", 0) for d in devices if isinstance(d, dict)), default=0)
         return self.roofline is not None and 0 < self.roofline.working_set <= cache
 
+    @cached_property
+    def _model(self) -> Model:
+        return Model(self.record)
+
+    @cached_property
+    def _ranked(self) -> tuple[list[Schedule], Floats]:
+        # In order of time, so that the order of a table's rows plays no part.
+        ranked = sorted(self.times, key=self.times.__getitem__)
+        schedules = [self.record.trials[index].schedule for index in ranked]
+        return schedules, np.array([self.times[index] for index in ranked])
+
 
 def analyse(record: Record, method: str = "default") -> Findings:
     """Needs no GPU and no MPI, and works on a run at any stage."""
-    times = ok_times(record)
-    book = learn_rules(record, method)
-    findings = Findings(
+    return Findings(
         record,
-        times,
+        ok_times(record),
         health.progress(record),
         health.noise(record),
         health.launch_warnings(record),
-        book,
-    )
-    best = standing(record)
-    if best is None:
-        return findings
-    structure = record.header.structure
-    # In order of time, so that the order of a table's rows plays no part.
-    ranked = sorted(times, key=times.__getitem__)
-    schedules = [record.trials[index].schedule for index in ranked]
-    seconds = np.array([times[index] for index in ranked])
-
-    model = Model(record)
-    lines = timelines(record, model, times, best.trial)
-    roof = roofline(record)
-    raw = [trial.seconds for trial in record.trials if trial.seconds]
-    fastest = min(*times.values(), *raw, *(retime.seconds for retime in record.retimes))
-    if roof:
-        lowest = measured_floor(record, roof, fastest)
-    else:
-        winner = record.trials[best.trial].schedule
-        lowest = modelled_floor(structure, model.platform, best.trial, winner, fastest)
-    modelled = lowest.modelled or not all(line.traced for line in lines)
-    return replace(
-        findings,
-        best=best,
-        leading=effects.leading_effects(book, structure, schedules, seconds),
-        without_effect=effects.without_effect(book, structure, schedules, seconds),
-        timelines=lines,
-        roofline=roof,
-        floor=lowest,
-        model=model.platform.description if modelled else None,
+        learn_rules(record, method),
+        standing(record),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, combinations, islice, product
+from itertools import chain, combinations, islice, pairwise, product
 
 import numpy as np
 
@@ -88,6 +88,22 @@ class _Candidates:
         places = [*waits, *records, *holds]
         yield from self._orders((launch, place) for place, launch in product(places, launches))
         yield from self._orders(combinations(places, 2))
+        if every_sync:
+            yield from self._neighbours()
+
+    def _neighbours(self) -> Iterator[Key]:
+        """Ops that some schedule launches one after the other; of a group, its last and first."""
+        group = {op: name for name, ops in self._groups.items() for op in ops}
+        named = set(self._ops)
+
+        def moment(op: str, rank: str) -> Moment:
+            return Moment("run", op) if op in named else Moment("run", group[op], rank)
+
+        orders = {schedule.order for schedule in self._schedules}
+        place = {op: index for index, op in enumerate(self._structure.op_names)}
+        seen = sorted(set(chain(*map(pairwise, orders))), key=lambda p: (place[p[0]], place[p[1]]))
+        pairs = dict.fromkeys((moment(a, "last"), moment(b, "first")) for a, b in seen)
+        return (("next", *a, *b) for a, b in pairs if a.name != b.name)
 
     def _needed_by_the_host(self) -> list[str]:
         edges = self._structure.edges

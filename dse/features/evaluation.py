@@ -65,6 +65,9 @@ def _about_streams(key: Sequence[Any], positions: Positions) -> Bools:
         case ("same_stream", first, second):
             stream = positions.stream(first)
             answers = (stream == positions.stream(second)) & (stream != NO_STREAM)
+        case ("next", *_):
+            first, second = map(positions.turn, moments_of(key))
+            answers = second == first + 1
         case ("waits", _, _):
             answers = positions.of(wait_of(key)) != NEVER
         case ("shares", group, part, op):

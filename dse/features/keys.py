@@ -1,6 +1,7 @@
 """A feature's key says what it asks of a schedule, in names and plain JSON values.
 
     ("before", *moment, *moment)     both moments happen, and the first is strictly earlier
+    ("next", *moment, *moment)       two launches, with no other op between them
     ("same_stream", op, op)          both run, on one stream
     ("waits", op, waiter)            waiter's stream waits for an event that covers op
     ("shares", group, part, op)      some, half (at least) or all of the group is on op's stream
@@ -49,7 +50,7 @@ def before(first: Moment, second: Moment) -> Key:
 
 
 def moments_of(key: Sequence[Any]) -> tuple[Moment, Moment]:
-    """The two moments of a `before` key."""
+    """The two moments of a `before` or `next` key."""
     return Moment(*key[1:5]), Moment(*key[5:9])
 
 

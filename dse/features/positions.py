@@ -26,6 +26,7 @@ class Positions:
         self._columns: dict[str | None, int] = {None: 0}
         self._kind, op, self._stream, self._event = self._encode(schedules)
         self._lengths = (self._kind >= 0).sum(axis=1, keepdims=True)
+        self._turns = np.cumsum(self._kind == KINDS["run"], axis=1, dtype=np.int32)
         shape = (len(schedules), len(self._columns))
         rows, steps = np.nonzero(self._kind == KINDS["run"])
         self._launch = np.full(shape, NEVER, np.int32)
@@ -51,6 +52,12 @@ class Positions:
         index = {"first": 0, "middle": last // 2, "last": last}[moment.rank]
         ranked: Ints = places[np.arange(len(places)), index]
         return ranked
+
+    def turn(self, launch: Moment) -> Ints:
+        """How many ops have been launched by then, or -1 if it never happens."""
+        steps = self.of(launch)
+        turns = self._turns[np.arange(len(steps)), np.where(steps == NEVER, 0, steps)]
+        return np.where(steps == NEVER, -1, turns)
 
     def stream(self, op: str) -> Ints:
         return self._op_stream[:, self._columns.get(op, 0)]

@@ -1,5 +1,6 @@
 """How hard a feature is to read and to act on."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,8 @@ from dse.features.presence import Presence
 def reading_cost(keys: Sequence[Key], structure: Structure) -> NDArray[np.float64]:
     """0 for a decision, or a plain order of ops that always run; 1 is as bad as a further rule.
 
-    An order of ops that only some alternatives have is worst, since it stands in for the choice.
+    An order of ops that only some alternatives have costs much, since it stands in for the choice.
+    What nobody could code is infinite: half of a group, or a wait whose place depends on others.
     """
     presence = Presence(structure)
     least = 0.25 if structure.decisions else 0.0
@@ -22,13 +24,15 @@ def reading_cost(keys: Sequence[Key], structure: Structure) -> NDArray[np.float6
     def of(key: Key) -> float:
         if key[0] in DECISION_KINDS:
             return 0.0
-        if key[0] != "before":
+        if key[0] == "shares" and key[2] == "half":
+            return math.inf
+        if key[0] not in ("before", "next"):
             return least if key[0] == "same_stream" else least + 0.25
-        total = least
+        total: float = least + 0.05 * (key[0] == "next")
         for moment in moments_of(key):
-            total += 0.05 * (moment.kind != "run") + (moment.rank == "middle")
-            if not presence.certain(moment):
-                total += 0.25 if moment.kind == "stream_wait" else 3.0
+            if moment.rank == "middle" or moment.kind == "stream_wait":
+                return math.inf
+            total += 0.05 * (moment.kind != "run") + 3.0 * (not presence.certain(moment))
         return total
 
     return np.array([of(key) for key in keys])

@@ -14,12 +14,12 @@ from dse.features.presence import Presence
 _EARLIER = {"first": "the first {}", "middle": "at least half of the {}", "last": "every {}"}
 _LATER = {"first": "the first {}", "middle": "more than half of the {}", "last": "the last {}"}
 _SHARES = {
-    "some": ("some {one} shares a stream with {op}", "keep every {one} off the stream of {op}"),
+    "some": ("put some {one} on the stream of {op}", "keep every {one} off the stream of {op}"),
     "half": (
         "at least half of the {many} share a stream with {op}",
         "fewer than half of the {many} share a stream with {op}",
     ),
-    "all": ("every {one} shares a stream with {op}", "some {one} is off the stream of {op}"),
+    "all": ("put every {one} on the stream of {op}", "keep some {one} off the stream of {op}"),
 }
 
 
@@ -49,6 +49,11 @@ class Wording:
             return self._decided([(key, truth)])
         if key[0] == "before":
             return self._order(key, truth)
+        if key[0] == "next":
+            first, second = moments_of(key)
+            verb = "launch" if self._launched(second) else "call"
+            pair = f"{self._noun(second, _LATER)} right after {self._noun(first, _LATER)}"
+            return f"{verb} {pair}" if truth else f"avoid {verb}ing {pair}"
         if key[0] == "same_stream":
             if truth:
                 return f"put {key[1]} and {key[2]} on the same stream"
@@ -56,8 +61,7 @@ class Wording:
             proviso = "" if certain else ", if both run on a stream"
             return f"put {key[1]} and {key[2]} on different streams{proviso}"
         if key[0] == "waits":
-            verb = "waits" if truth else "has no wait"
-            return f"{key[2]}'s stream {verb} for {key[1]}"
+            return f"{'make' if truth else 'avoid making'} {key[2]}'s stream wait for {key[1]}"
         if key[0] == "shares":
             _, group, part, op = key
             text = _SHARES[part][not truth].format(one=group, many=_plural(group), op=op)
@@ -67,9 +71,9 @@ class Wording:
         bound = f"at least {key[2]}" if truth else f"at most {key[2] - 1}"
         ending = "" if key[2] - (not truth) == 1 else "s"
         if key[0] == "spread":
-            subject = f"the {_plural(key[1])} use" if key[1] else "use"
+            subject = f"put the {_plural(key[1])} on" if key[1] else "use"
             return f"{subject} {bound} stream{ending}"
-        waiter = "the host waits for" if key[1] == "host_wait" else "streams wait for"
+        waiter = "make the host wait for" if key[1] == "host_wait" else "make streams wait for"
         return f"{waiter} {bound} event{ending}"
 
     def lines(self, conditions: Sequence[Answer]) -> list[str]:
@@ -183,7 +187,7 @@ class Wording:
         return forms[moment.rank].format(name)
 
     def _mentioned(self, key: Key) -> Iterable[str]:
-        if key[0] == "before":
+        if key[0] in ("before", "next"):
             for moment in moments_of(key):
                 yield from self._groups.get(moment.name, ()) if moment.rank else [moment.name]
                 yield from [moment.waiter] if moment.waiter else []

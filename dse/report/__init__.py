@@ -8,7 +8,6 @@ from dse.errors import match_name
 from dse.files import write_atomically
 from dse.report.data import as_json
 from dse.report.markdown import as_markdown
-from dse.report.page import as_html
 from dse.report.sections import document
 from dse.report.text import as_text, output_encoding
 
@@ -24,12 +23,16 @@ def render(record: Record, format: str = "text", method: str = "default") -> str
     if format == "json":
         return as_json(findings)
     if format == "html":
+        from dse.report.page import as_html  # The pictures' libraries are slow to load.
+
         return as_html(document(findings), findings)
     return (as_text if format == "text" else as_markdown)(document(findings), output_encoding())
 
 
 def write_reports(record: Record, folder: Path) -> str:
     """Write report.json, report.txt and report.html. Returns the text, for standard output."""
+    from dse.report.page import as_html
+
     findings = analyse(record)
     write_atomically(folder / "report.json", as_json(findings))
     content = document(findings)

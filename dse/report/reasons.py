@@ -106,6 +106,7 @@ def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Standing) 
         "memory": "the kernels' memory traffic at the measured bandwidth",
         "arithmetic": "the kernels' arithmetic at the measured peak",
         "host": "the host's own calls, one after another",
+        "network": "the messages, one after another on the network",
     }[bound.kind]
     made, used = (decisions(findings.record.trials[each.trial].schedule) for each in (floor, best))
     if made and made == used:
@@ -125,6 +126,8 @@ def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Standing)
     kernel = next((k for k in roof.kernels if k.name == longest), None) if roof else None
     if bound.kind == "host":
         fix = "make fewer calls: fuse kernels or merge messages"
+    elif bound.kind not in ("chain", "memory", "arithmetic"):
+        fix = "send fewer bytes"
     elif bound.kind != "chain":
         fix = "move fewer bytes" if bound.kind == "memory" else "do less arithmetic"
     else:
@@ -142,7 +145,7 @@ def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Standing)
         return f"Stop reordering, which can save {duration(gap)} at most. To go faster, {fix}."
     if findings.progress.reason == "exhausted":
         return f"Every schedule was tried, so reordering cannot close that gap. Instead, {fix}."
-    omitted = "syncs" if floor.modelled else "messages, launches, syncs"
+    omitted = "syncs" if floor.modelled else "launches, syncs"
     return (
         f"Reordering can save at most {duration(gap)}, and likely less, as the floor counts no "
         f"{omitted} or contention. To lower the floor, {fix}."
@@ -151,7 +154,8 @@ def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Standing)
 
 def _left_out(floor: Floor, bound: LowerBound) -> str:
     if floor.modelled:
-        what = "longest chain" if bound.kind == "chain" else "sum of the host's calls"
+        sums = {"host": "sum of the host's calls", "network": "sum of the messages"}
+        what = sums.get(bound.kind, "longest chain")
         return f"The model's {what} is not used as a bound, since a schedule has beaten it."
     return {
         "chain": "The longest chain of ops is no bound here: timed alone, they add up to more "

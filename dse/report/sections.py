@@ -7,6 +7,7 @@ from typing import Any
 from dse.advice.effects import NEGLIGIBLE
 from dse.advice.ruletypes import Accuracy, Rule
 from dse.analysis.findings import Findings
+from dse.core.lines import Crash, Part
 from dse.report import reasons
 from dse.report.answer import answer, overview, timed, warnings
 from dse.report.blocks import (
@@ -130,7 +131,7 @@ def _problems(findings: Findings) -> Iterator[Block]:
             if checked
             else "None, but this backend runs nothing, so it checked no output."
         )
-    if crashes := record.of_kind("crash"):
+    if crashes := record.lines(Crash):
         yield Paragraph(f"The job crashed {count(len(crashes), 'time')}.")
 
 
@@ -176,8 +177,8 @@ def _platform(findings: Findings) -> Iterator[Block]:
     caveat = " (a partial table shows false ones)" if structure.observed else ""
     if any(op.when for op in structure.ops):
         caveat += ", over all its alternatives"
-    launches = findings.record.of_kind("part")
-    hosts = [host for each in (environment, *launches) for host in each.get("hosts") or ()]
+    launches = findings.record.lines(Part)
+    hosts = [*(environment.get("hosts") or ()), *(host for part in launches for host in part.hosts)]
     devices = Counter(map(_device, environment.get("devices") or ()))
     search = f"{progress.strategy}, goal {progress.goal}, seed {header.seed}"
     facts = {

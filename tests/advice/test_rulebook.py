@@ -99,16 +99,16 @@ def test_choices_and_parameters_appear_in_plain_words():
 
 
 def test_a_large_program_gets_rules_about_groups():
-    structure = grouped_halo(6)
+    structure = grouped_halo(4)
 
     def cost(schedule):
-        streams = [stream_of(schedule, f"pack_{index}") for index in range(6)]
-        return 2 if streams.count(stream_of(schedule, "interior")) >= 3 else 1
+        streams = [stream_of(schedule, f"pack_{index}") for index in range(4)]
+        return 2 if stream_of(schedule, "interior") in streams else 1
 
     record = noisy_record(structure, drawn(structure, 3, 100), cost, streams=3)
     assert [rule.lines for rule in learn_rules(record).rules] == [
-        ("fewer than half of the packs share a stream with interior",),
-        ("at least half of the packs share a stream with interior",),
+        ("keep every pack off the stream of interior",),
+        ("put some pack on the stream of interior",),
     ]
 
 

@@ -7,7 +7,9 @@ import pytest
 from dse.analysis import health
 from dse.analysis.findings import analyse
 from dse.analysis.floor import measured_floor, roofline
-from dse.core.trial import Retime, Span
+from dse.core.lines import End, Part, Traced
+from dse.core.spans import Span
+from dse.core.trial import Retime
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.sim import SimBench
 from dse.space.base import all_schedules
@@ -70,7 +72,7 @@ def test_a_wait_counts_only_after_the_work_that_it_waits_for():
         Span("stream 0", "op0", 20, 90, 0, critical=True),
         Span("host", "wait", 15, 100, 2, waiting=True, critical=True),
     ]
-    record.entries.append({"kind": "trace", "trial": 0, "spans": [s._asdict() for s in spans]})
+    record.entries.append(Traced(0, spans))
     found = analyse(record)
     assert found.timelines[0].activities == {
         "stream work": 70,
@@ -116,9 +118,9 @@ def test_the_modelled_floor_is_under_every_schedule_of_the_space():
 def test_progress_follows_the_latest_part():
     record = run(2)
     assert health.progress(record).state == "finished"
-    record.entries.append({"kind": "part", "part": 1, "budget": 9})
+    record.entries.append(Part(part=1, budget=9))
     assert health.progress(record)[:5] == ("unfinished", "", "", 9, 2)
-    record.entries.append({"kind": "end", "part": 1, "reason": "stopped", "detail": "SIGTERM"})
+    record.entries.append(End("stopped", "SIGTERM", part=1))
     assert health.progress(record)[:3] == ("stopped", "stopped", "SIGTERM")
 
 

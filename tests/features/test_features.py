@@ -2,7 +2,7 @@ import json
 import re
 from collections import defaultdict
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -121,6 +121,14 @@ def test_group_features_count_members():
         assert row.tolist() == [*expected, len(set(packs)) == 3, waits >= 5]
 
 
+def test_right_after_looks_past_syncs_and_no_further():
+    key = ("next", *run("pack"), *run("post_send"))
+    assert key in embed(SPMV, spmv_schedules()).keys
+    expected = [("pack", "post_send") in pairwise(s.order) for s in spmv_schedules()]
+    assert evaluate([key], SPMV, spmv_schedules())[:, 0].tolist() == expected
+    assert Wording(SPMV).text(key, True) == "call post_send right after pack"
+
+
 def test_a_large_program_names_no_member_of_a_group():
     structure = grouped_halo(26)
     embedding = embed(structure, drawn(structure, 4, 12))
@@ -158,8 +166,8 @@ def test_no_schedules_and_unknown_keys():
         (
             SPMV,
             ("waits", "y_local", "y_sum"),
-            "y_sum's stream waits for y_local",
-            "y_sum's stream has no wait for y_local",
+            "make y_sum's stream wait for y_local",
+            "avoid making y_sum's stream wait for y_local",
         ),
         (
             grouped_halo(6),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dse.core.lines import End, OpAlone, Part, Roof, Traced
 from dse.core.record import Header, Record
 from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial
@@ -43,11 +44,7 @@ def run(count=60, micros=planted, structure=None, noise=0.003, backend="cpu", st
         purpose = "search" if index else "written"
         trials.append(Trial(schedule, seconds=seconds, error=noise * seconds, purpose=purpose))
     header = Header(structure, backend, streams, 2, strategy="random", candidates=schedules or None)
-    entries = [
-        {"kind": "part", "part": 0, "budget": count, "hosts": ["node0"], "warnings": []},
-        {"kind": "end", "part": 0, "reason": "budget", "detail": None},
-    ]
-    return Record(header, trials, [], entries)
+    return Record(header, trials, [], [Part(budget=count, hosts=["node0"]), End("budget")])
 
 
 def live(record, platform=None):
@@ -57,8 +54,7 @@ def live(record, platform=None):
     structure = record.header.structure
     for index in {ranked[0], ranked[-1]}:
         spans = timeline_on(platform or Platform(), structure, record.trials[index].schedule)
-        entry = {"trial": index, "spans": [span._asdict() for span in spans]}
-        record.entries.append({"kind": "trace", "part": 0, **entry})
+        record.entries.append(Traced(index, spans))
     ops = structure.active_ops(record.trials[ranked[0]].schedule.choices)
     kernels = {op.name: (10, 1e4, 5e4) for op in ops if op.kind == "kernel"}
     return with_roofline(record, kernels, ranked[0])
@@ -66,14 +62,10 @@ def live(record, platform=None):
 
 def with_roofline(record, kernels, trial=0):
     """`kernels` gives µs alone, flops and bytes. The roof is 10 kB and 100 kflop a µs."""
-    ops = [
-        {"name": name, "seconds": micros * MICRO, "flops": flops, "bytes": traffic}
-        for name, (micros, flops, traffic) in kernels.items()
-    ]
+    ops = [OpAlone(name, micros * MICRO, *work) for name, (micros, *work) in kernels.items()]
     rates = {"bandwidth": 1e10, "flops": 1e11}
     domains = [{"name": "node0, NUMA node 0", "ranks": [0, 1], **rates}]
-    entry = {**rates, "method": "Made up.", "domains": domains, "trial": trial, "ops": ops}
-    record.entries.append({"kind": "roofline", "part": 0, **entry})
+    record.entries.append(Roof(trial, ops=ops, method="Made up.", domains=domains, **rates))
     return record
 
 

@@ -79,6 +79,7 @@ def test_a_schedule_that_was_wrong_in_the_other_run_gets_no_time():
     assert (loss["seconds"], loss["reason"]) == (None, "its status there is wrong")
 
 
+@pytest.mark.slow
 def test_a_staged_run_is_matched_with_a_direct_one_on_the_shared_ops():
     direct, copying = simulated(run()), simulated(staged())
     best = direct.trials[best_of(direct)]
@@ -170,6 +171,7 @@ def test_names_stay_text():
     assert max(map(len, render_comparison(records).splitlines())) <= 80
 
 
+@pytest.mark.slow
 def test_the_best_for_150000_rows_is_12_percent_off_at_15000(data_dir):
     tables = {n: open_source(data_dir / "tenzing" / f"spmv-{n}.csv") for n in ("15000", "150000")}
     text = " ".join(render_comparison(list(tables.items())).split())

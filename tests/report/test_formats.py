@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from dse.analysis.findings import analyse
+from dse.core.lines import End, Part, Roof
 from dse.core.trial import Retime
 from dse.errors import InputError
 from dse.model.timeline.platform import Platform
@@ -81,21 +82,21 @@ def test_predicted_support_stands_apart_from_measured():
 
 def unfinished():
     record = live(run(5))
-    record.entries[0]["budget"] = 50
+    record.entries[0] = Part(budget=50)
     del record.entries[1]
     return record
 
 
 def stopped():
     record = live(run(5))
-    record.entries[1].update(reason="stopped", detail="the time limit was reached")
+    record.entries[1] = End("stopped", "the time limit was reached")
     return record
 
 
 def resumed_elsewhere():
     record = live(run(6))
     record.trials[3:] = [replace(trial, part=1) for trial in record.trials[3:]]
-    record.entries.append({"kind": "part", "part": 1, "warnings": ["Two ranks share GPU 0."]})
+    record.entries.append(Part(part=1, warnings=["Two ranks share GPU 0."]))
     record.retimes += [
         Retime(0, "drift", 1e-4 * (1 + n // 3), (), n, part=n // 3) for n in range(6)
     ]
@@ -163,8 +164,10 @@ def test_heavy_launch_overhead_is_warned_of(launch, warned):
 
 def test_a_bound_above_a_measured_time_is_not_shown():
     record = live(run(3))
-    for op in record.of_kind("roofline")[0]["ops"]:
-        op["bytes"] = 1e6  # 100 µs each at the roof, though each takes 10 µs.
+    ops = record.lines(Roof)[0].ops
+    ops[:] = [
+        op._replace(bytes=1e6) for op in ops
+    ]  # 100 µs each at the roof, though each takes 10 µs.
     reports = Reports(record)
     assert "no schedule beats 30.0 µs" in reports.prose
     assert "fits in cache" in reports.prose

@@ -64,6 +64,6 @@ def test_only_a_precise_time_earns_a_leaf_of_its_own(error, columns):
 
 def test_the_stated_time_covers_more_than_the_median_or_the_mean():
     seconds = np.repeat([1.0, 1.07, 1.6], [45, 35, 20])
-    stated = np.exp(best_statement(np.log(seconds))[0])
+    stated = best_statement(np.log(seconds)[:, None], np.ones(1))
     assert hits(stated, seconds).sum() == 80
     assert max(hits(centre(seconds), seconds).sum() for centre in (np.median, np.mean)) < 80

@@ -75,7 +75,8 @@ class Scale:
         self, low: float, high: float, start: float, end: float, log: bool = False
     ) -> None:
         self.low, self.high, self.start, self.end, self.log = low, high, start, end, log
-        self._warp: Any = (LogTransform(10) if log else IdentityTransform()).transform_non_affine
+        transform: Any = LogTransform(10) if log else IdentityTransform()
+        self._warp = transform.transform_non_affine
         self._first, self._last = self._warp(np.array([low, high]))
 
     def __call__(self, value: float) -> float:

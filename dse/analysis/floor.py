@@ -1,14 +1,16 @@
 """Each kernel under the machine's roof, and a lower bound on the time of any schedule."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import networkx as nx
 
+from dse.core.lines import Roof
 from dse.core.record import Record
 from dse.core.schedule import Schedule
-from dse.core.structure import Structure
+from dse.core.structure import Op, Structure
+from dse.model.timeline.messages import Message, messages
 
 if TYPE_CHECKING:
     from dse.model.timeline.platform import Platform
@@ -35,7 +37,7 @@ class Roofline:
 
 
 class LowerBound(NamedTuple):
-    kind: Literal["chain", "memory", "arithmetic", "host"]
+    kind: Literal["chain", "memory", "arithmetic", "host", "network"]
     seconds: float
     ops: tuple[str, ...]  # What it consists of, longest first; for a chain, in order.
     valid: bool  # False if a timed schedule, or a kernel run alone, has beaten its premise.
@@ -57,37 +59,40 @@ class Floor:
 
 
 def roofline(record: Record) -> Roofline | None:
-    entries = record.of_kind("roofline")
-    if not entries or not (entries[-1]["bandwidth"] > 0 and entries[-1]["flops"] > 0):
+    line = next(reversed(record.lines(Roof)), None)
+    if line is None or not (line.bandwidth > 0 and line.flops > 0):
         return None
-    entry = entries[-1]
-    schedule = record.trials[entry["trial"]].schedule
+    schedule = record.trials[line.trial].schedule
     # A copy crosses the bus and a host op may use other memory, so neither is under this roof.
     kinds = {op.name: op.kind for op in record.header.structure.active_ops(schedule.choices)}
     kernels = []
-    for op in entry["ops"]:
-        flops, traffic = op.get("flops") or 0, op.get("bytes") or 0
-        least = max(flops / entry["flops"], traffic / entry["bandwidth"])
-        if kinds.get(op["name"]) == "kernel" and least and op["seconds"]:
-            kernels.append(
-                KernelCost(op["name"], op["seconds"], flops, traffic, least / op["seconds"])
-            )
+    for op in line.ops:
+        flops, traffic = op.flops or 0, op.bytes or 0
+        least = max(flops / line.flops, traffic / line.bandwidth)
+        if kinds.get(op.name) == "kernel" and least and op.seconds:
+            kernels.append(KernelCost(op.name, op.seconds, flops, traffic, least / op.seconds))
     return Roofline(
-        entry["bandwidth"],
-        entry["flops"],
-        entry.get("method", ""),
-        tuple(entry.get("domains", ())),
-        entry["trial"],
+        line.bandwidth,
+        line.flops,
+        line.method,
+        tuple(line.domains),
+        line.trial,
         tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)),
-        {op["name"]: op["seconds"] or 0.0 for op in entry["ops"]},
-        entry.get("working_set", 0),
+        {op.name: op.seconds or 0.0 for op in line.ops},
+        line.working_set,
     )
 
 
 def measured_floor(record: Record, roof: Roofline, fastest: float) -> Floor:
     """From the ops run alone. `fastest` is the least time that any schedule was seen to take."""
-    graph = record.header.structure.graph(record.trials[roof.trial].schedule.choices)
-    seconds, chain = _longest_chain(graph, roof.alone)
+    structure, choices = record.header.structure, record.trials[roof.trial].schedule.choices
+    graph, alone = structure.graph(choices), dict(roof.alone)
+    for message in messages(structure, choices):
+        # A message that was run alone is listed under a wait. Only its receiver is sure to wait.
+        if flight := sum(alone.pop(op.name, 0) for op in message.waits if op.kind == "wait"):
+            receivers = (op for op in message.waits if op.transfer_kind.receives)
+            alone[_add_transfer(graph, message, receivers)] = flight
+    seconds, chain = _longest_chain(graph, alone)
     bounds = [LowerBound("chain", seconds, chain, seconds <= fastest)]
     work: dict[Literal["memory", "arithmetic"], dict[str, float]] = {
         "memory": {kernel.name: kernel.bytes / roof.bandwidth for kernel in roof.kernels},
@@ -99,40 +104,45 @@ def measured_floor(record: Record, roof: Roofline, fastest: float) -> Floor:
         bounds.append(
             LowerBound(kind, total, _longest_first(least), under_roof and total <= fastest)
         )
-    return Floor(roof.trial, False, tuple(b for b in bounds if b.seconds > 0), roof.alone)
+    return Floor(roof.trial, False, tuple(b for b in bounds if b.seconds > 0), alone)
 
 
 def modelled_floor(
     structure: Structure, platform: "Platform", trial: int, schedule: Schedule, fastest: float
 ) -> Floor:
     """From the model's time for each op and message, with every sync taken as free."""
-    from dse.model.timeline.messages import messages, with_message_sizes
     from dse.model.timeline.tasks import Quantity, deciders
 
-    structure = with_message_sizes(structure)
     ops = structure.active_ops(schedule.choices)
     relevant = deciders(structure)
 
-    def value(role: str, name: str) -> float:
-        op = next(op for op in ops if op.name == name)
-        made = tuple(pair for pair in schedule.decisions.items() if pair[0] in relevant[name])
+    def value(role: str, op: Op) -> float:
+        made = tuple(pair for pair in schedule.decisions.items() if pair[0] in relevant[op.name])
         return platform.value(Quantity(role, op, made if role in ("seconds", "transfer") else ()))
 
-    seconds = {op.name: value("seconds", op.name) for op in ops}
-    host = {op.name: value("launch", op.name) if op.on_stream else seconds[op.name] for op in ops}
-    graph = structure.graph(schedule.choices)
-    for posts, waits in messages(structure, schedule.choices):
-        flight = value("latency", waits[0].name) + value("transfer", waits[0].name)
-        for post in posts:
-            awaited = [wait.name for wait in waits if graph.has_edge(post.name, wait.name)]
-            graph.add_edges_from(((post.name, name) for name in awaited), delay=flight)
+    seconds = {op.name: value("seconds", op) for op in ops}
+    host = {op.name: value("launch", op) if op.on_stream else seconds[op.name] for op in ops}
+    graph, network = structure.graph(schedule.choices), {}
+    for message in messages(structure, schedule.choices):
+        name = _add_transfer(graph, message, message.waits)
+        network[name] = value("transfer", message.transfer)
+        seconds[name] = network[name] + min(value("latency", op) for op in message.posts)
     length, chain = _longest_chain(graph, seconds)
-    calls = sum(host.values())
+    calls, traffic = sum(host.values()), sum(network.values())
     bounds = (
         LowerBound("chain", length, chain, length <= fastest),
         LowerBound("host", calls, _longest_first(host), calls <= fastest),
+        LowerBound("network", traffic, _longest_first(network), traffic <= fastest),
     )
     return Floor(trial, True, tuple(bound for bound in bounds if bound.seconds > 0), seconds)
+
+
+def _add_transfer(graph: nx.DiGraph, message: Message, waits: Iterable[Op]) -> str:
+    """Put a node between the message's posts and these waits, and return its name."""
+    name = f"the transfer of {' and '.join(op.name for op in message.posts)}"
+    graph.add_edges_from((op.name, name) for op in message.posts)
+    graph.add_edges_from((name, op.name) for op in waits)
+    return name
 
 
 def _longest_chain(
@@ -140,13 +150,7 @@ def _longest_chain(
 ) -> tuple[float, tuple[str, ...]]:
     ends: dict[str, tuple[float, tuple[str, ...]]] = {}
     for name in nx.topological_sort(graph):
-        start, chain = max(
-            (
-                (ends[earlier][0] + edge.get("delay", 0), ends[earlier][1])
-                for earlier, edge in graph.pred[name].items()
-            ),
-            default=(0.0, ()),
-        )
+        start, chain = max(map(ends.__getitem__, graph.pred[name]), default=(0.0, ()))
         ends[name] = start + seconds.get(name, 0), (*chain, name)
     return max(ends.values(), default=(0.0, ()))
 

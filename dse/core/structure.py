@@ -7,9 +7,9 @@ from typing import Literal
 import networkx as nx
 
 from dse.core.schedule import Assignment, Value
+from dse.core.transfers import KINDS, TransferKind
 
 OpKind = Literal["kernel", "copy", "host", "post", "wait"]
-Transfer = Literal["send", "recv", "allreduce", "bcast"]
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,22 @@ class Op:
     group: str | None = None  # Like ops, which rules may speak of together.
     pin: int | None = None  # Equal pins share a stream, and different pins never do.
     message: str | None = None  # Shared by the posts and waits of one message or collective.
-    transfer: Transfer | None = None
+    transfer: str | None = None  # A key of `KINDS`.
     flops: float | None = None  # On the rank that has most, as is `bytes`.
     bytes: float | None = None  # Memory traffic of a kernel; the size of a copy or message.
     source: str = field(default="", compare=False)  # file:line
     staging: bool = False  # A copy that dse added because MPI cannot reach device memory.
+    function: str | None = field(default=None, compare=False)  # The prototype of a CFunction.
+    own_comm: bool = False  # A collective on a communicator that the program made.
 
     @property
     def on_stream(self) -> bool:
         return self.kind in ("kernel", "copy")
+
+    @property
+    def transfer_kind(self) -> TransferKind:
+        """Of a post or a wait."""
+        return KINDS[self.transfer or ""]
 
 
 @dataclass(frozen=True)
@@ -112,6 +119,10 @@ class Structure:
         while decision := next(self.open_decisions(made), None):
             made[decision.name] = (wanted or {}).get(decision.name, decision.default)
         return made
+
+    def covering(self) -> list[dict[str, Value]]:
+        """Complete sets of decisions, with every op under at least one. The first is as written."""
+        return [self.complete(dict(when)) for when in {(): 0, **{op.when: 0 for op in self.ops}}]
 
     def split(self, made: Mapping[str, Value]) -> tuple[dict[str, Value], dict[str, Value]]:
         """Part decisions into choices and parameters."""

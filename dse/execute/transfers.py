@@ -1,10 +1,17 @@
 """Bind posts and waits to MPI calls. Messages use persistent requests, made once for the run."""
 
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from dse import mpi
+from dse.core.transfers import TransferKind
 from dse.errors import ProgramError
 from dse.execute.memory import Memory
 from dse.program.buffers import Array, Buffer
@@ -24,6 +31,8 @@ def flat(memory: Memory, buffer: Buffer) -> Array:
 
 
 class Transfers:
+    """Making and closing it are collective if the program has a get or a put."""
+
     def __init__(self, plan: Plan, memory: Memory, comm: mpi.Comm, native: bool) -> None:
         self._native = native
         self._memory = memory
@@ -33,29 +42,56 @@ class Transfers:
         self._tags = {message: tag for tag, message in enumerate(messages)}
         self._calls: dict[Statement, _Calls] = {}
         self._cleanup = ExitStack()
+        # A window for each post, so that a wait completes no other. Binding may fail on one rank
+        # alone, so they cannot be made then.
+        self._windows = {
+            post: self._window(post)
+            for post in (each.action for each in plan.statements)
+            if isinstance(post, Post) and post.kind.family == "one-sided"
+        }
 
     def calls(self, statement: Statement) -> _Calls:
         """The call that starts a post's transfer, and the call that completes it."""
         post = statement.action
         assert isinstance(post, Post)
         if statement not in self._calls:
-            arrays = [flat(self._memory, each) for each in statement.reads + statement.writes]
-            bind = self._message if statement.op.transfer in ("send", "recv") else self._collective
-            self._calls[statement] = bind(statement, post, arrays)
+            binders: dict[str, Callable[[Post], _Calls]] = {
+                "message": partial(self._message, self._tags[statement.op.message]),
+                "collective": self._collective,
+                "one-sided": self._one_sided,
+            }
+            self._calls[statement] = binders[post.kind.family](post)
         return self._calls[statement]
 
     def close(self) -> None:
+        # After an error, the other ranks may never come.
+        while self._windows and sys.exception() is None:
+            post, window = self._windows.popitem()
+            if not post.kind.fenced:
+                window.Unlock_all()
+            window.Free()
         self._cleanup.close()
         self._calls.clear()
 
-    def _message(self, statement: Statement, post: Post, arrays: list[Array]) -> _Calls:
-        create = self._comm.Send_init if statement.op.transfer == "send" else self._comm.Recv_init
-        requests, start = [], 0
-        for peer, count in post.peers:
-            run = arrays[0][start : start + count]
-            requests.append(create(run, peer, self._tags[statement.op.message]))
+    def _typed(self, buffer: Buffer) -> tuple[Array, Any]:
+        """The buffer, indexed by element, and the MPI datatype of an element."""
+        array, api = flat(self._memory, buffer), mpi.api()
+        if buffer.dtype.fields is None:
+            return array, api.Datatype.fromcode(buffer.dtype.char)
+        size = buffer.dtype.itemsize
+        records = array.view(np.uint8).reshape(buffer.size, size)
+        return records, self._committed(api.BYTE.Create_contiguous(size))
+
+    def _committed(self, datatype: Any) -> Any:
+        self._cleanup.callback(datatype.Free)
+        return datatype.Commit()
+
+    def _message(self, tag: int, post: Post) -> _Calls:
+        array, datatype = self._typed(post.buffers[post.kind.split[0]])
+        create, requests = getattr(self._comm, post.kind.call), []
+        for peer, start, length, _ in post.runs:
+            requests.append(create([array[start : start + length], datatype], peer, tag))
             self._cleanup.callback(requests[-1].Free)
-            start += count
         if not requests:
             return None, None
         if self._native:
@@ -65,15 +101,92 @@ class Transfers:
         kind = mpi.api().Prequest
         return partial(kind.Startall, requests), partial(kind.Waitall, requests)
 
-    def _collective(self, _: Statement, post: Post, arrays: list[Array]) -> _Calls:
+    def _collective(self, post: Post) -> _Calls:
         # Persistent collectives need MPI 4, which many sites lack.
-        name = "Iallreduce" if post.reduction else "Ibcast"
-        last = getattr(mpi.api(), post.reduction.upper()) if post.reduction else post.root
+        if not post.members:
+            return None, None
+        comm, kind = self._comm if post.comm is None else post.comm, post.kind
+        values = self._arguments(post)
         # Only mpi4py knows whether this library has calls for larger counts.
-        if self._native and arrays[0].size < 2**31:
+        if self._native and all(buffer.size < 2**31 for buffer in post.buffers.values()):
             from dse.execute.native.messages import collective
 
-            return collective(name, arrays, last, self._comm)
-        begin = partial(getattr(self._comm, name), *arrays, last)
+            given = (values[name] for name in kind.arguments)
+            return collective(
+                kind.call, [np.array(v, np.intc) if isinstance(v, list) else v for v in given], comm
+            )
+        begin = partial(
+            getattr(comm, kind.call), *(_for_mpi4py(kind, values, n) for n in kind.python_arguments)
+        )
         in_flight: list[Any] = []
         return lambda: in_flight.append(begin()), lambda: in_flight.pop().Wait()
+
+    def _arguments(self, post: Post) -> dict[str, Any]:
+        """By their names in the kind's signature."""
+        api, kind = mpi.api(), post.kind
+        values: dict[str, Any] = {"count": post.count, "root": post.root}
+        values["op"] = post.reduction and getattr(api, post.reduction.upper())
+        for side, buffer in post.buffers.items():
+            values["buffer"], values["type"] = self._typed(buffer)
+            values[side] = values["buffer"] if post.uses(side) else None
+            counts = list(post.counts.get(side) or [post.count] * len(post.members))
+            values[f"{side}_counts"] = counts
+            values[f"{side}_offsets"] = [0, *accumulate(counts[:-1])]
+        values["counts"] = values.get("send_counts")
+        if post.in_place and (kind.at_root is None or post.rank == post.root):
+            values["receive" if kind.at_root == "send" else "send"] = api.IN_PLACE
+        elif post.in_place and kind.split:
+            # MPI has it only at the root. The others use their own run of the whole buffer.
+            start = values[f"{kind.at_root}_offsets"][post.rank]
+            own = values["buffer"][start : start + post.count]
+            values["send" if kind.at_root == "receive" else "receive"] = own
+        return values
+
+    def _window(self, post: Post) -> Any:
+        [exposed] = (each for side, each in post.buffers.items() if side not in post.kind.split)
+        window = mpi.api().Win.Create(self._typed(exposed)[0], comm=self._comm)
+        if not post.kind.fenced:
+            window.Lock_all(mpi.api().MODE_NOCHECK)
+        return window
+
+    def _one_sided(self, post: Post) -> _Calls:
+        kind, window, local = post.kind, self._windows[post], post.buffers[post.kind.split[0]]
+        array, element = self._typed(local)
+        by_peer = defaultdict(list)
+        for peer, *run in post.runs:
+            by_peer[peer].append(run)
+        # One call for each peer, however its runs are scattered.
+        moves = []
+        for peer, runs in by_peer.items():
+            starts, lengths, offsets = zip(*runs, strict=True)
+            here, there = (
+                self._committed(
+                    element.Create_hindexed(lengths, [local.dtype.itemsize * n for n in places])
+                )
+                for places in (starts, offsets)
+            )
+            moves.append((here, peer, there))
+        if not moves and not kind.fenced:
+            return None, None
+        if self._native:
+            from dse.execute.native.loop import in_turn
+            from dse.execute.native.messages import call
+
+            end = call("Win_fence", 0, window) if kind.fenced else call("Win_flush_all", window)
+            issue = [
+                call(kind.call, array, 1, a, peer, np.intp(0), 1, b, window) for a, peer, b in moves
+            ]
+            return in_turn([end] * kind.fenced + issue), end
+        move = getattr(window, kind.call)
+        steps = [window.Fence] * kind.fenced
+        steps += [partial(move, [array, 1, a], peer, (0, 1, b)) for a, peer, b in moves]
+        return lambda: [step() for step in steps], window.Fence if kind.fenced else window.Flush_all
+
+
+def _for_mpi4py(kind: TransferKind, values: Mapping[str, Any], name: str) -> Any:
+    value = values[name]
+    if not hasattr(value, "dtype"):
+        return value
+    if f"{name}_counts" in kind.arguments:
+        return [value, values[f"{name}_counts"], values[f"{name}_offsets"], values["type"]]
+    return [value, values["type"]]

@@ -8,7 +8,7 @@ from string import Template
 from dse.core.schedule import Value
 from dse.core.structure import Op
 from dse.export.pick import Picked
-from dse.export.text import describe, heading, identifiers, is_message, quoted
+from dse.export.text import describe, heading, identifiers, quoted
 
 _HEADER = Template("""\
 // A schedule exported by dse, as a C++17 header. Define User and the hooks, fill in Transfers,
@@ -33,9 +33,7 @@ $hooks
 
 // Messages are requests from MPI_Send_init or MPI_Recv_init, of which there may be none.
 using Messages = std::vector<MPI_Request>;
-struct Allreduce { const void* send; void* receive; int count; MPI_Datatype type; MPI_Op op; };
-struct Bcast { void* buffer; int count; MPI_Datatype type; int root; };
-
+$structs
 struct Transfers {
   MPI_Comm comm = MPI_COMM_WORLD;  // For collectives.
 $transfers};
@@ -86,11 +84,24 @@ _SYNCS = {
     "host_wait": "cudaEventSynchronize({event})",
     "drain": "cudaStreamSynchronize({stream})",
 }
-_TYPES = {"allreduce": "Allreduce", "bcast": "Bcast"}
 _FIELDS = {
-    "Allreduce": ("send", "receive", "count", "type", "op"),
-    "Bcast": ("buffer", "count", "type", "root"),
+    "send": "const void*",
+    **dict.fromkeys(("receive", "buffer"), "void*"),
+    **dict.fromkeys(("count", "root"), "int"),
+    **dict.fromkeys(
+        ("counts", "send_counts", "send_offsets", "receive_counts", "receive_offsets"), "const int*"
+    ),
+    "type": "MPI_Datatype",
+    "op": "MPI_Op",
 }
+_ONE_SIDED = """\
+// The arguments of one MPI_Get or MPI_Put. A passive get's window is under MPI_Win_lock_all.
+struct Access {
+  void* local; int count; MPI_Datatype type;
+  int rank; MPI_Aint offset; int remote_count; MPI_Datatype remote_type;
+};
+struct OneSided { MPI_Win window; std::vector<Access> accesses; };
+"""
 
 
 def cpp_source(picked: Picked) -> str:
@@ -105,6 +116,7 @@ def cpp_source(picked: Picked) -> str:
             f"void {names[op.name]}(User&{', cudaStream_t' * op.on_stream});  {_comment(op)}"
             for op in picked.hooks
         ),
+        structs="".join(dict.fromkeys(map(_struct, picked.transfers))),
         transfers="".join(
             f"  {_type(post)} {names[post.name]}{{}};  {_comment(post)}\n"
             for post in picked.transfers
@@ -124,7 +136,41 @@ def _comment(op: Op) -> str:
 
 
 def _type(post: Op) -> str:
-    return "Messages" if is_message(post) else _TYPES.get(post.transfer or "", "Allreduce")
+    kind = post.transfer_kind
+    collective = kind.call[1:].title().replace("_", "") + "On" * post.own_comm
+    return {"message": "Messages", "collective": collective, "one-sided": "OneSided"}[kind.family]
+
+
+def _struct(post: Op) -> str:
+    kind = post.transfer_kind
+    fields = [f"{_FIELDS[name]} {name}; " for name in dict.fromkeys(kind.arguments)]
+    collective = (
+        f"struct {_type(post)} {{ {''.join(fields)}{'MPI_Comm comm; ' * post.own_comm}}};\n"
+    )
+    return {"message": "", "collective": collective, "one-sided": _ONE_SIDED}[kind.family]
+
+
+def _transfer(post: Op, given: str, request: str) -> tuple[list[str], list[str]]:
+    """The lines that start it, and those that complete it."""
+    kind = post.transfer_kind
+    comm = f"{given}.comm" if post.own_comm else "t.comm"
+    arguments = ", ".join([*(f"{given}.{name}" for name in kind.arguments), comm, request])
+    member = f"if ({comm} != MPI_COMM_NULL) " * post.own_comm
+    ending = "MPI_Win_fence(0, " if kind.fenced else "MPI_Win_flush_all("
+    end = [f"check({ending}{given}.window));"]
+    access = "a.local, a.count, a.type, a.rank, a.offset, a.remote_count, a.remote_type"
+    moves = [
+        f"for (auto& a : {given}.accesses)",
+        f"  check(MPI_{kind.call}({access}, {given}.window));",
+    ]
+    return {
+        "message": ([f"start_all({given});"], [f"wait_all({given});"]),
+        "collective": (
+            [f"{member}check(MPI_{kind.call}({arguments}));"],
+            [f"{member}check(MPI_Wait({request}, MPI_STATUS_IGNORE));"],
+        ),
+        "one-sided": (end * kind.fenced + moves, end),
+    }[kind.family]
 
 
 def _decisions(picked: Picked) -> Iterator[str]:
@@ -151,7 +197,8 @@ def _literal(value: Value) -> str:
 
 
 def _steps(picked: Picked, names: Mapping[str, str]) -> Iterator[str]:
-    collectives = [post.name for post in picked.transfers if not is_message(post)]
+    collectives = [op.name for op in picked.transfers if op.transfer_kind.family == "collective"]
+    requests = {name: f"&request[{number}]" for number, name in enumerate(collectives)}
     if collectives:
         yield f"MPI_Request request[{len(collectives)}];"
     for kind, _, op, stream, event in picked.instructions:
@@ -160,12 +207,7 @@ def _steps(picked: Picked, names: Mapping[str, str]) -> Iterator[str]:
             yield f"check({_SYNCS[kind].format(stream=on, event=f'r.event[{event}]')});"
         elif op.kind != "post":
             yield f"{names[op.name]}(user{f', {on}' * op.on_stream});"
-        elif is_message(op):
-            yield f"{'start_all' if kind == 'start' else 'wait_all'}(t.{names[op.name]});"
         else:
-            request = f"&request[{collectives.index(op.name)}]"
-            fields = ", ".join(f"t.{names[op.name]}.{field}" for field in _FIELDS[_type(op)])
-            start = f"MPI_I{_type(op).lower()}({fields}, t.comm, {request})"
-            complete = f"MPI_Wait({request}, MPI_STATUS_IGNORE)"
-            yield f"check({start if kind == 'start' else complete});"
+            start, complete = _transfer(op, f"t.{names[op.name]}", requests.get(op.name, ""))
+            yield from start if kind == "start" else complete
     yield "check(cudaGetLastError());  // A launch that CUDA refused."

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from dse.core.schedule import Assignment, Value
+from dse.core.structure import Op
 from dse.export.pick import Picked
 from dse.export.text import describe, heading, is_message, quoted
 
@@ -23,8 +24,7 @@ PARAMETERS = {parameters}
 # ops[name]() takes no argument. A kernel or copy goes on CuPy's current stream, without waiting.
 OPS = {hooks}
 
-# transfers[name] is a list of requests from Send_init or Recv_init, which may be empty;
-# for an allreduce, (send buffer, receive buffer, MPI.Op); for a bcast, (buffer, root).
+# Each is a key of `transfers`, with what it holds. A list may be empty.
 TRANSFERS = {transfers}
 
 
@@ -55,14 +55,16 @@ _SYNCS = {
 def python_source(picked: Picked) -> str:
     resources = [f"stream{n} = cupy.cuda.Stream(non_blocking=True)" for n in picked.streams]
     resources += [f"event{n} = cupy.cuda.Event(disable_timing=True)" for n in picked.events]
-    hooks, transfers = (
-        _block("[]", [f"{quoted(op.name)},  # {describe(op)}" for op in ops])
-        for ops in (picked.hooks, picked.transfers)
+    hooks = _block("[]", [f"{quoted(op.name)},  # {describe(op)}" for op in picked.hooks])
+    transfers = _block(
+        "[]", [f"{quoted(op.name)},  # {describe(op)}: {_supplied(op)}" for op in picked.transfers]
     )
     return _MODULE.format(
         # Below the second line, where no name can pass for an encoding declaration.
         heading="\n".join(f"# {line}" for line in heading(picked)),
-        mpi_import="from mpi4py import MPI\n" if any(map(is_message, picked.transfers)) else "",
+        mpi_import="from mpi4py import MPI\n"
+        if any(is_message(op) or op.own_comm for op in picked.transfers)
+        else "",
         choices=_dictionary(picked.schedule.choices),
         parameters=_dictionary(picked.schedule.parameters),
         hooks=hooks,
@@ -72,8 +74,34 @@ def python_source(picked: Picked) -> str:
     )
 
 
+def _supplied(post: Op) -> str:
+    kind = post.transfer_kind
+    window = "MPI.Win" if kind.fenced else "MPI.Win under Lock_all"
+    arguments = ", ".join(["comm"] * post.own_comm + kind.python_arguments)
+    return {
+        "message": f"[requests from {kind.call}]",
+        "collective": f"({arguments}), as {kind.call} takes them",
+        "one-sided": f"({window}, [arguments of each {kind.call}])",
+    }[kind.family]
+
+
+def _transfer(post: Op, request: str) -> tuple[list[str], list[str]]:
+    """The lines that start it, and those that complete it."""
+    kind, given = post.transfer_kind, f"transfers[{quoted(post.name)}]"
+    begin = f"comm.{kind.call}(*{given})"
+    if post.own_comm:
+        begin = f"{given}[0].{kind.call}(*{given}[1:]) if {given}[0] else MPI.REQUEST_NULL"
+    end = [f"{given}[0].{'Fence' if kind.fenced else 'Flush_all'}()"]
+    moves = [f"for arguments in {given}[1]:", f"    {given}[0].{kind.call}(*arguments)"]
+    return {
+        "message": ([f"MPI.Prequest.Startall({given})"], [f"MPI.Prequest.Waitall({given})"]),
+        "collective": ([f"{request} = {begin}"], [f"{request}.Wait()"]),
+        "one-sided": (end * kind.fenced + moves, end),
+    }[kind.family]
+
+
 def _steps(picked: Picked) -> Iterator[str]:
-    collectives = [post.name for post in picked.transfers if not is_message(post)]
+    numbers = {post.name: number for number, post in enumerate(picked.transfers)}
     inside = None  # The stream whose `with` block is open.
     for kind, _, op, stream, event in picked.instructions:
         if op is None:
@@ -85,13 +113,9 @@ def _steps(picked: Picked) -> Iterator[str]:
             yield f"    ops[{quoted(op.name)}]()"
         elif kind == "host":
             yield f"ops[{quoted(op.name)}]()"
-        elif is_message(op):
-            call = "Startall" if kind == "start" else "Waitall"
-            yield f"MPI.Prequest.{call}(transfers[{quoted(op.name)}])"
         else:
-            request = f"request{collectives.index(op.name)}"
-            start = f"{request} = comm.I{op.transfer}(*transfers[{quoted(op.name)}])"
-            yield start if kind == "start" else f"{request}.Wait()"
+            start, complete = _transfer(op, f"request{numbers[op.name]}")
+            yield from start if kind == "start" else complete
         inside = stream if op and op.on_stream else None
 
 

@@ -54,13 +54,14 @@ def describe(op: Op) -> str:
     if op.staging:
         way = "to" if "to_host_" in op.name else "from"
         return f"copy {way} the pinned buffer that MPI uses"
-    what = {"send": "persistent sends", "recv": "persistent receives"}.get(op.transfer or "")
-    kind = what or op.transfer or ("host op" if op.kind == "host" else op.kind)
+    kind = "host op" if op.kind == "host" else op.transfer or op.kind
+    if op.transfer and is_message(op):
+        kind = f"persistent {op.transfer_kind.noun}s"
     return _one_line(kind) + (f", from {quoted(op.source)}" if op.source else "")
 
 
 def is_message(post: Op) -> bool:
-    return post.transfer in ("send", "recv")
+    return post.transfer_kind.family == "message"
 
 
 def _one_line(text: str) -> str:

@@ -9,26 +9,19 @@ from typing import Any
 import numpy as np
 
 from dse.core.schedule import Assignment
-from dse.core.structure import Edge, Op, Structure, compatible
+from dse.core.structure import Edge, Op, Structure
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, to_numpy
-from dse.program.plan import Plan, check_cycles
+from dse.program.pairing import Transfer, check_transfers, transfers_of
+from dse.program.plan import Plan, check_cycles, finish
 from dse.program.statements import HostCall, Launch, Post
-
-
-@dataclass(frozen=True)
-class _Transfer:
-    op: Op
-    dtype: str
-    peers: dict[int, int]
-    terms: tuple[int, str, int]  # What all ranks of a collective must agree on.
 
 
 @dataclass(frozen=True)
 class _Share:
     structure: Structure
     accesses: str  # A digest of all that gives edges, but for the bounds of parts.
-    transfers: list[_Transfer]
+    transfers: list[Transfer]
     checks: dict[tuple[str, Assignment, bool], str]  # Their sources.
     layout: str
     inputs: str
@@ -36,6 +29,8 @@ class _Share:
 
 def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
     """Collective. Returns the plan with every rank's edges and largest costs, and digests."""
+    if plan.unplaced is not None:
+        plan = finish(plan.unplaced, plan.staging, comm)
     shares = comm.gather(_share(plan), root=0)
     outcome: Any = None
     if comm.Get_rank() == 0:
@@ -48,7 +43,8 @@ def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
     outcome = comm.bcast(outcome, root=0)
     if isinstance(outcome, ProgramError):
         raise outcome
-    return replace(plan, structure=outcome[0]), outcome[1]
+    distinct = {share.structure.ops: share.structure for share in shares or ()}
+    return replace(plan, structure=outcome[0], of_ranks=tuple(distinct.values())), outcome[1]
 
 
 def digest(parts: Iterable[object]) -> str:
@@ -59,7 +55,6 @@ def digest(parts: Iterable[object]) -> str:
 
 
 def _share(plan: Plan) -> _Share:
-    transfers = []
     layout: list[object] = []
     accesses: list[object] = [(each.ops, each.scope, each.when) for each in plan.draft.constraints]
     for statement in plan.statements:
@@ -70,18 +65,30 @@ def _share(plan: Plan) -> _Share:
         if isinstance(action, Launch | HostCall):
             layout += [str(each) for each in action.arguments if np.isscalar(each)]
         elif isinstance(action, Post):
-            terms = (buffers[0].size, action.reduction, action.root)
-            transfers.append(
-                _Transfer(statement.op, str(buffers[0].dtype), dict(action.peers), terms)
-            )
-            layout.append((action.peers, terms))
+            layout.append(_terms(action))
     arrays = (each.buffer.initial for each in plan.draft.buffers if each.buffer.initial is not None)
     inputs = digest(np.ascontiguousarray(to_numpy(array)).reshape(-1) for array in arrays)
     checks = {
         (_root_name(each.buffer), each.when, each.reference is None): each.source
         for each in plan.draft.expectations
     }
-    return _Share(plan.structure, digest(accesses), transfers, checks, digest(layout), inputs)
+    return _Share(
+        plan.structure,
+        digest(accesses),
+        transfers_of(plan.statements),
+        checks,
+        digest(layout),
+        inputs,
+    )
+
+
+def _terms(post: Post) -> tuple[object, ...]:
+    # Stored runs hold a digest of the first two, which must keep their form.
+    size = sum(buffer.size for buffer in (post.reads + post.writes)[:1])
+    peers = tuple((run.peer, run.length) for run in post.runs)
+    offsets = [run.offset for run in post.runs if run.offset]
+    rest = (offsets, dict(post.counts), post.comm is not None and list(post.members))
+    return peers, (size, post.reduction, post.root), *filter(None, rest)
 
 
 def _root_name(buffer: Buffer) -> str:
@@ -100,8 +107,7 @@ def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str]]:
         for edge in share.structure.edges:
             edges.setdefault((edge.before, edge.after, edge.when), edge)
         _check_same_checks(shares, rank)
-    for index in range(len(shares[0].transfers)):
-        _check_transfer(shares, index)
+    check_transfers([share.transfers for share in shares])
     ops = tuple(
         replace(
             same[0],
@@ -167,50 +173,3 @@ def _check_same_checks(shares: Sequence[_Share], rank: int) -> None:
                     f"{'without' if check[2] else 'with'} a reference, but rank {lacks} does not.\n"
                     f"Every rank must call expect() alike; a buffer may be empty on some."
                 )
-
-
-def _check_transfer(shares: Sequence[_Share], index: int) -> None:
-    op = shares[0].transfers[index].op
-    opposite = {"send": "recv", "recv": "send"}.get(op.transfer or "")
-    if opposite is None:
-        _check_collective([share.transfers[index] for share in shares])
-        return
-    partners = [
-        position
-        for position, other in enumerate(shares[0].transfers)
-        if (other.op.message, other.op.transfer) == (op.message, opposite)
-        and compatible(other.op.when, dict(op.when))
-    ]
-    for rank, share in enumerate(shares):
-        ours = share.transfers[index]
-        for peer, count in ours.peers.items():
-            if not 0 <= peer < len(shares):
-                raise ProgramError(
-                    f"{op.name} ({ours.op.source}) on rank {rank} names rank {peer}, but the ranks "
-                    f"are 0 to {len(shares) - 1}. Pass None for no peer."
-                )
-            for theirs in (shares[peer].transfers[position] for position in partners):
-                if (theirs.peers.get(rank, 0), theirs.dtype) != (count, ours.dtype):
-                    raise ProgramError(
-                        f"The ranks disagree on a message: {op.name} ({ours.op.source}) on rank "
-                        f"{rank} has {count} {ours.dtype} for rank {peer}, but {theirs.op.name} "
-                        f"({theirs.op.source}) there has {theirs.peers.get(rank, 0)} "
-                        f"{theirs.dtype} for rank {rank}."
-                    )
-
-
-def _check_collective(transfers: Sequence[_Transfer]) -> None:
-    def show(transfer: _Transfer) -> str:
-        count, reduction, root = transfer.terms
-        return f"{count} {transfer.dtype} ({reduction or f'root {root}'})"
-
-    first = transfers[0]
-    where = f"{first.op.name} ({first.op.source})"
-    if not 0 <= first.terms[2] < len(transfers):
-        raise ProgramError(f"{where} has root {first.terms[2]} of {len(transfers)} ranks.")
-    for rank, other in enumerate(transfers):
-        if show(other) != show(first):
-            raise ProgramError(
-                f"The ranks disagree on {where}: rank 0 has {show(first)}, and rank {rank} has "
-                f"{show(other)}."
-            )

@@ -4,24 +4,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
+import networkx as nx
 from numpy.typing import DTypeLike
 
 from dse.core.schedule import Step, Value
+from dse.core.structure import holds
+from dse.errors import unknown_name
 from dse.program import arguments, statements
-from dse.program.arguments import Buffers, Peers
+from dse.program.arguments import Buffers
 from dse.program.blame import caller, refusal
 from dse.program.buffers import Array, Buffer
-from dse.program.kernels import CudaSource, Function, Kernel, Parameter, Prepared, as_kernel
+from dse.program.communication import Communication
+from dse.program.edges import infer_edges
+from dse.program.kernels import CudaSource, Extent, Function, Kernel, Parameter, Prepared, as_kernel
 from dse.program.recorder import Recorder
-from dse.program.statements import Request
 
-REDUCTIONS = ("sum", "prod", "min", "max")
 _AnyKernel = Kernel | CudaSource | Function
 _V = TypeVar("_V", bound=Value)
 
 
-class Program:
+class Program(Communication):
     """One iteration, written in one correct serial order. Every rank writes the same ops.
 
     An op's function is called with its `reads`, `updates`, `writes` and `args`, in that order.
@@ -32,10 +34,7 @@ class Program:
 
     def input(self, name: str, array: Array, *, host: bool = False) -> Buffer:
         """An existing NumPy or CuPy array. If ops change it, every run starts from these values."""
-        if not hasattr(array, "__cuda_array_interface__"):
-            array = np.asarray(array)
-            # Neither MPI nor a GPU takes the other byte order, which many file formats have.
-            array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        array = arguments.input_array(name, array)
         return self._recorder.declare(name, array.shape, array.dtype, host, array)
 
     def buffer(
@@ -61,8 +60,8 @@ class Program:
         updates: Buffers = (),
         writes: Buffers = (),
         args: Sequence[Any] = (),
-        threads: int | None = None,
-        block: int | Parameter = 256,
+        threads: Extent | None = None,
+        block: Extent = 256,
         flops: float | None = None,
         bytes: float | None = None,
         group: str | None = None,
@@ -84,9 +83,8 @@ class Program:
             )
         if threads is None:
             threads = next(iter(written or read)).size if written or read else 1
-        threads = arguments.checked_count(f"The threads of {op.name}", threads)
-        if not isinstance(block, Parameter):
-            block = arguments.checked_count(f"The block of {op.name}", block, least=1)
+        threads = arguments.checked_extent(f"The threads of {op.name}", threads)
+        block = arguments.checked_extent(f"The block of {op.name}", block, least=1)
         kernels = {key: as_kernel(rival) for key, rival in rivals.items()}
         self._recorder.add(op, statements.Launch(kernels, passed, threads, block), read, written)
 
@@ -117,51 +115,6 @@ class Program:
             raise refusal(f"{name} copies between two host buffers. Use host() for that.")
         op = self._recorder.op(name, "copy", group, None, source.nbytes)
         self._recorder.add(op, statements.Copy(source, target), (source,), (target,))
-
-    def send(self, buffer: Buffer, to: Peers, *, name: str = "") -> Request:
-        """Post a send to a rank, to nobody (None), or in runs of {rank: count} elements.
-
-        It pairs with the receive of the same `name`, and becomes the op post_send[_name].
-        """
-        arguments.check_movable("send", buffer, self._recorder.known)
-        post = statements.Post(buffer, None, arguments.segments("send", buffer, to))
-        return self._recorder.post("send", name, post)
-
-    def receive(self, buffer: Buffer, source: Peers, *, name: str = "") -> Request:
-        """Post the receive that pairs with the send of the same `name`."""
-        arguments.check_movable("receive", buffer, self._recorder.known)
-        post = statements.Post(None, buffer, arguments.segments("receive", buffer, source))
-        return self._recorder.post("recv", name, post)
-
-    def exchange(
-        self, out: Buffer, into: Buffer, *, to: Peers, source: Peers, name: str = ""
-    ) -> tuple[Request, Request]:
-        """A send and its receive."""
-        return self.send(out, to, name=name), self.receive(into, source, name=name)
-
-    def allreduce(
-        self, local: Buffer, total: Buffer, *, op: str = "sum", name: str = ""
-    ) -> Request:
-        """Post a non-blocking allreduce: sum, prod, min or max."""
-        self._recorder.check_alike("allreduce", local, total)
-        if op not in REDUCTIONS:
-            raise refusal(f"allreduce can do {', '.join(REDUCTIONS)}, but not {op!r}.")
-        if local.dtype.kind == "b" or (local.dtype.kind == "c" and op in ("min", "max")):
-            raise refusal(f"MPI has no {op} of {local.dtype}. Use a buffer of integers or reals.")
-        return self._recorder.post("allreduce", name, statements.Post(local, total, reduction=op))
-
-    def broadcast(self, buffer: Buffer, *, root: int = 0, name: str = "") -> Request:
-        """Post a non-blocking broadcast of the root's contents into every rank's buffer."""
-        arguments.check_movable("broadcast", buffer, self._recorder.known)
-        post = statements.Post(None, buffer, root=arguments.checked_count("The root", root))
-        return self._recorder.post("bcast", name, post)
-
-    def wait(self, *requests: Request) -> None:
-        """Complete transfers, each in an op named like its post: wait_send, wait_recv, ..."""
-        for request in requests:
-            if not isinstance(request, Request):
-                raise refusal(f"wait takes requests, as separate arguments, not {request!r}.")
-            self._recorder.wait(request._post)
 
     @contextmanager
     def subprogram(self, name: str) -> Iterator[None]:
@@ -222,11 +175,42 @@ class Program:
         )
         return Parameter(self._recorder.decide(decision).name)
 
-    def order(self, *ops: str) -> None:
-        """Make each of these ops complete before the next one starts."""
-        if len(ops) < 2:
-            raise refusal(f"order takes the names of two or more ops, not {ops!r}.")
-        self._recorder.constrain(ops)
+    def graph(self, choices: Mapping[str, Value] | None = None) -> nx.DiGraph:
+        """A new DAG of the ops so far, by name, under these alternatives or else as written.
+
+        Nodes carry `kind` and `source`, and edges carry `reason`.
+        """
+        draft = self._recorder.draft
+        made = {name: decision.default for name, decision in draft.decisions.items()}
+        for name, value in (choices or {}).items():
+            if name not in made:
+                raise refusal(str(unknown_name("choice", str(name), made)))
+            if value not in draft.decisions[name].values:
+                raise refusal(f"{value!r} is not one of the values of {name}.")
+            made[name] = value
+        graph = nx.DiGraph(name=draft.name)
+        for op in (each.op for each in draft.statements if holds(each.op.when, made)):
+            graph.add_node(op.name, kind=op.kind, source=op.source)
+        for edge in infer_edges(draft.statements, draft.constraints):
+            if holds(edge.when, made) and not graph.has_edge(edge.before, edge.after):
+                graph.add_edge(edge.before, edge.after, reason=edge.reason)
+        return graph
+
+    def order(self, *ops: str | nx.DiGraph) -> None:
+        """Make each of these ops complete before the next one starts, or add a graph's edges."""
+        if len(ops) == 1 and isinstance(graph := ops[0], nx.DiGraph):
+            # An edge that came from graph() is there already, and may not hold for its rivals.
+            known = infer_edges(self._recorder.draft.statements, ())
+            inferred = {(edge.before, edge.after, edge.reason) for edge in known}
+            chains = [edge[:2] for edge in graph.edges(data="reason") if edge not in inferred]
+            for chain in chains + [(name,) for name in nx.isolates(graph)]:
+                self._recorder.constrain(chain)
+        elif len(ops) < 2:
+            raise refusal(
+                f"order takes the names of two or more ops, or a networkx.DiGraph, not {ops!r}."
+            )
+        else:
+            self._recorder.constrain(ops)
 
     def pin(self, *ops: str, stream: int) -> None:
         """Keep ops with this `stream` number together, and apart from other numbers."""

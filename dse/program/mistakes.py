@@ -8,12 +8,12 @@ import networkx as nx
 
 from dse.core.schedule import Value
 from dse.core.structure import Structure, holds
+from dse.core.transfers import KINDS
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, overlap, whole
-from dse.program.statements import Draft, Statement, Wait
+from dse.program.statements import Draft, Post, Statement, Wait
 
 MAX_OPS = 2_000
-_TRANSFERS = {"send": "send", "recv": "receive", "allreduce": "allreduce", "bcast": "broadcast"}
 
 
 def check_statements(draft: Draft, choices: Mapping[str, Value]) -> None:
@@ -93,10 +93,9 @@ def _check_messages(statements: Sequence[Statement]) -> None:
                 )
             posts[message].append(statement)
     for post, *others in posts.values():
-        if post.op.transfer in ("send", "recv") and not others:
-            missing = "receive" if post.op.transfer == "send" else "send"
+        if (partner := post.op.transfer_kind.partner) and not others:
             raise ProgramError(
-                f"{post} has no {missing} of the same name. Every rank writes both; "
+                f"{post} has no {KINDS[partner].noun} of the same name. Every rank writes both; "
                 f"pass None as the peer where a rank takes no part."
             )
 
@@ -118,8 +117,10 @@ def _check_accesses(statements: Sequence[Statement]) -> dict[Buffer, list[Buffer
             continue
         for post in in_flight:
             _check_untouched(statement, post)
-        # The root of a broadcast reads what the other ranks write.
-        for buffer in statement.writes if statement.op.transfer == "bcast" else statement.reads:
+        needed = statement.reads
+        if isinstance(action := statement.action, Post):
+            needed = (action.buffers["send"],) if action.uses("send") else ()
+        for buffer in needed:
             if whole(buffer).initial is None and not _is_written(buffer, written):
                 raise ProgramError(
                     f"{statement} reads '{buffer.name}', but nothing has written it.\n"
@@ -141,7 +142,7 @@ def _check_untouched(statement: Statement, post: Statement) -> None:
     ):
         for buffer in touched:
             if any(overlap(buffer, other) for other in held):
-                transfer = _TRANSFERS[post.op.transfer or ""]
+                transfer = post.op.transfer_kind.noun
                 raise ProgramError(
                     f"{statement} {verb} '{buffer.name}', but the {transfer} posted at "
                     f"{post.op.source} is still in flight.\n"

@@ -3,9 +3,10 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 from dse.core.schedule import Assignment, Value
 from dse.core.structure import Op, Structure, holds
@@ -13,7 +14,8 @@ from dse.errors import ProgramError
 from dse.program.buffers import Buffer, contains, overlap, whole
 from dse.program.builder import Program
 from dse.program.edges import infer_edges, named_by
-from dse.program.kernels import CudaSource, Parameter
+from dse.program.kernels import Parameter, parameters_in, prototype_of
+from dse.program.membership import placed
 from dse.program.mistakes import check_acyclic, check_staged_names, check_statements
 from dse.program.staging import Staging, stage
 from dse.program.statements import Draft, Expectation, HostCall, Launch, Statement
@@ -30,6 +32,8 @@ class Plan:
     statements: tuple[Statement, ...]
     structure: Structure
     staging: Staging
+    of_ranks: tuple[Structure, ...] = ()  # With each rank's own costs. Only rank 0 has them.
+    unplaced: Program | None = None  # If it was finished with no communicator.
 
     def active(self, choices: Assignment) -> dict[str, Statement]:
         chosen = dict(choices)
@@ -60,17 +64,16 @@ class Plan:
                     read[whole(buffer)].append(buffer)
             for buffer in statement.writes:
                 root = whole(buffer)
-                # A broadcast's root, and a rank that receives from nobody, keep what they had.
-                if statement.op.transfer not in ("bcast", "recv"):
+                if statement.fills:
                     written[root].append(buffer)
                 if root.initial is not None and any(overlap(buffer, r) for r in read[root]):
                     carried[root] = None
         return list(carried)
 
 
-def finish(program: Program, staging: Staging = "none") -> Plan:
-    """Check the program under its alternatives, and infer its DAG."""
-    draft = program._recorder.draft
+def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Plan:
+    """Check the program under its alternatives, and infer its DAG. `comm` is what it was given."""
+    draft = placed(program._recorder.draft, comm)
     for choices in _combinations(draft):
         check_statements(draft, choices)
     statements = tuple(stage(draft.statements, staging))
@@ -90,7 +93,7 @@ def finish(program: Program, staging: Staging = "none") -> Plan:
     edges = tuple(infer_edges(statements, draft.constraints))
     structure = Structure(draft.name, ops, edges, tuple(draft.decisions.values()))
     check_cycles(draft, structure)
-    return Plan(draft, statements, structure, staging)
+    return Plan(draft, statements, structure, staging, (), program if comm is None else None)
 
 
 def check_cycles(draft: Draft, structure: Structure) -> None:
@@ -119,18 +122,15 @@ def _combinations(draft: Draft) -> Iterator[Mapping[str, Value]]:
 def _variants(statement: Statement) -> Iterator[Op]:
     op, action = statement.op, statement.action
     if isinstance(action, HostCall):
-        yield replace(op, parameters=_parameter_names(action.arguments))
+        names = dict.fromkeys(each.name for each in action.arguments if isinstance(each, Parameter))
+        yield replace(op, parameters=tuple(names), function=prototype_of(action.function))
     elif isinstance(action, Launch):
         for key, kernel in action.kernels.items():
-            geometry = (action.block,) if isinstance(kernel.cuda, CudaSource) else ()
+            used = parameters_in(kernel, action.arguments, action.threads, action.block)
             when = op.when if key is None else (*op.when, (op.name, key))
-            yield replace(op, when=when, parameters=_parameter_names(action.arguments + geometry))
+            yield replace(op, when=when, parameters=used, function=prototype_of(kernel))
     else:
         yield op
-
-
-def _parameter_names(arguments: Sequence[object]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(each.name for each in arguments if isinstance(each, Parameter)))
 
 
 def _pins(draft: Draft) -> dict[Statement, int]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dse.core.schedule import Assignment
-from dse.core.structure import Decision, Op, OpKind, Transfer, compatible
+from dse.core.structure import Decision, Op, OpKind, compatible
 from dse.program import arguments
 from dse.program.arguments import Buffers
 from dse.program.blame import caller, refusal
@@ -85,16 +85,12 @@ class Recorder:
         if overlap(source, target):
             raise refusal(f"{op} needs separate memory, not '{source.name}' and '{target.name}'.")
 
-    def post(self, transfer: Transfer, name: str, post: Post) -> Request:
-        group = f"post_{transfer}"
-        family = "message" if transfer in ("send", "recv") else transfer
-        suffix = f"_{name}" if name != "" else ""
-        reads = () if post.source is None else (post.source,)
-        writes = () if post.target is None else (post.target,)
-        idle = family == "message" and not post.peers
-        op = self.op(group + suffix, "post", group, None, 0 if idle else (reads + writes)[0].nbytes)
-        op = replace(op, message=self.scope + family + suffix, transfer=transfer)
-        return Request(self.add(op, post, reads, writes))
+    def post(self, name: str, post: Post) -> Request:
+        group, suffix = f"post_{post.transfer}", f"_{name}" if name != "" else ""
+        message = self.scope + ("message" if post.kind.partner else post.transfer) + suffix
+        op = self.op(group + suffix, "post", group, None, None)
+        op = replace(op, message=message, transfer=post.transfer)
+        return Request(self.add(op, post, post.reads, post.writes))
 
     def wait(self, post: Statement) -> None:
         group = f"{(post.op.group or '').rpartition('post_')[0]}wait_{post.op.transfer}"

@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Literal
 
 from dse.core.structure import Op
-from dse.program.buffers import Buffer
+from dse.core.transfers import Side
+from dse.errors import ProgramError
+from dse.program.buffers import Buffer, view, whole
 from dse.program.statements import Copy, Post, Statement, Wait
 
 Staging = Literal["none", "collectives", "all"]
@@ -16,19 +18,19 @@ def stage(statements: Iterable[Statement], staging: Staging) -> list[Statement]:
     staged: list[Statement] = []
     replaced: dict[Statement, Statement] = {}
     for statement in statements:
-        action, transfer = statement.action, statement.op.transfer
-        collective = transfer in ("allreduce", "bcast")
-        if isinstance(action, Post) and (staging == "all" or (staging != "none" and collective)):
-            needed = collective or bool(action.peers)
-            source, target = _mirror(action.source, needed), _mirror(action.target, needed)
-            outgoing = (action.target, target) if transfer == "bcast" else (action.source, source)
-            staged += _copy(statement.op, "to_host", *outgoing)
-            replaced[statement] = Statement(
-                statement.op,
-                replace(action, source=source, target=target),
-                () if source is None else (source,),
-                () if target is None else (target,),
-            )
+        action = statement.action
+        if (
+            isinstance(action, Post)
+            and staging != "none"
+            and (staging == "all" or action.kind.family != "message")
+        ):
+            source = _mirror(action, "send")
+            target = source if action.in_place else _mirror(action, "receive")
+            staged += _copy(statement.op, "to_host", action.source, source)
+            if action.target is not target and action.kind.family != "collective":
+                staged += _keep_rest(statement, action, target)
+            mirrored = replace(action, source=source, target=target)
+            replaced[statement] = Statement(statement.op, mirrored, mirrored.reads, mirrored.writes)
             staged.append(replaced[statement])
         elif isinstance(action, Wait) and action.post in replaced:
             post = replaced[action.post]
@@ -40,24 +42,46 @@ def stage(statements: Iterable[Statement], staging: Staging) -> list[Statement]:
     return staged
 
 
-def _mirror(buffer: Buffer | None, needed: bool) -> Buffer | None:
+def _mirror(post: Post, side: Side) -> Buffer | None:
+    buffer = post.buffers.get(side)
     if buffer is None or buffer.host:
         return buffer
     # A rank that takes no part gets an empty mirror, and its copy does nothing.
-    return Buffer(f"{buffer.name} (pinned)", buffer.shape if needed else (0,), buffer.dtype, True)
+    needed = post.uses(side) or (post.in_place and bool(post.members))
+    mirror = Buffer(f"{buffer.name} (pinned)", buffer.shape if needed else (0,), buffer.dtype, True)
+    # A window that never changes is copied once, at set-up.
+    if post.kind.family == "one-sided" and not post.kind.fenced and side not in post.kind.split:
+        initial = whole(buffer).initial
+        return mirror if initial is None else replace(mirror, initial=view(buffer, initial))
+    return mirror
+
+
+def _keep_rest(statement: Statement, post: Post, mirror: Buffer | None) -> list[Statement]:
+    """The whole mirror is copied back, so it must hold the cells that the transfer leaves."""
+    if "receive" not in post.kind.split:
+        return _copy(statement.op, "window_to_host", post.target, mirror)
+    if post.runs and not post.fills:
+        raise ProgramError(
+            f"{statement} cannot be staged through host memory, since some of its runs come from "
+            f"nobody. Give each peer a transfer of its own, into a part() of the buffer."
+        )
+    return []
 
 
 def _copy(beside: Op, way: str, source: Buffer | None, target: Buffer | None) -> list[Statement]:
     if source is None or target is None or source is target:
         return []
+    if target.host and target.initial is not None:
+        return []
     family = beside.group or ""
-    group = f"{family.rpartition(f'{beside.kind}_')[0]}{way}_{beside.transfer}"
+    scope, _, transfer = family.rpartition(f"{beside.kind}_")
+    group = f"{scope}{way}_{transfer}"
     op = Op(
         group + beside.name.removeprefix(family),
         "copy",
         beside.when,
         group=group,
-        bytes=beside.bytes,
+        bytes=float(min(source.nbytes, target.nbytes)),
         source=beside.source,
         staging=True,
     )

@@ -1,13 +1,14 @@
 """A program as the builder took it down: statements in the order written."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from dse.core.schedule import Assignment, Step, Value
 from dse.core.structure import Decision, Op
+from dse.core.transfers import KINDS, Side, TransferKind
 from dse.program.buffers import Array, Buffer
-from dse.program.kernels import Function, Kernel, Parameter
+from dse.program.kernels import Extent, Function, Kernel
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Launch:
 
     kernels: Mapping[Value | None, Kernel]
     arguments: tuple[Any, ...]
-    threads: int
-    block: int | Parameter
+    threads: Extent
+    block: Extent
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +40,89 @@ class Copy:
     target: Buffer
 
 
+class Run(NamedTuple):
+    """A stretch of a buffer that goes to one peer, or comes from it."""
+
+    peer: int
+    start: int
+    length: int
+    offset: int = 0  # Into the peer's window.
+
+
 @dataclass(frozen=True, eq=False)
 class Post:
-    """Starts a transfer. A broadcast has only a `target`."""
+    """Starts a transfer. In place, and for a broadcast, `source` is `target`."""
 
+    transfer: str
     source: Buffer | None
     target: Buffer | None
-    peers: tuple[tuple[int, int], ...] = ()  # (rank, count) for consecutive runs of the buffer.
+    comm: Any = None  # None is for the program's own.
+    runs: tuple[Run, ...] = ()  # Unless it is a collective.
     reduction: str = ""
     root: int = 0
+    counts: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # Of a v form, by side.
+    # Known once the program is finished. From then on, `runs` name ranks of the whole program.
+    members: Sequence[int] = range(1)  # The ranks of `comm`; none if it leaves this one out.
+    rank: int = 0  # Among them.
+
+    @property
+    def kind(self) -> TransferKind:
+        return KINDS[self.transfer]
+
+    @property
+    def in_place(self) -> bool:
+        return self.source is not None and self.source is self.target
+
+    @property
+    def buffers(self) -> dict[Side, Buffer]:
+        sides: dict[Side, Buffer | None] = {"send": self.source, "receive": self.target}
+        return {side: buffer for side, buffer in sides.items() if buffer is not None}
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        return (self.source,) if self.source is not None and self.kind.has_send_buffer else ()
+
+    @property
+    def writes(self) -> tuple[Buffer, ...]:
+        return () if self.target is None else (self.target,)
+
+    def uses(self, side: Side) -> bool:
+        """Whether this rank's buffer on that side takes part."""
+        if side not in self.buffers:
+            return False
+        if self.kind.family != "collective":
+            return bool(self.runs) or side not in self.kind.split
+        return bool(self.members) and (self.kind.at_root != side or self.rank == self.root)
+
+    @property
+    def fills(self) -> bool:
+        """Whether all of this rank's target is overwritten."""
+        if self.target is None or not self.uses("receive"):
+            return False
+        if self.kind.family != "collective":
+            covered = sum(run.length for run in self.runs)
+            return "receive" in self.kind.split and covered == self.target.size
+        keeps = self.kind.split or (self.kind.at_root == "send" and self.rank == self.root)
+        return not (self.in_place and keeps)
+
+    @property
+    def count(self) -> int:
+        """A collective's elements for one rank: for this rank, in a v form."""
+        for side, buffer in self.buffers.items():
+            if side not in self.kind.split and not (self.in_place and self.kind.split):
+                return buffer.size
+        for counts in self.counts.values():
+            return sum(counts[self.rank : self.rank + 1])
+        return 0 if self.source is None else self.source.size // max(len(self.members), 1)
+
+    @property
+    def nbytes(self) -> int:
+        """What it moves on this rank, in the busier direction."""
+        if self.kind.family != "collective":
+            return (
+                sum(run.length for run in self.runs) * (self.reads + self.writes)[0].dtype.itemsize
+            )
+        return max((b.nbytes for side, b in self.buffers.items() if self.uses(side)), default=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +138,12 @@ class Statement:
     action: Launch | HostCall | Copy | Post | Wait
     reads: tuple[Buffer, ...] = ()
     writes: tuple[Buffer, ...] = ()
+
+    @property
+    def fills(self) -> bool:
+        """Whether all that it writes is overwritten. A transfer may leave its target as it was."""
+        action = self.action.post.action if isinstance(self.action, Wait) else self.action
+        return not isinstance(action, Post) or action.fills
 
     def __str__(self) -> str:
         return f"{self.op.name} ({self.op.source})"

@@ -59,7 +59,7 @@ def transfer(statement, memory, tag):
         return (*arrays, post.root)
     create = world().Send_init if statement.op.transfer == "send" else world().Recv_init
     # On two ranks a message has one peer.
-    return [create(arrays[0], peer, tag) for peer, _ in post.peers]
+    return [create(arrays[0], peer, tag) for peer, *_ in post.runs]
 
 
 def problem_of(source, plan, memory):

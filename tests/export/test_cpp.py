@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from dse.export import export
+from dse.program.standin import structure_of
 from tests import structures
 from tests.cuda.devices import need_compiler
+from tests.execute.transfers import CASES, build
 from tests.export import records
 
 # Stand-ins for the libraries, which print what they are asked to do. Handles are just numbers.
@@ -109,8 +111,8 @@ def run(record, folder):
     strict = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     # Open MPI's handles are addresses in its library, which the stand-ins never follow.
     link = ["-Wl,--unresolved-symbols=ignore-all", "-no-pie", "-DOMPI_SKIP_MPICXX"]
-    build = ["g++", *strict, *link, *includes(), "main.cpp", "-o", "main"]
-    built = subprocess.run(build, cwd=folder, capture_output=True, text=True)
+    command = ["g++", *strict, *link, *includes(), "main.cpp", "-o", "main"]
+    built = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
     printed, values = subprocess.check_output(folder / "main", text=True).split("values\n")
     calls = []
@@ -142,6 +144,16 @@ def test_names_and_values_stay_text(tmp_path):
             assert bytes.fromhex(shown).decode() == str(value).partition("\0")[0]
         else:
             assert float(shown) == value
+
+
+def test_every_kind_of_transfer_suits_the_mpi_header(tmp_path):
+    with (tmp_path / "all.cpp").open("w") as file:
+        for case in CASES:
+            structure = structure_of(lambda comm, case=case: build(case, comm)[0], 2, {})
+            file.write(export(records.drawn(structure), "cuda", 0))
+    command = ["g++", "-std=c++17", "-fsyntax-only", "-Wall", "-Werror", *includes(), "all.cpp"]
+    built = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
 
 
 def test_a_tables_schedule_is_drained(tmp_path):

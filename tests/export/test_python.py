@@ -3,6 +3,7 @@
 import ast
 import sys
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace as Namespace
 from unittest.mock import patch
 
@@ -13,6 +14,7 @@ from dse.export import export
 from tests import structures
 from tests.cuda.devices import DEVICES, outcomes
 from tests.export import records
+from tests.jobs import run_ranks
 
 
 def stand_ins(calls, current):
@@ -123,3 +125,8 @@ def test_it_gives_the_right_answer_on_two_ranks(device, program):
         assert rank["problems"] == [""] * 4
         # A real GPU may win the race.
         assert device == "gpu" or "differs" in rank["without host waits"]
+
+
+@pytest.mark.mpi
+def test_collectives_communicators_and_windows_on_real_ranks():
+    run_ranks(2, Path(__file__).with_name("job_transfers.py"))

@@ -9,7 +9,8 @@ from dse.core.record import Header, Record
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Op
 from dse.errors import InputError
-from dse.model.timeline.explain import timeline
+from dse.model.timeline.calibrate import fit_platform
+from dse.model.timeline.explain import timeline_on
 from dse.model.timeline.matching import in_terms_of
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.platform_file import from_json, to_toml
@@ -154,7 +155,10 @@ def test_a_table_with_other_names_is_matched_by_its_graph_and_fitted():
     record = Record(Header(observed, "replay", 2), trials)
     unseen = list(map(truth.measure, spmv_schedules()[::10]))
     assert rms(misses(SPMV, choose_platform(SPMV, record), unseen)) < 0.025
-    end = max(span.end for span in timeline(record, trials[0].schedule))
+    end = max(
+        span.end
+        for span in timeline_on(fit_platform(record), record.header.structure, trials[0].schedule)
+    )
     assert end == pytest.approx(trials[0].seconds, rel=0.04)
     with pytest.raises(InputError, match="has no op named 'load'"):
         choose_platform(TUNED, record)

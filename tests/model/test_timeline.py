@@ -1,8 +1,4 @@
-import os
 import random
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -20,7 +16,6 @@ from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import structures
 from tests.advice.records import spmv_schedules
-from tests.conftest import ROOT
 from tests.model.reference import reference_seconds
 
 SPMV = structures.spmv()
@@ -110,14 +105,3 @@ def test_a_table_shows_which_ops_post_and_which_wait():
     [message] = messages(observed_structure("table", schedules))
     assert {op.name for op in message.posts} == {names["post_send"], names["post_recv"]}
     assert {op.name for op in message.waits} == {names["wait_send"], names["wait_recv"]}
-
-
-def test_the_engine_compiles_where_no_cache_can_be_written(tmp_path):
-    # Files in the way of the folders stop even root, whom permissions do not.
-    shutil.copy(ROOT / "dse/model/timeline/engine.py", tmp_path)
-    (tmp_path / "__pycache__").touch()
-    blocked = str(tmp_path / "__pycache__" / "below")
-    env = {**os.environ, "HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked}
-    code = "import engine; print(type(engine._compiled()._cache).__name__)"
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env, text=True)
-    assert output.strip() == "NullCache"

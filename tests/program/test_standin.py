@@ -1,10 +1,13 @@
 """The communicator that serves a program's set-up when there is no MPI job."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import dse
 from dse.program.standin import MAX_RANKS, on_ranks
+from tests.jobs import run_ranks
 
 
 def broadcast_in_place(comm):
@@ -48,7 +51,7 @@ def test_ranks_do_not_share_what_they_receive():
         (lambda comm: 1 / 0 if comm.rank == 1 else comm.barrier(), ZeroDivisionError, "by zero"),
         (lambda comm: comm.rank and comm.barrier(), dse.ProgramError, "that another does not"),
         (lambda comm: comm.bcast() if comm.rank else comm.barrier(), dse.ProgramError, "in bcast"),
-        (lambda comm: comm.Create_cart([3]), dse.ProgramError, "comm.Create_cart, which needs"),
+        (lambda comm: comm.Spawn("x"), dse.ProgramError, "comm.Spawn, which needs"),
     ],
 )
 def test_a_failure_is_raised_and_no_rank_hangs(work, error, message):
@@ -60,3 +63,13 @@ def test_a_failure_is_raised_and_no_rank_hangs(work, error, message):
 def test_the_rank_count_is_limited(ranks):
     with pytest.raises(dse.InputError, match=f"not {ranks}"):
         on_ranks(ranks, print)
+
+
+def test_waiting_on_different_communicators_is_no_hang():
+    with pytest.raises(dse.ProgramError, match="that another does not"):
+        on_ranks(2, lambda comm: (comm, comm.Dup())[comm.rank].barrier())
+
+
+@pytest.mark.mpi
+def test_splits_and_grids_are_those_of_mpi():
+    run_ranks(4, Path(__file__).with_name("job_communicators.py"))

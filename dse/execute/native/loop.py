@@ -4,6 +4,7 @@ import ctypes
 import time
 from array import array
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,16 @@ class _NativeLoop:
         return self._stopped() - self._started()
 
 
+def in_turn(calls: Sequence[NativeCall]) -> NativeCall:
+    """One call that makes them all, and stops at the first that fails."""
+    table = np.array([(call.entry, call.data) for call in calls], np.int64)
+    failed = np.zeros(2, np.int64)
+    each = as_native(partial(_each, table, failed))
+    return NativeCall(
+        each.entry, each.data, lambda _: calls[failed[0]].error(int(failed[1])), (each, calls)
+    )
+
+
 def _stamp() -> tuple[NativeCall, Callable[[], float]]:
     noted = np.zeros(2, np.int64)
     clock = np.int32(time.CLOCK_MONOTONIC)
@@ -70,6 +81,15 @@ def enter(_: Any, entry: Any, data: Any) -> Any:
         return build.call(build.inttoptr(arguments[0], kind), [arguments[1]])
 
     return types.int32(types.int64, types.int64), generate
+
+
+@jit
+def _each(table: Any, failed: Any) -> None:
+    for row in range(len(table)):
+        status = enter(table[row, 0], table[row, 1])
+        if status:
+            failed[0], failed[1] = row, status
+            raise RuntimeError
 
 
 @jit

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dse import mpi
-from dse.execute.native.calls import Number, foreign
+from dse.execute.native.calls import NativeCall, Number, foreign
 from dse.program.buffers import Array
 from dse.program.kernels import Call
 
@@ -29,25 +29,31 @@ def persistent(requests: Sequence[Any]) -> Iterator[tuple[Call, Call]]:
             ctypes.memmove(mpi.api()._addressof(request), handle.tobytes(), handles.itemsize)
 
 
-def collective(name: str, arrays: Sequence[Array], last: Any, comm: mpi.Comm) -> tuple[Call, Call]:
-    """The calls that start and complete it. `last` is its root or its operation."""
+def collective(name: str, arguments: Sequence[Any], comm: mpi.Comm) -> tuple[Call, Call]:
+    """The calls that start and complete it."""
+    request, status = np.array([_handle(mpi.api().REQUEST_NULL)]), _statuses(1)
+    return call(name, *arguments, comm, request), call("Wait", request, status)
+
+
+def call(name: str, *arguments: Any) -> NativeCall:
+    """An array goes as its address, a Python int as a C int, and an MPI object as its handle."""
     api = mpi.api()
-    request, status = np.array([_handle(api.REQUEST_NULL)]), _statuses(1)
-    arguments = [
-        *(api.buffer.frombuffer(array).address for array in arrays),
-        np.int32(arrays[0].size),
-        _handle(api.Datatype.fromcode(arrays[0].dtype.char)),
-        np.int32(last) if isinstance(last, int) else _handle(last),
-        _handle(comm),
-        request.ctypes.data,
-    ]
-    return (
-        _call(name, arguments, (arrays, request)),
-        _call("Wait", (request.ctypes.data, status.ctypes.data), (request, status)),
-    )
+
+    def converted(value: Any) -> Number | int:
+        if value is api.IN_PLACE:
+            return int(value) % 2**64
+        if value is None:
+            return 0
+        if isinstance(value, int | np.integer):
+            return np.int32(value) if isinstance(value, int) else value
+        if hasattr(value, "dtype"):
+            return int(api.buffer.frombuffer(value).address)
+        return _handle(value)
+
+    return _call(name, [converted(each) for each in arguments], arguments)
 
 
-def _call(name: str, arguments: Sequence[Number | int], owners: object) -> Call:
+def _call(name: str, arguments: Sequence[Number | int], owners: object) -> NativeCall:
     return foreign(mpi.symbol(f"MPI_{name}"), arguments, mpi.api().Exception, owners)
 
 

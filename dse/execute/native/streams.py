@@ -47,7 +47,8 @@ class NativeStream:
         self._calls: WeakValueDictionary[int, NativeCall] = WeakValueDictionary()
         self._stop = as_native(partial(_put, words, 0, 0))
         work = specialise(_work, (words,)).entry_point
-        threading.Thread(target=work, args=(words,), name="dse-stream", daemon=True).start()
+        self.thread = threading.Thread(target=work, args=(words,), name="dse-stream", daemon=True)
+        self.thread.start()
 
     def put(self, call: Call) -> NativeCall:
         work = as_native(call)
@@ -64,6 +65,13 @@ class NativeStream:
 
     def idle(self) -> Call:
         return as_native(partial(_wait, self._words, self._words[_GIVEN : _GIVEN + 1]))
+
+    def running(self) -> Call | None:
+        """The call in progress. Any thread may ask."""
+        done, given = int(self._words[_DONE]), int(self._words[_GIVEN])
+        slot = _RING + 2 * (done & (_SLOTS - 1))
+        key = int(self._words[slot] ^ self._words[slot + 1])
+        return self._calls.get(key) if done < given else None
 
     def take_error(self) -> BaseException | None:
         status, culprit = map(int, self._words[_STATUS : _CULPRIT + 1])

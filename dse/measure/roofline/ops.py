@@ -4,6 +4,7 @@ The schedule is run one step at a time, so every op meets the data and the cache
 before it left, and an op that works in place is never applied twice.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any
@@ -19,7 +20,10 @@ _MIN_RUNS, _MAX_RUNS, _SECONDS = 2, 20, 0.1
 
 
 def time_ops(bench: LiveBench, bound: Bound, hold: Callable[[], None]) -> list[dict[str, Any]]:
-    """Collective. The least of a few runs of each kernel, copy and host op, on its slowest rank."""
+    """Collective. The least of a few runs of each op and transfer, on its slowest rank.
+
+    A transfer is timed from its last post, and listed under its last wait.
+    """
     schedule = bound.schedule
     ops = {op.name: op for op in bench.binder.plan.structure.active_ops(schedule.choices)}
     statements = bench.binder.plan.active(schedule.choices)
@@ -32,20 +36,32 @@ def time_ops(bench: LiveBench, bound: Bound, hold: Callable[[], None]) -> list[d
         for step, each in zip(schedule.steps, lowered, strict=True)
         if step.op
     }
-    timed = [name for name in calls if ops[name].kind not in ("post", "wait")]
+    # Each stretch of calls is timed under a name. A transfer's waits follow its last post at once.
+    stretches: list[tuple[str | None, list[str]]] = []
+    members = defaultdict(list)
+    for name in calls:
+        members[ops[name].message, ops[name].kind].append(name)
+    for name in calls:
+        message, kind = ops[name].message, ops[name].kind
+        if kind == "post" and name == members[message, kind][-1]:
+            stretches.append((members[message, "wait"][-1], [name, *members[message, "wait"]]))
+        elif kind != "wait":
+            stretches.append((None if kind == "post" else name, [name]))
+    timed = [name for name, _ in stretches if name]
     watch = _Stopwatch(bench, hold)
     runs: list[Sequence[float]] = []
     began, spent = perf_counter(), 0.0
     while len(runs) < (_MAX_RUNS if spent < _SECONDS else _MIN_RUNS):
         bench.binder.memory.restore()
         seconds = []
-        for name, call in calls.items():
-            bench.heartbeat.beat(f"running {name} alone")
-            if name in timed:
+        for label, names in stretches:
+            bench.heartbeat.beat(f"running {names[0]} alone")
+            busy = [call for name in names if (call := calls[name])]
+            if label is not None:
                 bench.comm.Barrier()
-                seconds.append(watch.time(call, ops[name].on_stream))
-            elif call is not None:
-                call()
+                seconds.append(watch.time(busy, ops[label].on_stream))
+            elif busy:
+                busy[0]()
         runs.append([*seconds, watch.stamps()])
         spent = max(bench.comm.allgather(perf_counter() - began))
     *least, stamps = np.min(runs, axis=0)
@@ -67,14 +83,14 @@ class _Stopwatch:
         self._hold = hold
         self._on_stream = self._backend.stamp(0), self._backend.stamp(0)
 
-    def time(self, call: Call | None, on_stream: bool) -> float:
-        if call is None:
+    def time(self, calls: Sequence[Call], on_stream: bool) -> float:
+        if not calls:
             return 0.0
         if not on_stream:
-            seconds = self._backend.executor.loop([call]).run()
+            seconds = self._backend.executor.loop(calls).run()
             self._backend.drain()
             return seconds
-        return self.stamps(call)
+        return self.stamps(*calls)
 
     def stamps(self, *calls: Call) -> float:
         """The time between two stamps on the stream, with these calls between them."""

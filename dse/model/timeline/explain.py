@@ -1,10 +1,8 @@
 """Explain a schedule by its simulated timeline."""
 
-from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.spans import Span, SpanGraph
 from dse.core.structure import Structure
-from dse.model.timeline.calibrate import fit_platform
 from dse.model.timeline.engine import trace
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.tasks import (
@@ -23,11 +21,9 @@ from dse.model.timeline.tasks import (
 _UNDRAWN = ""  # The lane of delays and syncs, which pass the critical path on.
 
 
-def timeline(record: Record, schedule: Schedule) -> list[Span]:
-    return timeline_on(fit_platform(record), record.header.structure, schedule)
-
-
 def timeline_on(platform: Platform, structure: Structure, schedule: Schedule) -> list[Span]:
+    if not schedule.steps:
+        return []
     compiler = Compiler(structure)
     rows = compiler.compile(schedule)
     values = platform.values(compiler.quantities)

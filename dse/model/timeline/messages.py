@@ -16,6 +16,13 @@ class Message(NamedTuple):
     posts: tuple[Op, ...]
     waits: tuple[Op, ...]
 
+    @property
+    def transfer(self) -> Op:
+        """What the transfer is priced by: the first wait, with the size of the largest post."""
+        sizes = [op.bytes for op in (*self.posts, *self.waits) if op.bytes is not None]
+        known = self.waits[0].kind == "wait" and sizes
+        return replace(self.waits[0], bytes=max(sizes)) if known else self.waits[0]
+
 
 def messages(structure: Structure, choices: Assignment = ()) -> list[Message]:
     """The messages that a program declares, or those that a table's orderings allow."""
@@ -29,19 +36,6 @@ def messages(structure: Structure, choices: Assignment = ()) -> list[Message]:
         for ops in members.values()
     )
     return [message for message in found if message.posts and message.waits]
-
-
-def with_message_sizes(structure: Structure) -> Structure:
-    """The structure, with each wait knowing the size of its message."""
-    sizes: dict[str, float] = {}
-    for op in structure.ops:
-        if op.message is not None and op.bytes is not None:
-            sizes[op.message] = max(op.bytes, sizes.get(op.message, 0))
-    ops = (
-        replace(op, bytes=sizes.get(op.message or "")) if op.kind == "wait" else op
-        for op in structure.ops
-    )
-    return replace(structure, ops=tuple(ops))
 
 
 def markers(graph: nx.DiGraph) -> set[str]:

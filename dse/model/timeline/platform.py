@@ -39,6 +39,8 @@ DEFAULTS = {
     "program_bytes": 0.0,  # Of the program that the ops' times are for. It changes no time.
 }
 OP_KEYS = ("seconds", "launch", "share", "lag", "latency", "transfer", "transfer_share", "progress")
+# In place of a time, a multiple of the estimate: rivals of one name may differ in size.
+FACTORS = {"seconds": "seconds_factor", "transfer": "transfer_factor"}
 FRACTIONS = ("share", "transfer_share", "fairness")
 
 
@@ -63,8 +65,10 @@ class Platform:
         if op is None:
             return 0.0 if role == "nothing" else self[role]
         names = (op.name, op.group or op.name)
-        stated = [self.ops[name][role] for name in names if role in self.ops.get(name, ())]
-        value = stated[0] if stated else self._estimate(role, op)
+        stated = {**self.ops.get(names[1], {}), **self.ops.get(names[0], {})}
+        value = stated.get(role)
+        if value is None:
+            value = self._estimate(role, op) * stated.get(FACTORS.get(role, ""), 1.0)
         for decision, setting in decisions:
             tables = (self.scales.get(name, {}).get(decision) for name in names)
             value *= next(filter(None, tables), {}).get(spelling(setting), 1.0)
@@ -80,7 +84,11 @@ class Platform:
 
     def _estimate(self, role: str, op: Op) -> float:
         if role == "seconds":
-            return self["call"] if op.kind in ("post", "wait") else self._work(op)
+            if op.transfer is None:
+                return self._work(op)
+            return self["call"] + op.transfer_kind.fenced * self["latency"]
+        if role == "latency" and op.transfer is not None:
+            return op.transfer_kind.trips * self["latency"]
         if role == "transfer":
             return (
                 self["unknown_work"] if op.bytes is None else op.bytes / self["network_bandwidth"]

@@ -12,7 +12,7 @@ from typing import Any
 from dse.core.structure import Structure
 from dse.errors import InputError, unknown_name
 from dse.inputs.parsing import read_text
-from dse.model.timeline.platform import DEFAULTS, FRACTIONS, OP_KEYS, Platform, spelling
+from dse.model.timeline.platform import DEFAULTS, FACTORS, FRACTIONS, OP_KEYS, Platform, spelling
 from dse.model.timeline.tasks import deciders
 
 
@@ -52,7 +52,7 @@ def from_json(content: Mapping[str, Any]) -> Platform:
         ops[name] = {}
         for key, value in _table(f"ops.{name}", entry).items():
             where = f"ops.{name}.{key}"
-            if key in OP_KEYS:
+            if key in (*OP_KEYS, *FACTORS.values()):
                 ops[name][key] = _number(where, key, value)
             elif key == "scale":
                 scales[name] = {
@@ -60,7 +60,9 @@ def from_json(content: Mapping[str, Any]) -> Platform:
                     for decision, table in _table(where, value).items()
                 }
             else:
-                raise unknown_name(f"key of [ops.{name}]", key, [*OP_KEYS, "scale"])
+                raise unknown_name(
+                    f"key of [ops.{name}]", key, [*OP_KEYS, *FACTORS.values(), "scale"]
+                )
     return Platform(settings=settings, ops=ops, scales=scales, **words)
 
 

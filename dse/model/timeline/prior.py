@@ -14,7 +14,7 @@ import numpy as np
 from dse.core.schedule import Schedule
 from dse.core.structure import Op, Structure
 from dse.model.timeline.messages import markers
-from dse.model.timeline.platform import FRACTIONS, Platform, spelling
+from dse.model.timeline.platform import FACTORS, FRACTIONS, Platform, spelling
 from dse.model.timeline.tasks import Compiler, Floats, Quantity, deciders
 
 _OVERHEADS = (
@@ -34,7 +34,7 @@ _KNOTS = 4  # An ordered parameter's effect is a broken line through this many p
 class Prior:
     def __init__(self, structure: Structure) -> None:
         self.compiler = Compiler(structure)
-        self.structure = structure = self.compiler.structure
+        self.structure = structure
         self._generic = Platform()
         self._decisions = {decision.name: decision for decision in structure.decisions}
         self._first = {op.name: op for op in reversed(structure.ops)}
@@ -76,8 +76,16 @@ class Prior:
 
         settings: dict[str, float] = {}
         ops: dict[str, dict[str, float]] = defaultdict(dict)
+        rivals: dict[tuple[str, str | None], list[Quantity]] = defaultdict(list)
         for role, op, _ in self.compiler.quantities[1:]:
-            (settings if op is None else ops[op.name])[role] = value(Quantity(role, op))
+            rivals[role, op.name if op else None].append(Quantity(role, op))
+        for (role, owner), like in rivals.items():
+            sizes = set(self._generic.values(like))
+            if owner is not None and role in FACTORS and len(sizes) > 1:
+                largest = max(like, key=self._generic.value)
+                ops[owner][FACTORS[role]] = value(largest) / max(sizes)
+            else:
+                (settings if owner is None else ops[owner])[role] = value(like[0])
         scales: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
         for name, names in deciders(self.structure).items():
             op = self._first[name]
@@ -100,8 +108,7 @@ class Prior:
         }
 
     def _meet_every_unknown(self) -> None:
-        wanted = [{}, *(dict(when) for when in dict.fromkeys(op.when for op in self.structure.ops))]
-        for made in map(self.structure.complete, wanted):
+        for made in self.structure.covering():
             self.compiler.compile(Schedule.of((), *self.structure.split(made)))
         self._catch_up()
         for name, names in deciders(self.structure).items():
@@ -122,7 +129,7 @@ class Prior:
             (self._unknowns.setdefault(key, len(self._unknowns)), weight)
             for key, weight in self._influences(quantity)
         ]
-        return self._offset(role, op and self._first[op.name]), terms
+        return self._offset(role, op), terms
 
     def _offset(self, role: str, op: Op | None) -> float:
         value = self._generic.value(Quantity(role, op))

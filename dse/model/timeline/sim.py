@@ -2,20 +2,23 @@
 
 import math
 import random
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from dse.core.record import Record
-from dse.core.schedule import Schedule
+from dse.core.schedule import Schedule, Value
 from dse.core.structure import Structure
 from dse.core.trial import Trial
 from dse.model.timeline.engine import trace
 from dse.model.timeline.matching import in_terms_of
+from dse.model.timeline.messages import messages
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.platform_file import read_platform
-from dse.model.timeline.tasks import Compiler
+from dse.model.timeline.tasks import Compiler, Quantity
 
 SHIPPED = Path(__file__).parent / "platforms"
+_UNEVEN = 0.05  # The overpricing past which users are warned.
 
 
 class SimBench:
@@ -51,6 +54,30 @@ def choose_platform(structure: Structure, source: Path | Record | None) -> Platf
     fitting = [p for p in shipped if p.program == structure.name and set(p.ops) <= names]
     size = max(program_bytes(structure), 1)
     return min(fitting, key=lambda p: abs(math.log(p["program_bytes"] / size)), default=Platform())
+
+
+def rank_warnings(
+    structure: Structure, ranks: Sequence[Structure], platform: Platform
+) -> list[str]:
+    """The model has one rank, with each op at its largest. Say so if no real rank is like that."""
+
+    def work(of: Structure, made: Mapping[str, Value]) -> dict[str, float]:
+        quantities = [Quantity("seconds", op) for op in of.active_ops(made) if op.transfer is None]
+        quantities += [Quantity("transfer", m.transfer) for m in messages(of, tuple(made.items()))]
+        return {each.op.name: platform.value(each) for each in quantities if each.op}
+
+    for made in structure.covering() if len(ranks) > 1 else ():
+        priced = work(structure, made)
+        busiest = max((work(rank, made) for rank in ranks), key=lambda own: sum(own.values()))
+        if sum(priced.values()) > (1 + _UNEVEN) * sum(busiest.values()):
+            ratio = sum(priced.values()) / max(sum(busiest.values()), 1e-12)
+            worst = max(priced, key=lambda name: priced[name] - busiest[name])
+            return [
+                f"The ranks differ too much for sim, which prices each op at its largest rank: "
+                f"that makes {ratio:.2f} times the work of the busiest rank, most of the excess in "
+                f"{worst}. Times may be too long by as much, and rules wrong. Use cpu or cuda."
+            ]
+    return []
 
 
 def program_bytes(structure: Structure) -> float:

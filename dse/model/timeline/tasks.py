@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from dse.core.schedule import Assignment, Schedule
 from dse.core.structure import Op, Structure
-from dse.model.timeline.messages import messages, with_message_sizes
+from dse.model.timeline.messages import messages
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int32]
@@ -56,7 +56,7 @@ class Compiler:
     """`quantities` grows as schedules with new decisions are compiled."""
 
     def __init__(self, structure: Structure) -> None:
-        self.structure = structure = with_message_sizes(structure)
+        self.structure = structure
         self.quantities = [Quantity("nothing"), Quantity("fairness"), Quantity("jitter")]
         self._numbers = {quantity: n for n, quantity in enumerate(self.quantities)}
         self._plan = lru_cache(512)(self._make_plan)
@@ -127,14 +127,15 @@ class Compiler:
                 plan.ops[op.name] = NOTHING, seconds, number("share", op)
             else:
                 plan.ops[op.name] = seconds, NOTHING, NOTHING
-        for index, (posts, waits) in enumerate(self._messages(choices)):
+        for index, message in enumerate(self._messages(choices)):
+            posts, waits, priced = *message, message.transfer
             for op in posts:
                 # These follow the last post, since MPI treats an unexpected message differently.
                 delays = number("latency", op), number("progress", op)
                 plan.posts.setdefault(op.name, []).append((index, *delays))
             for op in waits:
                 plan.waits[op.name] = index, number("lag", op)
-            transfer = number("transfer", waits[0], made), number("transfer_share", waits[0])
+            transfer = number("transfer", priced, made), number("transfer_share", priced)
             plan.messages.append((len(posts), *transfer))
         roles = "overhead start_delay record stream_wait stream_lag host_wait host_lag"
         return plan, [number(role) for role in roles.split()]

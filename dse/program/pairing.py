@@ -1,0 +1,178 @@
+"""Make sure that the ranks' transfers fit together, before any of them can hang."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from dse.core.structure import Op, compatible
+from dse.errors import ProgramError
+from dse.program.buffers import Buffer
+from dse.program.statements import Post, Statement
+
+
+class Transfer(NamedTuple):
+    """One rank's post, with no data and no communicator in it, so that it can be sent."""
+
+    op: Op
+    post: Post  # Its `comm` is the number of the first transfer that has the same one.
+
+    @property
+    def dtype(self) -> str:
+        return next((str(buffer.dtype) for buffer in self.post.buffers.values()), "")
+
+    def __str__(self) -> str:
+        return f"{self.op.name} ({self.op.source})"
+
+
+def transfers_of(statements: Iterable[Statement]) -> list[Transfer]:
+    transfers: list[Transfer] = []
+    first_use = {id(None): -1}
+    for statement in statements:
+        if isinstance(post := statement.action, Post):
+            bare = {b: Buffer(b.name, b.shape, b.dtype) for b in post.buffers.values()}
+            source, target = (buffer and bare[buffer] for buffer in (post.source, post.target))
+            comm = first_use.setdefault(id(post.comm), len(transfers))
+            bare_post = replace(post, source=source, target=target, comm=comm)
+            transfers.append(Transfer(statement.op, bare_post))
+    return transfers
+
+
+def check_transfers(ranks: Sequence[Sequence[Transfer]]) -> None:
+    """The ranks are known to have the same ops."""
+    columns = list(zip(*ranks, strict=True))
+    by_message = defaultdict(list)
+    for column in columns:
+        by_message[column[0].op.message, column[0].op.transfer].append(column)
+    for column in columns:
+        op = column[0].op
+        for rank, transfer in enumerate(column):
+            for run in transfer.post.runs:
+                if not 0 <= run.peer < len(column):
+                    raise ProgramError(
+                        f"{transfer} on rank {rank} names rank {run.peer}, but the ranks are 0 to "
+                        f"{len(column) - 1}. Pass None for no peer."
+                    )
+        for partners in by_message[op.message, op.transfer_kind.partner]:
+            if compatible(partners[0].op.when, dict(op.when)):
+                _check_message(column, partners)
+        if op.transfer_kind.family == "one-sided":
+            _check_window(column)
+        elif op.transfer_kind.family == "collective":
+            for members, rank in {t.post.members: r for r, t in enumerate(column)}.items():
+                _check_collective(column, rank, members)
+
+
+def _check_message(column: Sequence[Transfer], partners: Sequence[Transfer]) -> None:
+    expected = [{run.peer: run.length for run in each.post.runs} for each in partners]
+    for rank, ours in enumerate(column):
+        for peer, _, count, _ in ours.post.runs:
+            theirs = partners[peer]
+            if (expected[peer].get(rank, 0), theirs.dtype) != (count, ours.dtype):
+                raise _mismatch(
+                    "a message", ours, rank, count, theirs, peer, expected[peer].get(rank, 0)
+                )
+
+
+def _mismatch(
+    what: str, ours: Transfer, rank: int, count: int, theirs: Transfer, peer: int, expected: int
+) -> ProgramError:
+    return ProgramError(
+        f"The ranks disagree on {what}: {ours} on rank {rank} has {count} {ours.dtype} for rank "
+        f"{peer}, but {theirs} there has {expected} {theirs.dtype} for rank {rank}."
+    )
+
+
+def _check_window(column: Sequence[Transfer]) -> None:
+    puts = "send" in column[0].post.kind.split
+    spans = defaultdict(list)
+    for rank, ours in enumerate(column):
+        for peer, _, length, offset in ours.post.runs:
+            window = column[peer].post.buffers["receive" if puts else "send"]
+            if offset + length > window.size or column[peer].dtype != ours.dtype:
+                raise ProgramError(
+                    f"{ours} on rank {rank} wants {length} {ours.dtype} at offset {offset} of rank "
+                    f"{peer}'s window, but {column[peer]} there has {window.size} {window.dtype}."
+                )
+            spans[peer].append((offset, offset + length, rank))
+    for peer, written in spans.items() if puts else ():
+        for (_, end, first), (start, _, second) in pairwise(sorted(written)):
+            if start < end:
+                raise ProgramError(
+                    f"{column[first]} on rank {first} and {column[second]} on rank {second} both "
+                    f"put element {start} of rank {peer}'s window, which MPI leaves undefined."
+                )
+
+
+def _check_collective(column: Sequence[Transfer], rank: int, members: Sequence[int]) -> None:
+    for member in members:
+        ours, theirs = column[rank].post, column[member].post
+        if (ours.members, ours.comm) != (theirs.members, theirs.comm):
+            raise ProgramError(
+                f"The ranks disagree on a communicator: that of {column[rank]} on rank {rank} "
+                f"includes rank {member}, but {column[member]} there is given another."
+            )
+    for member in members:
+        first, other = column[members[0]], column[member]
+        if _terms(other) != _terms(first):
+            raise ProgramError(
+                f"The ranks disagree on {first}: rank {members[0]} has {_terms(first)}, and rank "
+                f"{member} has {_terms(other)} at {other.op.source}."
+            )
+    for member in members:
+        for problem in _misfits(column[member].post):
+            raise ProgramError(f"On rank {member}, {column[member]} {problem}.")
+    if members and column[rank].post.kind.varying:
+        for sender, receiver in product(members, members):
+            ours, theirs = column[sender].post, column[receiver].post
+            if ours.uses("send") and theirs.uses("receive"):
+                sent, expected = (
+                    _count(ours, "send", theirs.rank),
+                    _count(theirs, "receive", ours.rank),
+                )
+                if sent != expected:
+                    raise _mismatch(
+                        "counts", column[sender], sender, sent, column[receiver], receiver, expected
+                    )
+
+
+def _terms(transfer: Transfer) -> str:
+    """What all ranks of a collective must have alike."""
+    post, kind = transfer.post, transfer.post.kind
+    details = [
+        post.reduction,
+        f"root {post.root}" if kind.at_root else "",
+        "in place" if post.in_place and not kind.at_root else "",
+    ]
+    size = "" if kind.varying else f"{post.count} "
+    listed = ", ".join(filter(None, details))
+    return f"{size}{transfer.dtype}{' for each rank' if size and kind.split else ''}" + (
+        f" ({listed})" if listed else ""
+    )
+
+
+def _count(post: Post, side: str, rank: int) -> int:
+    return post.counts[side][rank] if side in post.kind.split else post.count
+
+
+def _misfits(post: Post) -> Iterator[str]:
+    """How a collective's buffers and counts fail to suit the size of its communicator."""
+    kind, ranks = post.kind, len(post.members)
+    if post.root >= ranks:
+        yield f"has root {post.root} of {ranks} ranks"
+    for side, buffer in post.buffers.items():
+        if not (post.uses(side) or post.in_place):
+            continue
+        if side not in kind.split:
+            if not kind.split and buffer.size != post.count:
+                yield f"needs {post.count} elements in '{buffer.name}', which has {buffer.size}"
+            continue
+        counts = post.counts.get(side, ()) if kind.varying else [post.count] * ranks
+        if len(counts) != ranks:
+            yield f"needs a count for each of {ranks} ranks, but has {len(counts)}"
+        if sum(counts) != buffer.size:
+            runs = f"runs of {list(counts)}" if kind.varying else f"{ranks} runs of {post.count}"
+            yield f"needs {runs} in '{buffer.name}', which has {buffer.size} elements"
+    if post.in_place and len(set(post.counts.values())) > 1:
+        yield "works in place, so it must send each rank as much as it receives from it"

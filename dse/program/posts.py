@@ -1,0 +1,171 @@
+"""From the arguments of the builder's MPI calls to a `Post`. Errors name the user's line."""
+
+import operator
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from dse.core.transfers import KINDS
+from dse.program import arguments
+from dse.program.blame import refusal
+from dse.program.buffers import Buffer, overlap, whole
+from dse.program.statements import Post, Run
+
+Comm = Any  # mpi4py's, or a stand-in. None is for the one that the program was given.
+Peers = int | Mapping[int, int] | None
+Runs = int | Iterable[tuple[int, int, int]] | None
+Counts = Iterable[int] | None
+
+# The kinds of dtype that MPI has each for.
+_REDUCTIONS = {
+    **dict.fromkeys(("sum", "prod"), "iufc"),
+    **dict.fromkeys(("min", "max"), "iuf"),
+    **dict.fromkeys(("land", "lor"), "biu"),
+    **dict.fromkeys(("band", "bor", "bxor"), "iu"),
+}
+
+
+def constant(name: str, otherwise: Any = None) -> Any:
+    """One of mpi4py's, if it is loaded. Loading it would start MPI."""
+    return getattr(sys.modules.get("mpi4py.MPI"), name, otherwise)
+
+
+def proc_null() -> int:
+    return int(constant("PROC_NULL", -1))
+
+
+def message(known: set[Buffer], transfer: str, buffer: Buffer, peers: Peers, comm: Comm) -> Post:
+    kind = KINDS[transfer]
+    arguments.check_movable(kind.noun, buffer, known)
+    counts = peers.items() if isinstance(peers, Mapping) else [(peers, buffer.size)]
+    form = f"a rank, None or {{rank: count}}, not {peers!r}"
+    runs = _runs(kind.noun, buffer, ((peer, 0, count) for peer, count in counts), form)
+    source, target = (buffer, None) if "send" in kind.split else (None, buffer)
+    return Post(transfer, source, target, _checked(comm), runs)
+
+
+def one_sided(
+    known: set[Buffer], transfer: str, source: Buffer, target: Buffer, runs: Runs, comm: Comm
+) -> Post:
+    _check_pair(known, transfer, source, target)
+    local = source if "send" in KINDS[transfer].split else target
+    listed = runs if isinstance(runs, Iterable) else [(runs, 0, local.size)]
+    form = "a rank, None or a list of (rank, offset, count)"
+    return Post(transfer, source, target, _checked(comm), _runs(transfer, local, listed, form))
+
+
+def barrier(comm: Comm) -> Post:
+    return Post("barrier", None, None, _checked(comm))
+
+
+def collective(
+    known: set[Buffer],
+    transfer: str,
+    source: Any,
+    target: Any,
+    comm: Comm,
+    op: Any = "",
+    root: int = 0,
+    sent: Counts = None,
+    received: Counts = None,
+) -> Post:
+    kind, in_place = KINDS[transfer], constant("IN_PLACE", object())
+    if source is in_place or target is in_place or _same(source, target):
+        source = target = target if source is in_place else source
+        arguments.check_movable(kind.noun, source, known)
+    else:
+        if kind.at_root == "send" and source is None:
+            source = _nothing(known, kind.noun, target)
+        if kind.at_root == "receive" and target is None:
+            target = _nothing(known, kind.noun, source)
+        _check_pair(known, kind.noun, source, target, alike=not kind.split and not kind.at_root)
+    return Post(
+        transfer,
+        source,
+        target,
+        _checked(comm),
+        reduction=_reduction(kind.noun, op, source.dtype) if "op" in kind.arguments else "",
+        root=arguments.checked_count("The root", root),
+        counts={
+            side: _counts(transfer, counts)
+            for side, counts in zip(("send", "receive"), (sent, received), strict=True)
+            if counts is not None
+        },
+    )
+
+
+def _same(first: Any, second: Any) -> bool:
+    if not isinstance(first, Buffer) or not isinstance(second, Buffer):
+        return False
+    return whole(first) is whole(second) and (first.name, first.box) == (second.name, second.box)
+
+
+def _nothing(known: set[Buffer], noun: str, like: Buffer) -> Buffer:
+    """An empty buffer in place of None, so that all ranks get the same staging copies."""
+    arguments.check_movable(noun, like, known)
+    known.add(empty := Buffer("nothing", (0,), like.dtype, like.host))
+    return empty
+
+
+def _check_pair(
+    known: set[Buffer], noun: str, source: Buffer, target: Buffer, alike: bool = False
+) -> None:
+    for buffer in (source, target):
+        arguments.check_movable(noun, buffer, known)
+    if source.dtype != target.dtype or (alike and source.size != target.size):
+        needs = "equal sizes and types" if alike else "equal types"
+        raise refusal(f"{noun} needs {needs}, not {source!r} and {target!r}.")
+    if overlap(source, target):
+        raise refusal(
+            f"{noun} needs separate memory, not '{source.name}' and '{target.name}'. "
+            "A collective works in place if it is given one buffer twice."
+        )
+
+
+def _checked(comm: Comm) -> Comm:
+    if comm is not None and not hasattr(type(comm), "Get_group"):
+        raise refusal(f"comm must be a communicator, not {comm!r}.")
+    return comm
+
+
+def _runs(noun: str, buffer: Buffer, given: Iterable[Any], form: str) -> tuple[Run, ...]:
+    runs, start = [], 0
+    try:
+        for peer, offset, count in given:
+            run = Run(
+                operator.index(proc_null() if peer is None else peer),
+                start,
+                operator.index(count),
+                operator.index(offset),
+            )
+            runs.append(run)
+            start += run.length
+    except (TypeError, ValueError):
+        raise refusal(f"{noun} takes {form}.") from None
+    if any(run.offset < 0 for run in runs):
+        raise refusal(f"The offsets of {noun} must be from 0, not {min(r.offset for r in runs)}.")
+    if any(run.length < 0 for run in runs) or start != buffer.size:
+        counts = {run.peer: sum(r.length for r in runs if r.peer == run.peer) for run in runs[:8]}
+        raise refusal(
+            f"The counts of {noun}, {counts}, must add up to the {buffer.size} elements of "
+            f"'{buffer.name}'."
+        )
+    return tuple(run for run in runs if run.length and run.peer != proc_null())
+
+
+def _counts(transfer: str, counts: Any) -> tuple[int, ...]:
+    if isinstance(counts, Mapping) or not isinstance(counts, Iterable):
+        raise refusal(f"{transfer} takes a list with a count for each rank, not {counts!r}.")
+    return tuple(arguments.checked_count(f"A count of {transfer}", count) for count in counts)
+
+
+def _reduction(noun: str, op: Any, dtype: np.dtype[Any]) -> str:
+    name = next((n for n in _REDUCTIONS if op is constant(n.upper(), n) or op == n), None)
+    if name is None:
+        raise refusal(f"{noun} can do {', '.join(_REDUCTIONS)}, but not {op!r}.")
+    if dtype.kind not in _REDUCTIONS[name]:
+        suitable = "integers or reals" if "f" in _REDUCTIONS[name] else "integers"
+        raise refusal(f"MPI has no {name} of {dtype}. Use a buffer of {suitable}.")
+    return name

@@ -1,0 +1,41 @@
+"""Run every case in random orders, and print the buffers that come out wrong."""
+
+import json
+import random
+import sys
+from contextlib import closing
+
+import numpy as np
+
+from dse import mpi
+from dse.execute.backends.choose import choose_executor
+from dse.execute.backends.cpu import CpuBackend
+from dse.execute.binding import Binder
+from dse.program.agreement import agree
+from dse.program.plan import finish
+from dse.space.base import draw
+from dse.space.generated import GeneratedSpace
+from tests.execute.transfers import CASES, build
+
+world = mpi.api().COMM_WORLD
+wrong = {}
+for case in CASES:
+    for executor, staging in (each.split("/") for each in sys.argv[1:]):
+        program, checks = build(case, world)
+        plan, _ = agree(finish(program, staging, world), world)
+        with (
+            closing(CpuBackend(choose_executor(executor))) as backend,
+            closing(Binder(plan, backend, world)) as binder,
+        ):
+            bound = binder.bind(draw(GeneratedSpace(plan.structure, 2), random.Random(0)))
+            for _ in range(2):
+                binder.memory.poison()
+                bound.run()
+            found = list(bound.called_back) + [
+                f"{buffer.name} on rank {world.rank}"
+                for buffer, answer in checks
+                if not np.array_equal(binder.memory.array(buffer)[: len(answer)], answer)
+            ]
+        wrong[f"{case.__name__} {executor} {staging}"] = world.allreduce(found)
+if world.rank == 0:
+    print(json.dumps(wrong))

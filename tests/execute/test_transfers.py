@@ -1,0 +1,42 @@
+"""Every kind of transfer moves the right data, on both executors, and builds without MPI."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from dse.core.transfers import KINDS
+from dse.model.timeline.platform import Platform
+from dse.model.timeline.sim import SimBench
+from dse.program.standin import structure_of
+from dse.space.checker import violations
+from dse.space.encoding import arrange
+from dse.space.generated import GeneratedSpace
+from tests import jobs
+from tests.execute.transfers import CASES, build
+
+WAYS = ("native/none", "python/none", "native/all")
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=pytest.mark.slow)])
+def test_the_answers_are_numpys(ranks):
+    job = jobs.run_ranks(ranks, Path(__file__).with_name("job_transfers.py"), *WAYS)
+    wrong = json.loads(job.stdout)
+    assert len(wrong) == len(CASES) * len(WAYS)
+    assert {case: buffers for case, buffers in wrong.items() if buffers} == {}
+    assert job.stderr == ""  # MPICH lists the handles that were never freed.
+
+
+def test_every_kind_is_simulated_and_checked_for_deadlock():
+    seen = set()
+    for case in CASES:
+        structure = structure_of(lambda comm, case=case: build(case, comm)[0], 5, {})
+        written = arrange(GeneratedSpace(structure, 1))
+        assert SimBench(structure, Platform(), 0).seconds(written) > Platform()["latency"]
+        problems = " ".join(violations(structure, written._replace(steps=written.steps[::-1])))
+        for op in structure.ops:
+            if op.kind == "post":
+                assert f"can block for ever, because {op.name} comes after it" in problems
+                seen.add(op.transfer)
+    assert seen == set(KINDS)

@@ -1,5 +1,6 @@
 """The `dse` command. Each command imports what it needs when it runs, so help is quick."""
 
+import gc
 import io
 import sys
 import time
@@ -48,6 +49,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Long schedules are many small tuples, and hold no cycles.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

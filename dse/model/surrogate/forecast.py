@@ -21,6 +21,7 @@ Indices = Sequence[int] | NDArray[np.intp]
 
 OVERCONFIDENCE = 1.5  # Fitted to few trials, a model is surer of itself than it should be.
 MOST_TRIALS = 250  # A fit to more uses the fastest, the latest and a random sample.
+LONG_PROGRAM = 500  # With more ops, one step of a fit takes most of a second.
 
 
 class Points(NamedTuple):
@@ -63,6 +64,7 @@ class Surrogate:
         self._of_errors = Tuner(relevance, 0.15**2, 0.04**2)
         self._of_times = Tuner(relevance * 0.5, 1.0, 0.1**2)
         self._fitted = False
+        self.costly = len(prior.structure.op_names) > LONG_PROGRAM
         self.spread = 1.0  # Of the measured log times, and the unit of both processes.
         self.trust = 0.5  # The timeline's share of the predictions.
 
@@ -84,7 +86,7 @@ class Surrogate:
         # The usual noise is fitted. A timing that was disturbed more than most counts for less.
         extra = np.maximum(errors**2 - (2 * np.median(errors)) ** 2, 0) / self.spread**2
         if rounds:
-            for _ in range(rounds):
+            for _ in range(math.ceil(rounds / 3) if self.costly else rounds):
                 self._fit_timeline(points, logs, extra)
                 with_timeline = self._fit_errors(batch, features, logs, extra)
             targets = (logs - logs.mean()) / self.spread
@@ -129,9 +131,9 @@ class Surrogate:
         whitener = self._of_errors.kernel.whitener(points.features, extra[chosen]) / self.spread
         if self._fitted:
             self.ensemble.renew()
-        else:
+        elif not self.costly:
             self.ensemble.improve(batch, logs, whitener / 3, 4)
-        self.ensemble.improve(batch, logs, whitener, 3)
+        self.ensemble.improve(batch, logs, whitener, 1 if self.costly else 3)
         self._fitted = True
 
     def _fit_errors(self, batch: Batch, features: Floats, logs: Floats, extra: Floats) -> float:

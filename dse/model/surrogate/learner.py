@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 from dse.core.schedule import Schedule
 from dse.core.trial import Trial
 from dse.features import embed, evaluate
-from dse.model.surrogate.forecast import Forecast, Points, Surrogate
+from dse.model.surrogate.forecast import LONG_PROGRAM, Forecast, Points, Surrogate
 from dse.model.timeline.engine import simulate
 from dse.model.timeline.prior import Prior
 from dse.model.timeline.tasks import Batch, Floats, Rows
@@ -39,7 +39,8 @@ class Population:
         rng = random.Random(seed)
         self.structure = space.structure
         if listed is None:
-            count = min(max(drawn_ops // len(self.structure.op_names), 50), 1000)
+            ops = len(self.structure.op_names)
+            count = 8 if ops > LONG_PROGRAM else min(drawn_ops // ops, 1000)
             self.schedules = list(dict.fromkeys(draw(space, rng) for _ in range(count)))
         else:
             whole = len(listed) <= _MOST_LISTED
@@ -98,7 +99,8 @@ class Learner:
         timed = np.flatnonzero(works)
         if rounds is None:
             fresh = len(timed) - self._last_refit
-            rounds = 3 if fresh > 10 + self._last_refit else int(fresh > self._last_refit // 15)
+            due = fresh > self._last_refit // (3 if self.model.costly else 15)
+            rounds = 3 if fresh > 10 + self._last_refit else int(due)
         if rounds:
             self._last_refit = len(timed)
         seconds = np.array([self.trials[index].seconds for index in timed], float)

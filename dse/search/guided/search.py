@@ -98,7 +98,7 @@ class GuidedSearch:
     def _rounds(self) -> int:
         """Of each tree search."""
         ops = len(self._task.space.structure.op_names)
-        rounds = max(_PLAYOUT_OPS // (ops + _PLAYOUT_OVERHEAD), 3)
+        rounds = max(_PLAYOUT_OPS // (ops + _PLAYOUT_OVERHEAD), 2)
         return min(rounds, 2 * len(self._listed)) if self._listed else rounds
 
     @cached_property

@@ -33,6 +33,7 @@ class Plan:
     structure: Structure
     staging: Staging
     of_ranks: tuple[Structure, ...] = ()  # With each rank's own costs. Only rank 0 has them.
+    warnings: tuple[str, ...] = ()  # About the program, from all ranks.
     unplaced: Program | None = None  # If it was finished with no communicator.
 
     def active(self, choices: Assignment) -> dict[str, Statement]:
@@ -93,7 +94,7 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
     edges = tuple(infer_edges(statements, draft.constraints))
     structure = Structure(draft.name, ops, edges, tuple(draft.decisions.values()))
     check_cycles(draft, structure)
-    return Plan(draft, statements, structure, staging, (), program if comm is None else None)
+    return Plan(draft, statements, structure, staging, unplaced=program if comm is None else None)
 
 
 def check_cycles(draft: Draft, structure: Structure) -> None:

@@ -8,6 +8,7 @@ ratios are fitted: the unit of time is left free, so no machine is too fast or t
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import cache
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Prior:
         self._members: dict[str, list[Op]] = defaultdict(list)
         for name, op in self._first.items():
             self._members[self._family[name]].append(op)
+        self._extremes = cache(self._find_extremes)
         self._unknowns: dict[Hashable, int] = {}
         self._terms: list[tuple[float, list[tuple[int, float]]]] = []
         self._matrices: tuple[Floats, Floats, Floats] | None = None
@@ -138,6 +140,10 @@ class Prior:
             return math.log(value / (1 - value))
         return math.log(max(value, 1e-8))
 
+    def _find_extremes(self, role: str, family: str) -> tuple[float, float]:
+        sizes = [self._offset(role, member) for member in self._members[family]]
+        return min(sizes), max(sizes)
+
     def _influences(self, quantity: Quantity) -> Iterator[tuple[Hashable, float]]:
         role, op, decisions = quantity
         if role in _OVERHEADS:
@@ -156,9 +162,9 @@ class Prior:
                 yield "work", 1.5  # Against the overheads: a CPU is a hundred times slower at it.
             yield (role, op.kind), 0.7
             yield (role, family), 1.0
-            sizes = [self._offset(role, member) for member in self._members[family]]
-            if max(sizes) - min(sizes) > 0.1:
-                yield (role, family, "size"), 0.5 * (self._offset(role, op) - max(sizes))
+            least, most = self._extremes(role, family)
+            if most - least > 0.1:
+                yield (role, family, "size"), 0.5 * (self._offset(role, op) - most)
         elif role in FRACTIONS:
             yield (role, family if self._detailed else op.kind), 1.5
         else:

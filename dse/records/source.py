@@ -1,36 +1,31 @@
-"""Open a SOURCE: a run folder or a Tenzing table."""
+"""Open a SOURCE: a run folder, a Tenzing table, a Kernel Tuner cache or a T4 file."""
 
-import os
+import io
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
 from dse.core.record import Record
-from dse.core.schedule import Schedule
 from dse.errors import InputError
+from dse.inputs import files
 from dse.records.reader import HEADER, JOURNAL, read_folder
+from dse.records.table import Source as Source
+from dse.records.tenzing import parse_table
+from dse.records.tuning import is_tuning, parse_tuning
 
 
-class Source(NamedTuple):
-    record: Record
-    rows: tuple[Schedule, ...]  # In the order stored, with a table's repeats.
-    warnings: tuple[str, ...] = ()
-
-
-def read_source(path: str | os.PathLike[str]) -> Source:
-    path = Path(path).expanduser()
+def read_source(path: files.PathLike) -> Source:
+    path = files.expanded(path)
     if not path.exists():
         raise InputError(f"There is no run folder or table {str(path)!r}.")
     if path.is_dir() or path.name in (HEADER, JOURNAL):
         record = read_folder(path if path.is_dir() else path.parent).record
         return Source(record, tuple(trial.schedule for trial in record.trials))
-    from dse.records.tenzing import read_table
-
-    table = read_table(path)
+    with files.open_input(path) as file:
+        content = io.BufferedReader(files.unpacked(file, path), files.MAX_LINE_BYTES)
+        table = (parse_tuning if is_tuning(content.peek()) else parse_table)(content, path)
     schedules = tuple(trial.schedule for trial in table.record.trials)
-    record = replace(table.record, header=replace(table.record.header, candidates=schedules))
-    return Source(record, table.rows, table.warnings)
+    header = replace(table.record.header, candidates=schedules)
+    return table._replace(record=replace(table.record, header=header))
 
 
-def open_source(path: str | os.PathLike[str]) -> Record:
+def open_source(path: files.PathLike) -> Record:
     return read_source(path).record

@@ -1,13 +1,11 @@
 """Read a table of timings that Tenzing recorded. `tenzing_rows` has the form of one line."""
 
-import hashlib
 import json
 import math
 import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from dse.core.record import Header, Record
@@ -17,6 +15,7 @@ from dse.errors import InputError
 from dse.inputs import files
 from dse.inputs.files import PathLike, excerpt, line_error
 from dse.records.observed import observed_structure
+from dse.records.table import Source, fingerprint
 from dse.records.tenzing_rows import CutOffError, Row, RowError, is_stump, looks_like_row, parse_row
 
 MAX_TABLE_BYTES = 256 << 20
@@ -26,18 +25,14 @@ _BLANK = re.compile(r'[\s|;,"\x00\x1a]*+')
 _P10_IN_DEVIATIONS = 1.2816  # How far a normal distribution's p10 lies below its median.
 
 
-@dataclass(frozen=True)
-class Table:
-    """`record` has one trial for each distinct schedule; `rows` has every row, in file order."""
-
-    record: Record
-    rows: tuple[Schedule, ...]
-    warnings: tuple[str, ...] = ()
-
-
-def read_table(path: PathLike) -> Table:
+def read_table(path: PathLike) -> Source:
     """Read a Tenzing table, plain or packed, with any log lines above and below it."""
-    rows, cut_line = _read_rows(path)
+    with files.open_input(path) as file:
+        return parse_table(files.unpacked(file, path), path)
+
+
+def parse_table(content: files.Readable, path: PathLike) -> Source:
+    rows, cut_line = _read_rows(content, path)
     if len(rows) > 1 and cut_line is None and _last_stops_early(rows):
         cut_line = rows.pop().line
     _check_same_ops(rows, path)
@@ -52,31 +47,30 @@ def read_table(path: PathLike) -> Table:
         backend="replay",
         streams=max(1, *(schedule.stream_count for schedule in repeats)),
         program=name,
-        fingerprint={"table": _digest(trials)},
+        fingerprint=fingerprint([trial.schedule.steps, trial.seconds] for trial in trials),
         environment={"origin": f"Tenzing table {name}"},
     )
     warning = f"{path}, line {cut_line}: the last row is cut off, so it was left out."
-    return Table(
+    return Source(
         Record(header, trials),
         tuple(row.schedule for row in rows),
         () if cut_line is None else (warning,),
     )
 
 
-def _lines(path: PathLike) -> Iterator[str]:
-    with files.open_input(path) as file:
-        for block in files.all_blocks(files.unpacked(file, path), path, MAX_TABLE_BYTES):
-            for line in block.splitlines():
-                # Files that were joined with `cat` keep their byte-order marks.
-                yield files.decode(line).lstrip("\ufeff")
+def _lines(content: files.Readable, path: PathLike) -> Iterator[str]:
+    for block in files.all_blocks(content, path, MAX_TABLE_BYTES):
+        for line in block.splitlines():
+            # Files that were joined with `cat` keep their byte-order marks.
+            yield files.decode(line).lstrip("\ufeff")
 
 
-def _read_rows(path: PathLike) -> tuple[list[Row], int | None]:
+def _read_rows(content: files.Readable, path: PathLike) -> tuple[list[Row], int | None]:
     """The whole rows, and the number of the last line if that is a cut-off row."""
     rows: list[Row] = []
     cut_line = None
     fault = None  # Harmless at the end of the table, but an error if another row follows.
-    for number, text in enumerate(_lines(path), 1):
+    for number, text in enumerate(_lines(content, path), 1):
         if number - len(rows) > MAX_OTHER_LINES:
             cause = f"a table may have at most {MAX_OTHER_LINES:,} lines that are not rows."
             raise line_error(path, number, cause)
@@ -95,7 +89,8 @@ def _read_rows(path: PathLike) -> tuple[list[Row], int | None]:
     if not rows:
         raise fault or InputError(
             f"{path} holds no row of a Tenzing table "
-            '(index|p1|p10|p50|p90|p99|stddev|{"name":...}|...).'
+            '(index|p1|p10|p50|p90|p99|stddev|{"name":...}|...), '
+            "and is neither a Kernel Tuner cache nor a T4 file of results."
         )
     return rows, cut_line
 
@@ -141,8 +136,3 @@ def _merge(repeats: list[Row]) -> Trial:
     if len(times) > 1:
         error = max(error, statistics.stdev(times) / math.sqrt(len(times)))
     return Trial(repeats[0].schedule, seconds=statistics.median(times), error=error or None)
-
-
-def _digest(trials: list[Trial]) -> str:
-    lines = sorted(json.dumps([trial.schedule.steps, trial.seconds]) for trial in trials)
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()

@@ -1,0 +1,146 @@
+"""Read a kernel's tuning as a program of one op. `tuning_entries` has the forms of an entry."""
+
+import json
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dse.core.record import Header, Record
+from dse.core.schedule import Schedule, Step, Value
+from dse.core.structure import Decision, Op, Structure
+from dse.core.trial import Trial
+from dse.errors import InputError
+from dse.inputs.files import PathLike, Readable, line_error
+from dse.records.table import Source, fingerprint
+from dse.records.tuning_entries import Entry, EntryError, cache_entry, t4_entry
+
+MAX_TUNING_BYTES = 2 << 30
+# T4 does not name the kernel, so all tunings call it alike, and can be compared.
+OP = "kernel"
+
+_ENTRIES = re.compile(r'"cache"\s*:\s*\{|"results"\s*:\s*\[')
+_BEFORE_ENTRY = re.compile(r'[\s,]*+(?:"(?:[^"\\]|\\.)*+"\s*:\s*)?')
+
+
+def is_tuning(start: bytes) -> bool:
+    text = _text(start)
+    return text.lstrip().startswith("{") and bool(_ENTRIES.search(text))
+
+
+def parse_tuning(content: Readable, path: PathLike) -> Source:
+    """A Kernel Tuner cache or a T4 file. Repeats of a configuration make one trial."""
+    document, cut = _document(_whole_text(content, path), path)
+    is_cache = isinstance(document.get("cache"), dict)
+    entries = _entries(document, is_cache, path)
+    decisions = _decisions(entries, path)
+    steps = (Step.run(OP, 0),)
+    rows = tuple(Schedule(steps, (), tuple(sorted(each.values.items()))) for each in entries)
+    repeats: dict[Schedule, list[Entry]] = {}
+    for schedule, entry in zip(rows, entries, strict=True):
+        repeats.setdefault(schedule, []).append(entry)
+    trials = [_merge(schedule, group) for schedule, group in repeats.items()]
+
+    name = Path(path).name
+    metadata = document.get("metadata")
+    device = metadata.get("device") if isinstance(metadata, dict) else document.get("device_name")
+    origin = f"{'Kernel Tuner cache' if is_cache else 'T4 file'} {name}"
+    op = Op(OP, "kernel", parameters=tuple(decision.name for decision in decisions))
+    header = Header(
+        structure=Structure(name, (op,), (), decisions, observed=True),
+        backend="replay",
+        streams=1,
+        program=name,
+        fingerprint=fingerprint([trial.schedule.parameters, trial.seconds] for trial in trials),
+        environment={"origin": f"{origin}, {device}" if device else origin},
+    )
+    warning = f"{path}: the last entry is cut off, so it was left out."
+    return Source(Record(header, trials), rows, (warning,) if cut else ())
+
+
+def _text(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def _whole_text(content: Readable, path: PathLike) -> str:
+    data = bytearray()
+    while chunk := content.read(1 << 24):
+        data += chunk
+        if len(data) > MAX_TUNING_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_TUNING_BYTES >> 30} GiB.")
+    return _text(bytes(data))
+
+
+def _document(text: str, path: PathLike) -> tuple[dict[str, Any], bool]:
+    """The JSON, closed if the tuning was stopped, and whether half an entry was dropped."""
+    try:
+        return json.loads(text), False
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a tuning.") from None
+    except json.JSONDecodeError as error:
+        opening = _ENTRIES.search(text)
+        assert opening is not None
+        end = _after_whole_entries(text, opening.end())
+        cut = bool(text[end:].strip(" \t\r\n,]}\0\x1a"))
+        at_the_end = error.msg.startswith("Unterminated") or "}" not in text[error.pos :]
+        if at_the_end or not cut:
+            with suppress(ValueError):
+                closed = json.loads(text[:end] + ("}}" if opening[0].endswith("{") else "]}"))
+                return closed, cut and not text[end:].lstrip().startswith(("]", "}"))
+        cause = f"the JSON is damaged at column {error.colno} ({error.msg})."
+        raise line_error(path, error.lineno, cause) from None
+
+
+def _after_whole_entries(text: str, position: int) -> int:
+    decoder = json.JSONDecoder()
+    with suppress(ValueError):
+        while before := _BEFORE_ENTRY.match(text, position):
+            entry, end = decoder.raw_decode(text, before.end())
+            if not isinstance(entry, dict):
+                break
+            position = end
+    return position
+
+
+def _entries(document: Mapping[str, Any], is_cache: bool, path: PathLike) -> list[Entry]:
+    listed = list(document["cache"].values()) if is_cache else document.get("results")
+    if not listed or not isinstance(listed, list):
+        raise InputError(f"{path} holds no whole entry of a tuning.")
+    entries = []
+    for number, entry in enumerate(listed, 1):
+        try:
+            entries.append((cache_entry if is_cache else t4_entry)(entry, document))
+        except EntryError as error:
+            raise InputError(f"{path}, entry {number}: {error}") from None
+        except (AttributeError, LookupError, OverflowError, TypeError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
+            form = "an entry of a Kernel Tuner cache" if is_cache else "a result of a T4 file"
+            raise InputError(f"{path}, entry {number}: {cause}, so it is not {form}.") from None
+    return entries
+
+
+def _decisions(entries: Sequence[Entry], path: PathLike) -> tuple[Decision, ...]:
+    """With the values that were tried. Nothing is "as written", so any one entry stands in."""
+    first = entries[0].values
+    for number, entry in enumerate(entries, 1):
+        if odd := sorted(entry.values.keys() ^ first.keys()):
+            raise InputError(f"{path}: only one of the entries 1 and {number} sets {odd[0]!r}.")
+    decisions = []
+    # Chosen by its values, so that the order of the entries plays no part.
+    for name, default in min((entry.values for entry in entries), key=repr).items():
+        seen: set[Value] = {entry.values[name] for entry in entries}
+        ordered = all(type(value) in (int, float) for value in seen)
+        values = sorted(seen, key=float if ordered else repr)
+        decisions.append(Decision(name, "parameter", tuple(values), default, ordered))
+    return tuple(decisions)
+
+
+def _merge(schedule: Schedule, repeats: Sequence[Entry]) -> Trial:
+    """The median time of the repeats that worked."""
+    times = [each.seconds for each in repeats if each.seconds]
+    if not times:
+        return Trial(schedule, repeats[0].status, message=repeats[0].message)
+    error = max(each.error for each in repeats)
+    return Trial(schedule, seconds=statistics.median(times), error=error or None)

@@ -1,0 +1,119 @@
+"""One configuration and its outcome, as Kernel Tuner's cache and the T4 format hold them."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from dse.core.schedule import Value
+from dse.core.trial import Status
+from dse.inputs.files import excerpt
+
+Json = Mapping[str, Any]
+
+_UNITS = {
+    r"s|sec(ond)?s?": 1.0,
+    r"ms|(m|mill?i)sec(ond)?s?": 1e-3,
+    r"[uμ]s|([uμ]|micro)sec(ond)?s?": 1e-6,
+    r"ns|(n|nano)sec(ond)?s?": 1e-9,
+}
+_TIME = re.compile(r"((kernel|execution|run)[ _]?)?time|duration", re.I)
+_FAILED_TIME = 1e20  # Old releases of Kernel Tuner give a failure this time, or more.
+_STATUSES: dict[str, Status] = {"correctness": "wrong", "timeout": "timeout"}
+
+
+class EntryError(Exception):
+    """What is wrong with an entry."""
+
+
+class Entry(NamedTuple):
+    values: dict[str, Value]
+    seconds: float | None = None
+    error: float = 0.0
+    status: Status = "ok"
+    message: str = ""
+
+
+def cache_entry(entry: Json, cache: Json) -> Entry:
+    objectives = _listed(cache.get("objective") or "time")
+    if "time" not in objectives:
+        raise _not_a_time(objectives, "objective")
+    names = cache.get("tune_params_keys") or cache["tune_params"]
+    values = {name: _value(entry[name]) for name in names}
+    # A failure is a word in place of the time or, in later releases, under a key of its own.
+    return _outcome(values, entry.get("__error__") or entry["time"], 1e-3, entry.get("times"))
+
+
+def t4_entry(result: Json, document: Json) -> Entry:
+    values = {name: _value(value) for name, value in result["configuration"].items()}
+    invalidity = result.get("invalidity", "correct")
+    if invalidity == "correct" and result.get("correctness") == 0:
+        invalidity = "correctness"
+    if invalidity != "correct":
+        status = _STATUSES.get(invalidity, "failed")
+        return Entry(values, status=status, message=f"recorded as invalid: {invalidity}")
+
+    measured = {each["name"]: each for each in result.get("measurements") or ()}
+    objectives = _listed(result.get("objectives") or "time")
+    for name in objectives:
+        measurement = measured.get(name, {})
+        if _TIME.fullmatch(name) or _in_seconds(measurement.get("unit") or ""):
+            break
+    else:
+        raise _not_a_time(objectives, "objectives")
+    unit = measurement.get("unit") or (document.get("metadata") or {}).get("timeunit")
+    samples = (result.get("times") or {}).get("runtimes")
+    scale = _in_seconds(unit or "")
+    if scale is None:
+        cause = f"{excerpt(unit)} is not a unit of time" if unit else "its time has no unit"
+        raise EntryError(
+            f'{cause}. Name one, as in "metadata": {{"timeunit": "milliseconds"}}, '
+            "and leave the measurement's own unit empty."
+        )
+    return _outcome(values, measurement.get("value", samples), scale, samples)
+
+
+def _outcome(values: dict[str, Value], time: Any, scale: float, samples: Any) -> Entry:
+    if isinstance(time, list):
+        time = fmean(time) if time else None
+    try:
+        amount = float(time)
+    except (TypeError, ValueError):
+        amount = math.nan
+    if not 0 < amount < _FAILED_TIME:
+        if isinstance(time, str) and re.fullmatch(r"\s*[\d.]+,\d+\s*|[\d.]+ ?[a-zµ]+", time):
+            raise EntryError(f"its time is {excerpt(time)}, but it must be a plain number.")
+        return Entry(values, status="failed", message=f"recorded as {time or 'having no time'}")
+    return Entry(values, amount * scale, amount * scale * _relative_error(samples))
+
+
+def _relative_error(samples: Any) -> float:
+    """The standard error of the samples' mean, as a share of it, so that no unit is needed."""
+    if not isinstance(samples, list) or len(samples) < 2 or not 0 < fmean(samples) < math.inf:
+        return 0.0
+    count, mean = len(samples), fmean(samples)
+    return math.dist(samples, [mean] * count) / math.sqrt(count * (count - 1)) / mean
+
+
+def _value(value: Any) -> Value:
+    """A list, or anything else that is neither a number nor a string, becomes its JSON text."""
+    plain = isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value))
+    return value if plain else json.dumps(value, sort_keys=True)
+
+
+def _listed(names: Any) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _in_seconds(unit: str) -> float | None:
+    folded = unit.strip().casefold()
+    return next((scale for name, scale in _UNITS.items() if re.fullmatch(name, folded)), None)
+
+
+def _not_a_time(objectives: list[str], key: str) -> EntryError:
+    return EntryError(
+        f"the objective of this tuning is {' and '.join(map(excerpt, objectives))}, which is not "
+        f'a time, and dse ranks by time alone. If the file holds times too, set "{key}" to "time".'
+    )

@@ -1,0 +1,193 @@
+import gzip
+import json
+
+import pytest
+
+import dse
+from dse.errors import InputError
+from dse.records.source import read_source
+from tests.records.tunings import cache, entries, result, stopped_cache, t4
+
+ENTRIES = list(entries())
+FIRST = ENTRIES[0]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "tuning.json"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_source(path)
+
+    return read
+
+
+def outcomes(source):
+    return {t.schedule: (t.status, t.seconds, t.error) for t in source.record.trials}
+
+
+def test_a_cache_is_one_kernel_with_parameters(read):
+    record, rows, warnings = read(cache())
+    assert [row.decisions["block_size_x"] for row in rows] == [e["block_size_x"] for e in ENTRIES]
+    assert [(d.name, d.values, d.ordered) for d in record.header.structure.decisions] == [
+        ("block_size_x", (32, 64, 128, 256), True),
+        ("tile", (1, 2, 4), True),
+        ("layout", ("col", "row"), False),
+    ]
+    assert record.trials[0].seconds == pytest.approx(1.0032e-3)
+    assert record.trials[0].error == pytest.approx(1.0032e-5)
+    [failed] = [trial for trial in record.trials if trial.status != "ok"]
+    assert (failed.seconds, failed.message) == (None, "recorded as CompilationFailedConfig")
+    assert record.header.candidates == rows
+    assert "recorded" in record.header.provenance and "Test GPU" in record.header.provenance
+    assert not warnings
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(cache().encode()),
+        cache().replace("\n", "\r\n").encode("utf-16"),
+        cache().encode("utf-8-sig"),
+        json.dumps(json.loads(cache()), sort_keys=True, indent=2),
+        cache(objective=["time"]),
+        cache(objective=["energy", "time"]),
+        cache(ENTRIES[::-1]),
+        stopped_cache(),
+        stopped_cache() + "\n}\n}\n",
+        stopped_cache() + "\0" * 100,
+        t4(),
+        gzip.compress(t4(indent=2).encode()),
+        t4([result(entry, "ms") for entry in ENTRIES], None),
+        t4([result(entry, "ms", "wall") for entry in ENTRIES], "seconds"),
+        t4()[:-10],
+    ],
+    ids=range(15),
+)
+def test_every_form_gives_the_same_trials(read, content):
+    source, clean = read(content), read(cache())
+    assert outcomes(source) == outcomes(clean)
+    assert source.record.header.fingerprint == clean.record.header.fingerprint
+    assert set(source.record.header.structure.decisions) == set(
+        clean.record.header.structure.decisions
+    )
+    assert not source.warnings
+
+
+@pytest.mark.parametrize(
+    "write", [cache, lambda listed: t4(list(map(result, listed)), indent=1)], ids=["cache", "t4"]
+)
+def test_a_file_cut_anywhere_keeps_its_whole_entries(read, write):
+    text = write(ENTRIES[:3])
+    two, three = (
+        next(i for i, (a, b) in enumerate(zip(write(ENTRIES[:n]), write(ENTRIES))) if a != b)  # noqa: B905
+        for n in (2, 3)
+    )
+    for end in range(two, len(text)):
+        source = read(text[:end])
+        assert len(source.rows) == (2 if end < three else 3)
+        assert bool(source.warnings) == (end < three and bool(text[two:end].strip(", \n")))
+
+
+def test_damage_between_entries_is_not_taken_for_a_stop(read):
+    lines = stopped_cache().splitlines()
+    lines[-3] = lines[-3][:40]
+    with pytest.raises(InputError, match=f"line {len(lines) - 2}: the JSON is damaged"):
+        read("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        {"time": "RuntimeFailedConfig"},
+        {"time": "InvalidConfig"},
+        {"__error__": "RuntimeFailedConfig"},
+        {"time": 1e20},
+        {"time": float("nan")},
+        {"time": None},
+        {"time": 0},
+    ],
+)
+def test_each_mark_of_a_failure(read, failure):
+    entry = {"block_size_x": 8, "tile": 1, "layout": "row"} | failure
+    trials = read(cache([entry, FIRST])).record.trials
+    assert [(t.status, t.seconds is None) for t in trials] == [("failed", True), ("ok", False)]
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ({"invalidity": "runtime"}, "failed"),
+        ({"invalidity": "constraints"}, "failed"),
+        ({"invalidity": "timeout"}, "timeout"),
+        ({"invalidity": "correctness"}, "wrong"),
+        ({"correctness": 0}, "wrong"),
+    ],
+)
+def test_an_invalid_result_has_no_time_even_if_one_is_stored(read, change, status):
+    [trial] = read(t4([result(FIRST) | change])).record.trials
+    assert (trial.status, trial.seconds) == (status, None)
+
+
+@pytest.mark.parametrize(
+    ("unit", "scale"),
+    [("Seconds", 1), ("milliseconds", 1e-3), ("microseconds", 1e-6), ("µs", 1e-6), ("ns", 1e-9)],
+)
+def test_units(read, unit, scale):
+    bare = {key: value for key, value in result(FIRST).items() if key != "measurements"}
+    for each in (result(FIRST), bare):
+        [trial] = read(t4([each], unit)).record.trials
+        assert trial.seconds == pytest.approx(FIRST["time"] * scale)
+
+
+def test_repeats_make_one_trial_and_keep_their_rows(read):
+    times = [1.0, "RuntimeFailedConfig", 9.0, 2.0]
+    record, rows, _ = read(t4([result(FIRST | {"time": time}) for time in times]))
+    assert [trial.seconds for trial in record.trials] == [2e-3]
+    assert len(rows) == 4
+
+
+def test_lists_and_mixed_values_are_categories(read):
+    parameters = {"shape": [[2, 4], [4, 2]], "unroll": [None, 2]}
+    listed = [
+        {"shape": s, "unroll": u, "time": 1} for s, u in zip(*parameters.values(), strict=True)
+    ]
+    decisions = read(cache(listed, parameters)).record.header.structure.decisions
+    assert [(d.values, d.ordered) for d in decisions] == [
+        (("[2, 4]", "[4, 2]"), False),
+        (("null", 2), False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (cache(objective="GFLOP/s"), "'GFLOP/s', which is not a time"),
+        (cache(objective=["energy"]), "'energy', which is not a time"),
+        (t4([result(FIRST, "J", "energy")]), "'energy', which is not a time"),
+        (t4(timeunit=None), "has no unit"),
+        (t4(timeunit="cycles"), "'cycles' is not a unit of time"),
+        (stopped_cache([]), "no whole entry"),
+        (t4([]), "no whole entry"),
+        (cache([FIRST, {"time": 1.0}]), "entry 2: it lacks 'block_size_x'"),
+        (cache([FIRST | {"time": "1,5"}]), "must be a plain number"),
+        (t4([3]), "entry 1: it is malformed"),
+        (t4([result(FIRST), result(FIRST) | {"configuration": {}}]), "sets 'block_size_x'"),
+        ('{"metadata": {"hardware": {}}}', "neither a Kernel Tuner cache nor a T4 file"),
+    ],
+    ids=range(12),
+)
+def test_refusals_name_the_cause(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+def test_a_replay_spends_budget_on_failures_and_outlives_its_file(tmp_path):
+    path = tmp_path / "blur.json"
+    path.write_text(cache())
+    dse.explore(replay=path, budget=100, out=tmp_path / "run")
+    path.unlink()
+    run = dse.load(tmp_path / "run")
+    assert sorted(row["status"] for row in run.trials) == ["failed"] + ["ok"] * (len(ENTRIES) - 1)
+    assert run.best.decisions["block_size_x"] == 32
+    assert "tile" in run.rules[0].conditions[0]

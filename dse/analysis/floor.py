@@ -93,13 +93,15 @@ def measured_floor(record: Record, roof: Roofline, fastest: float) -> Floor:
             receivers = (op for op in message.waits if op.transfer_kind.receives)
             alone[_add_transfer(graph, message, receivers)] = flight
     seconds, chain = _longest_chain(graph, alone)
+    iterations = structure.iterations(choices)
+    seconds /= iterations
     bounds = [LowerBound("chain", seconds, chain, seconds <= fastest)]
     work: dict[Literal["memory", "arithmetic"], dict[str, float]] = {
         "memory": {kernel.name: kernel.bytes / roof.bandwidth for kernel in roof.kernels},
         "arithmetic": {kernel.name: kernel.flops / roof.flops for kernel in roof.kernels},
     }
     for kind, least in work.items():
-        total = sum(least.values())
+        total = sum(least.values()) / iterations
         under_roof = all(least[name] <= roof.alone[name] for name in least)
         bounds.append(
             LowerBound(kind, total, _longest_first(least), under_roof and total <= fastest)
@@ -128,7 +130,8 @@ def modelled_floor(
         network[name] = value("transfer", message.transfer)
         seconds[name] = network[name] + min(value("latency", op) for op in message.posts)
     length, chain = _longest_chain(graph, seconds)
-    calls, traffic = sum(host.values()), sum(network.values())
+    totals = length, sum(host.values()), sum(network.values())
+    length, calls, traffic = (each / structure.iterations(schedule.choices) for each in totals)
     bounds = (
         LowerBound("chain", length, chain, length <= fastest),
         LowerBound("host", calls, _longest_first(host), calls <= fastest),

@@ -6,10 +6,11 @@ from typing import Literal
 
 import networkx as nx
 
-from dse.core.schedule import Assignment, Value
+from dse.core.schedule import Assignment, Schedule, Value
 from dse.core.transfers import KINDS, TransferKind
 
 OpKind = Literal["kernel", "copy", "host", "post", "wait"]
+NORMAL, HIGH = "normal", "high"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Op:
     staging: bool = False  # A copy that dse added because MPI cannot reach device memory.
     function: str | None = field(default=None, compare=False)  # The prototype of a CFunction.
     own_comm: bool = False  # A collective on a communicator that the program made.
+    excludes: tuple[str, ...] = ()  # Ops that it may precede or follow, but never run beside.
+    priority: str | None = None  # The parameter that says whether its stream has `HIGH` priority.
+    iteration: int = 0  # Of an unrolled program.
 
     @property
     def on_stream(self) -> bool:
@@ -102,6 +106,16 @@ class Structure:
             if not graph.has_edge(edge.before, edge.after):
                 graph.add_edge(edge.before, edge.after, reason=edge.reason)
         return graph
+
+    def iterations(self, choices: Mapping[str, Value] | Assignment = ()) -> int:
+        """How many iterations one schedule covers. Times are divided by it."""
+        return 1 + max((op.iteration for op in self.active_ops(choices)), default=0)
+
+    def urgent_streams(self, schedule: Schedule) -> frozenset[int]:
+        """The streams that the schedule gives a high priority."""
+        raised = {name for name, value in schedule.parameters if value == HIGH}
+        ops = {op.name for op in self.active_ops(schedule.choices) if op.priority in raised}
+        return frozenset(s.stream for s in schedule.steps if s.op in ops and s.stream is not None)
 
     def open_decisions(self, made: Mapping[str, Value]) -> Iterator[Decision]:
         """The decisions that still matter after `made`, choices first."""

@@ -22,6 +22,7 @@ $heading
 #include <limits>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace $namespace {
@@ -57,8 +58,7 @@ struct Resources {
   std::vector<cudaEvent_t> event = std::vector<cudaEvent_t>($events);
 
   Resources() {
-    for (auto& s : stream) check(cudaStreamCreateWithFlags(&s, cudaStreamNonBlocking));
-    for (auto& e : event) check(cudaEventCreateWithFlags(&e, cudaEventDisableTiming));
+$creation    for (auto& e : event) check(cudaEventCreateWithFlags(&e, cudaEventDisableTiming));
     // Non-blocking streams do not wait for set-up on the default stream.
     check(cudaDeviceSynchronize());
   }
@@ -122,6 +122,12 @@ def cpp_source(picked: Picked) -> str:
             for post in picked.transfers
         ),
         streams=_count(picked.streams),
+        creation="".join(
+            f"    check(cudaStreamCreateWithPriority(&stream[{n}], cudaStreamNonBlocking, -1));\n"
+            if n in picked.urgent_streams
+            else f"    check(cudaStreamCreateWithFlags(&stream[{n}], cudaStreamNonBlocking));\n"
+            for n in range(_count(picked.streams))
+        ),
         events=_count(picked.events),
         steps="\n".join(f"  {line}" for line in _steps(picked, names)),
     )
@@ -184,6 +190,8 @@ def _decisions(picked: Picked) -> Iterator[str]:
 
 
 def _literal(value: Value) -> str:
+    if isinstance(value, tuple):
+        return f"std::make_tuple({', '.join(map(_literal, value))})"
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and math.isinf(value):

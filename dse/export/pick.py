@@ -46,6 +46,14 @@ class Picked:
         return sorted({step.stream for step in self.schedule.steps if step.stream is not None})
 
     @property
+    def urgent_streams(self) -> frozenset[int]:
+        return self.record.header.structure.urgent_streams(self.schedule)
+
+    @property
+    def iterations(self) -> int:
+        return self.record.header.structure.iterations(self.schedule.choices)
+
+    @property
     def events(self) -> list[int]:
         return sorted({step.event for step in self.schedule.steps if step.event is not None})
 

@@ -53,7 +53,11 @@ _SYNCS = {
 
 
 def python_source(picked: Picked) -> str:
-    resources = [f"stream{n} = cupy.cuda.Stream(non_blocking=True)" for n in picked.streams]
+    priorities = dict.fromkeys(picked.urgent_streams, ", priority=-1")
+    resources = [
+        f"stream{n} = cupy.cuda.Stream(non_blocking=True{priorities.get(n, '')})"
+        for n in picked.streams
+    ]
     resources += [f"event{n} = cupy.cuda.Event(disable_timing=True)" for n in picked.events]
     hooks = _block("[]", [f"{quoted(op.name)},  # {describe(op)}" for op in picked.hooks])
     transfers = _block(
@@ -124,6 +128,8 @@ def _dictionary(values: Assignment) -> str:
 
 
 def _literal(value: Value) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     return repr(value) if isinstance(value, int | float) else quoted(value)

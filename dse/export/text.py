@@ -37,6 +37,8 @@ def heading(picked: Picked) -> list[str]:
         f"Trial {picked.index} of the program {quoted(header.structure.name)}.",
         f"Time: {_one_line(picked.timing)}.",
     ]
+    if picked.iterations > 1:
+        lines.append(f"It is unrolled: each call of iteration() makes {picked.iterations}.")
     if header.program and header.program != header.structure.name:
         lines.append(f"Source: {quoted(header.program)}")
     if header.ranks:

@@ -113,6 +113,7 @@ def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str]]:
             same[0],
             flops=_largest(op.flops for op in same),
             bytes=_largest(op.bytes for op in same),
+            excludes=tuple(sorted({name for op in same for name in op.excludes})),
         )
         for same in zip(*(share.structure.ops for share in shares), strict=True)
     )
@@ -132,7 +133,7 @@ def _check_same_ops(first: Structure, other: Structure, rank: int) -> None:
         return "no more ops" if op is None else f"the {op.kind} {op.name} ({op.source})"
 
     def bare(op: Op | None) -> Op | None:
-        return op and replace(op, flops=None, bytes=None)
+        return op and replace(op, flops=None, bytes=None, excludes=())
 
     advice = "Every rank must write the same ops; an op may have nothing to do on some."
     for ours, theirs in zip_longest(first.ops, other.ops):

@@ -8,7 +8,7 @@ import networkx as nx
 from numpy.typing import DTypeLike
 
 from dse.core.schedule import Step, Value
-from dse.core.structure import holds
+from dse.core.structure import HIGH, NORMAL, holds
 from dse.errors import unknown_name
 from dse.program import arguments, statements
 from dse.program.arguments import Buffers
@@ -26,7 +26,8 @@ _V = TypeVar("_V", bound=Value)
 class Program(Communication):
     """One iteration, written in one correct serial order. Every rank writes the same ops.
 
-    An op's function is called with its `reads`, `updates`, `writes` and `args`, in that order.
+    An op's function is called with its `reads`, `updates`, `accumulates`, `writes` and `args`, in
+    that order. Ops that accumulate into one buffer run in any order, but never at the same time.
     """
 
     def __init__(self, name: str) -> None:
@@ -58,6 +59,7 @@ class Program(Communication):
         *,
         reads: Buffers = (),
         updates: Buffers = (),
+        accumulates: Buffers = (),
         writes: Buffers = (),
         args: Sequence[Any] = (),
         threads: Extent | None = None,
@@ -72,7 +74,8 @@ class Program(Communication):
         grid of a `CudaSource`.
         """
         op = self._recorder.op(name, "kernel", group, flops, bytes)
-        read, written, passed = self._recorder.accesses(op, reads, updates, writes, args)
+        given = reads, updates, accumulates, writes
+        read, written, summed, passed = self._recorder.accesses(op, given, args)
         rivals: dict[Any, Any] = dict(kernel) if isinstance(kernel, Mapping) else {None: kernel}
         for rival in rivals.values():
             if not callable(rival) and not isinstance(rival, Kernel | CudaSource | Prepared):
@@ -86,7 +89,9 @@ class Program(Communication):
         threads = arguments.checked_extent(f"The threads of {op.name}", threads)
         block = arguments.checked_extent(f"The block of {op.name}", block, least=1)
         kernels = {key: as_kernel(rival) for key, rival in rivals.items()}
-        self._recorder.add(op, statements.Launch(kernels, passed, threads, block), read, written)
+        self._recorder.add(
+            op, statements.Launch(kernels, passed, threads, block), read, written, summed
+        )
 
     def host(
         self,
@@ -95,6 +100,7 @@ class Program(Communication):
         *,
         reads: Buffers = (),
         updates: Buffers = (),
+        accumulates: Buffers = (),
         writes: Buffers = (),
         args: Sequence[Any] = (),
         flops: float | None = None,
@@ -105,8 +111,9 @@ class Program(Communication):
         op = self._recorder.op(name, "host", group, flops, bytes)
         if not callable(function) and not isinstance(function, Prepared):
             raise refusal(f"{op.name} needs a function, not {function!r}.")
-        read, written, passed = self._recorder.accesses(op, reads, updates, writes, args)
-        self._recorder.add(op, statements.HostCall(function, passed), read, written)
+        given = reads, updates, accumulates, writes
+        read, written, summed, passed = self._recorder.accesses(op, given, args)
+        self._recorder.add(op, statements.HostCall(function, passed), read, written, summed)
 
     def copy(self, name: str, source: Buffer, target: Buffer, *, group: str | None = None) -> None:
         """A copy on a stream, to, from or within the device."""
@@ -145,6 +152,20 @@ class Program(Communication):
         finally:
             self._recorder.when = outer
 
+    def iterations(self, count: int) -> Iterator[int]:
+        """Unroll: loop over iterations that the search may overlap. Times stay per iteration.
+
+        In iteration 2, ops, messages and new buffers are named `something@2`.
+        """
+        if self._recorder.iteration is not None:
+            raise refusal("A loop over iterations() cannot be inside another.")
+        try:
+            for number in range(arguments.checked_count("The count of iterations", count, least=1)):
+                self._recorder.iteration = number
+                yield number
+        finally:
+            self._recorder.iteration = None
+
     def integer(
         self,
         name: str,
@@ -169,7 +190,7 @@ class Program(Communication):
     def categorical(
         self, name: str, values: Iterable[Value], *, default: Value | None = None
     ) -> Parameter:
-        """One of some numbers or strings."""
+        """One of some numbers, strings or tuples of numbers."""
         decision = arguments.listed_decision(
             self._recorder.named(name), values, default, kind="parameter"
         )
@@ -215,6 +236,27 @@ class Program(Communication):
     def pin(self, *ops: str, stream: int) -> None:
         """Keep ops with this `stream` number together, and apart from other numbers."""
         self._recorder.constrain(ops, arguments.checked_count("A stream", stream))
+
+    def priority(self, *ops: str) -> None:
+        """Let the search give a high priority to the streams that run these ops or groups.
+
+        It adds the parameter "priority of NAME", for the first name, which is "normal" or "high".
+        """
+        recorder = self._recorder
+        if not ops:
+            raise refusal("priority takes the names of one or more ops or groups.")
+        name = f"priority of {recorder.named(ops[0])}"
+        recorder.decide(arguments.listed_decision(name, (NORMAL, HIGH), kind="parameter"))
+        names = tuple(map(arguments.checked_name, ops))
+        wish = statements.Constraint(names, recorder.scope, recorder.when, caller())
+        recorder.draft.priorities.append((name, wish))
+
+    def limit_memory(self, bytes: float) -> None:
+        """Refuse the program if, under any alternatives, its device buffers take more on a rank."""
+        limit = arguments.checked_amount("A memory limit", bytes)
+        if limit is not None:
+            recorded = statements.MemoryLimit(limit, self._recorder.when, caller())
+            self._recorder.draft.memory_limits.append(recorded)
 
     def baseline(
         self,

@@ -13,10 +13,11 @@ from dse.core.structure import Op, Structure, holds
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, contains, overlap, whole
 from dse.program.builder import Program
-from dse.program.edges import infer_edges, named_by
+from dse.program.concurrency import exclusions_of, pins_of, priorities_of
+from dse.program.edges import infer_edges
 from dse.program.kernels import Parameter, parameters_in, prototype_of
 from dse.program.membership import placed
-from dse.program.mistakes import check_acyclic, check_staged_names, check_statements
+from dse.program.mistakes import check_acyclic, check_memory, check_staged_names, check_statements
 from dse.program.staging import Staging, stage
 from dse.program.statements import Draft, Expectation, HostCall, Launch, Statement
 
@@ -79,10 +80,18 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
         check_statements(draft, choices)
     statements = tuple(stage(draft.statements, staging))
     check_staged_names(statements)
-    pins = _pins(draft)
+    check_memory(draft)
+    pins, priorities, exclusions = pins_of(draft), priorities_of(draft), exclusions_of(draft)
     sizes = Counter(group for group, _ in {(each.op.group, each.op.name) for each in statements})
     ops = tuple(
-        replace(op, pin=pins.get(statement), group=op.group if sizes[op.group] > 1 else None)
+        replace(
+            op,
+            pin=pins.get(statement),
+            group=op.group if sizes[op.group] > 1 else None,
+            excludes=tuple(sorted(exclusions[op.name])),
+            priority=priorities.get(statement),
+            parameters=(*op.parameters, *filter(None, [priorities.get(statement)])),
+        )
         for statement in statements
         for op in _variants(statement)
     )
@@ -132,26 +141,3 @@ def _variants(statement: Statement) -> Iterator[Op]:
             yield replace(op, when=when, parameters=used, function=prototype_of(kernel))
     else:
         yield op
-
-
-def _pins(draft: Draft) -> dict[Statement, int]:
-    pins: dict[Statement, int] = {}
-    for constraint in draft.constraints:
-        if constraint.stream is None:
-            continue
-        for name in constraint.ops:
-            named = named_by(constraint, name, draft.statements)
-            on_streams = [statement for statement in named if statement.op.on_stream]
-            if not on_streams:
-                raise ProgramError(
-                    f"{constraint.source}: {name} runs on the host, so it has no stream to pin."
-                )
-            for statement in on_streams:
-                if not holds(constraint.when, dict(statement.op.when)):
-                    raise ProgramError(
-                        f"{constraint.source}: Pin {statement} outside the alternatives that it "
-                        f"is not part of."
-                    )
-                if pins.setdefault(statement, constraint.stream) != constraint.stream:
-                    raise ProgramError(f"{constraint.source}: {statement} has two different pins.")
-    return pins

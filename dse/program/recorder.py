@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from dse.core.schedule import Assignment
@@ -22,12 +23,17 @@ class Recorder:
         self.known: set[Buffer] = set()
         self.scope = ""
         self.when: Assignment = ()
+        self.iteration: int | None = None
 
     def named(self, name: str) -> str:
         return self.scope + arguments.checked_name(name)
 
+    def numbered(self, name: str) -> str:
+        """The name of an op, a message or a buffer, of which each iteration has its own."""
+        return self.named(name) + ("" if self.iteration is None else f"@{self.iteration}")
+
     def declare(self, name: str, shape: Any, dtype: Any, host: bool, initial: Array) -> Buffer:
-        name = self.named(name)
+        name = self.numbered(name)
         shape, dtype = arguments.checked_shape(name, shape), arguments.checked_dtype(name, dtype)
         buffer = Buffer(name, shape, dtype, bool(host), initial)
         self.draft.buffers.append(Declaration(buffer, self.when, caller()))
@@ -41,28 +47,46 @@ class Recorder:
 
     def constrain(self, ops: tuple[str, ...], stream: int | None = None) -> None:
         names = tuple(map(arguments.checked_name, ops))
+        if self.iteration is not None:
+            taken = {statement.op.name for statement in self.draft.statements}
+            names = tuple(
+                name
+                if "@" in name or {name, self.named(name)} & taken
+                else f"{name}@{self.iteration}"
+                for name in names
+            )
         self.draft.constraints.append(Constraint(names, self.scope, self.when, caller(), stream))
 
     def op(
         self, name: str, kind: OpKind, group: str | None, flops: float | None, size: float | None
     ) -> Op:
+        if group is None and self.iteration is not None:
+            group = name
         return Op(
-            self.named(name),
+            self.numbered(name),
             kind,
             self.when,
             group=None if group is None else self.named(group),
             flops=arguments.checked_amount(f"The flops of {name}", flops),
             bytes=arguments.checked_amount(f"The bytes of {name}", size),
             source=caller(),
+            iteration=self.iteration or 0,
         )
 
     def accesses(
-        self, op: Op, reads: Buffers, updates: Buffers, writes: Buffers, args: Sequence[Any]
-    ) -> tuple[_Buffers, _Buffers, tuple[Any, ...]]:
-        """What the op reads, what it writes, and what its function is passed."""
-        read, both, written = (
-            arguments.flatten(op.name, given, self.known) for given in (reads, updates, writes)
+        self, op: Op, given: Sequence[Buffers], args: Sequence[Any]
+    ) -> tuple[_Buffers, _Buffers, _Buffers, tuple[Any, ...]]:
+        """What the op reads, writes and accumulates into, and what its function is passed."""
+        read, both, summed, written = (
+            arguments.flatten(op.name, each, self.known) for each in given
         )
+        for buffer, other in product(summed, (*read, *both, *written)):
+            if overlap(buffer, other):
+                raise refusal(
+                    f"{op.name} accumulates into '{buffer.name}' and also uses '{other.name}', so "
+                    f"its place among the others would matter. Pass it as updates."
+                )
+        both += summed
         if not isinstance(args, list | tuple) or any(isinstance(arg, Buffer) for arg in args):
             raise refusal(
                 f"The args of {op.name} must be a tuple of values. Buffers go in reads, updates "
@@ -75,7 +99,7 @@ class Recorder:
                     f"{op.name} runs on the {runs}, but '{buffer.name}' is in {lies} memory. "
                     f"Use copy() to bring it over."
                 )
-        return read + both, both + written, (*read, *both, *written, *args)
+        return read + both, both + written, summed, (*read, *both, *written, *args)
 
     def check_alike(self, op: str, source: Buffer, target: Buffer) -> None:
         arguments.check_movable(op, source, self.known)
@@ -87,7 +111,7 @@ class Recorder:
 
     def post(self, name: str, post: Post) -> Request:
         group, suffix = f"post_{post.transfer}", f"_{name}" if name != "" else ""
-        message = self.scope + ("message" if post.kind.partner else post.transfer) + suffix
+        message = self.numbered(("message" if post.kind.partner else post.transfer) + suffix)
         op = self.op(group + suffix, "post", group, None, None)
         op = replace(op, message=message, transfer=post.transfer)
         return Request(self.add(op, post, post.reads, post.writes))
@@ -101,8 +125,10 @@ class Recorder:
         op = replace(post.op, name=name, kind="wait", group=group, when=when, source=caller())
         self.add(op, Wait(post), post.reads, post.writes)
 
-    def add(self, op: Op, action: Any, reads: _Buffers, writes: _Buffers) -> Statement:
+    def add(
+        self, op: Op, action: Any, reads: _Buffers, writes: _Buffers, summed: _Buffers = ()
+    ) -> Statement:
         if len(self.draft.statements) == MAX_STATEMENTS:
             raise refusal(f"A program may have {MAX_STATEMENTS:,} ops over all its alternatives.")
-        self.draft.statements.append(Statement(op, action, reads, writes))
+        self.draft.statements.append(Statement(op, action, reads, writes, summed))
         return self.draft.statements[-1]

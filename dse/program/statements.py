@@ -138,6 +138,7 @@ class Statement:
     action: Launch | HostCall | Copy | Post | Wait
     reads: tuple[Buffer, ...] = ()
     writes: tuple[Buffer, ...] = ()
+    accumulates: tuple[Buffer, ...] = ()  # These are among both of the above.
 
     @property
     def fills(self) -> bool:
@@ -183,6 +184,13 @@ class Constraint:
 
 
 @dataclass(frozen=True)
+class MemoryLimit:
+    nbytes: float
+    when: Assignment
+    source: str
+
+
+@dataclass(frozen=True)
 class Baseline:
     steps: tuple[Step, ...]
     decisions: Mapping[str, Value]
@@ -197,4 +205,6 @@ class Draft:
     decisions: dict[str, Decision] = field(default_factory=dict)
     constraints: list[Constraint] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
+    priorities: list[tuple[str, Constraint]] = field(default_factory=list)  # With the parameter.
+    memory_limits: list[MemoryLimit] = field(default_factory=list)
     baseline: Baseline | None = None

@@ -44,7 +44,7 @@ def schedule_from_json(data: Mapping[str, Any]) -> Schedule:
         Step(step.get("sync", "run"), step.get("op"), step.get("stream"), step.get("event"))
         for step in data["steps"]
     )
-    return Schedule.of(steps, data.get("choices", ()), data.get("parameters", ()))
+    return Schedule.of(steps, *(_pairs(data.get(key, {})) for key in ("choices", "parameters")))
 
 
 def entry_to_json(entry: Entry) -> Json:
@@ -109,12 +109,9 @@ def header_to_json(header: Header) -> Json:
 def header_from_json(data: Json) -> Header:
     structure = Structure(
         data["name"],
-        tuple(
-            _build(Op, op, when=tuple(op["when"].items()), parameters=tuple(op["parameters"]))
-            for op in data["ops"]
-        ),
-        tuple(_build(Edge, edge, when=tuple(edge["when"].items())) for edge in data["edges"]),
-        tuple(_build(Decision, each, values=tuple(each["values"])) for each in data["decisions"]),
+        tuple(_build(Op, dict(_pairs(op)), when=_pairs(op["when"])) for op in data["ops"]),
+        tuple(_build(Edge, edge, when=_pairs(edge["when"])) for edge in data["edges"]),
+        tuple(_build(Decision, dict(_pairs(each))) for each in data["decisions"]),
         data["observed"],
     )
     known = {each.name for each in (*fields(Header), *fields(Structure))}
@@ -125,6 +122,15 @@ def header_from_json(data: Json) -> Header:
     if data.get("backend") in ("cuda", "cpu"):
         data = {"executor": "python", **data}  # The only one, before a run recorded it.
     return _build(Header, data, structure=structure, environment=environment, candidates=candidates)
+
+
+def _pairs(data: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:
+    return tuple((name, _frozen(value)) for name, value in data.items())
+
+
+def _frozen(value: Any) -> Any:
+    # JSON has no tuples.
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _build(kind: type[_T], data: Json, **converted: Any) -> _T:

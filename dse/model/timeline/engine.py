@@ -16,9 +16,11 @@ from dse.model.timeline.tasks import (
     DELAY,
     FAIRNESS,
     HOST,
+    ITERATIONS,
     JITTER,
     LANE,
     SHARE,
+    URGENT,
     WORK,
     Batch,
     Floats,
@@ -29,14 +31,14 @@ from dse.model.timeline.tasks import (
 class Trace(NamedTuple):
     """For each task: when the host was done with it, and when it started and ended."""
 
-    seconds: float
+    seconds: float  # For each iteration, if the schedule has several.
     issued: Floats
     start: Floats
     end: Floats
 
 
 def simulate(batch: Batch, values: Floats) -> Floats:
-    """The seconds of each schedule (columns) under each row of quantities in `values`."""
+    """Seconds an iteration, for each schedule (columns) and each row of quantities in `values`."""
     return _call(batch, values)[0]
 
 
@@ -56,7 +58,7 @@ def _call(batch: Batch, values: Floats) -> tuple[Floats, Floats]:
         seconds,
         clocks,
         np.zeros((4, lanes)),
-        np.zeros((3, lanes), dtype=np.int64),
+        np.zeros((4, lanes), dtype=np.int64),
         np.zeros(clocks.shape[1], dtype=np.int64),
     )
     return seconds, clocks
@@ -86,7 +88,7 @@ def _run(
     # One flat function that allocates nothing, because users wait while Numba compiles it.
     issued, start, end = clocks[0], clocks[1], clocks[2]
     free, left, rate, demand = lane_floats[0], lane_floats[1], lane_floats[2], lane_floats[3]
-    head, first, running = lane_ints[0], lane_ints[1], lane_ints[2]
+    head, first, running, urgent = lane_ints[0], lane_ints[1], lane_ints[2], lane_ints[3]
     lanes = len(head)
     for schedule in range(len(bounds) - 1):
         base = bounds[schedule]
@@ -97,7 +99,7 @@ def _run(
             lane = rows[base + task, LANE]
             if lane != HOST:
                 following[task] = first[lane]
-                first[lane] = task
+                first[lane], urgent[lane] = task, rows[base + task, URGENT]
         for platform in range(len(values)):
             fairness, jitter = values[platform, FAIRNESS], values[platform, JITTER]
             for lane in range(lanes):
@@ -166,14 +168,20 @@ def _run(
                         rate[running[0]] = 1.0
                         continue
                     # Between an even slowdown for all and the first comer taking what it needs.
-                    total = 0.0
-                    for place in range(active):
-                        lane = running[place]
-                        rate[lane] = min(max((1.0 - total) / demand[lane], 1e-9), 1.0)
-                        total += demand[lane]
-                    for place in range(active):
-                        lane = running[place]
-                        rate[lane] += fairness * (1.0 / max(total, 1.0) - rate[lane])
+                    # Streams of high priority go first, and the rest share the room that is left.
+                    room = 1.0
+                    for level in range(1, -1, -1):
+                        total = 0.0
+                        for place in range(active):
+                            lane = running[place]
+                            if urgent[lane] == level:
+                                rate[lane] = min(max((room - total) / demand[lane], 1e-9), 1.0)
+                                total += demand[lane]
+                        for place in range(active if total else 0):
+                            lane = running[place]
+                            if urgent[lane] == level:
+                                rate[lane] += fairness * (room / max(total, room) - rate[lane])
+                        room = max(room - total, 1e-9)
 
                 if task < count:
                     # Ranks are never quite in step, so a near tie costs more than either side.
@@ -187,4 +195,4 @@ def _run(
                     issued[task] = end[task] = host
             for lane in range(lanes):
                 host = max(host, free[lane])
-            seconds[platform, schedule] = host
+            seconds[platform, schedule] = host / rows[base, ITERATIONS]

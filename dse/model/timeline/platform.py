@@ -113,4 +113,6 @@ class Platform:
 
 def spelling(value: Value) -> str:
     """A decision's value as a key of a platform file."""
+    if isinstance(value, tuple):
+        return "x".join(map(str, value))
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dse.core.schedule import Assignment, Schedule
-from dse.core.structure import Op, Structure
+from dse.core.structure import HIGH, Op, Structure
 from dse.model.timeline.messages import messages
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int32]
 
-LANE, AWAITED, COST, DELAY, WORK, SHARE, STEP = range(7)  # The columns of a row.
+# The columns of a row. The last two are the same for all of a lane, and of a schedule.
+LANE, AWAITED, COST, DELAY, WORK, SHARE, STEP, URGENT, ITERATIONS = range(9)
 HOST, NETWORK, CORE, FIRST_STREAM = -1, 0, 1, 2  # Lanes.
 NOTHING, FAIRNESS, JITTER = range(3)  # The quantities that every compiler starts with.
 
@@ -50,6 +51,8 @@ class _OpTable(NamedTuple):
     posts: dict[str, list[tuple[int, int, int]]]  # The message, its latency and its progress.
     waits: dict[str, tuple[int, int]]  # The message, and the lag.
     messages: list[tuple[int, int, int]]  # How many posts, the transfer and its share.
+    iterations: int
+    prioritised: bool
 
 
 class Compiler:
@@ -104,7 +107,11 @@ class Compiler:
                         sent[message], unattended[message] = len(rows), progress
                         _, transfer, share = plan.messages[message]
                         rows.append((NETWORK, -1, 0, latency, transfer, share, index))
-        return np.array(rows, dtype=np.int32)
+        table = np.zeros((len(rows), ITERATIONS + 1), np.int32)
+        table[:, :URGENT], table[:, ITERATIONS] = rows, plan.iterations
+        for stream in self.structure.urgent_streams(schedule) if plan.prioritised else ():
+            table[table[:, LANE] == FIRST_STREAM + stream, URGENT] = 1
+        return table
 
     def _number(self, role: str, op: Op | None = None, made: Assignment = ()) -> int:
         relevant = tuple(pair for pair in made if op and pair[0] in self._deciders[op.name])
@@ -117,7 +124,9 @@ class Compiler:
     def _make_plan(self, choices: Assignment, parameters: Assignment) -> tuple[_OpTable, list[int]]:
         made = choices + parameters
         number = self._number
-        plan = _OpTable({}, {}, {}, [])
+        plan = _OpTable(
+            {}, {}, {}, [], self.structure.iterations(choices), HIGH in dict(made).values()
+        )
         for op in self.structure.active_ops(choices):
             used = choices + tuple(pair for pair in parameters if pair[0] in op.parameters)
             seconds = number("seconds", op, used)
@@ -146,7 +155,7 @@ def deciders(structure: Structure) -> dict[str, set[str]]:
     names: dict[str, set[str]] = {}
     first: dict[str, Op] = {}
     for op in structure.ops:
-        names.setdefault(op.name, set()).update(op.parameters)
+        names.setdefault(op.name, set()).update(set(op.parameters) - {op.priority})
         rival = first.setdefault(op.name, op)
         names[op.name].update(name for name, _ in set(op.when) ^ set(rival.when))
     for decision in structure.decisions:

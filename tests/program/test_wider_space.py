@@ -1,0 +1,115 @@
+"""Accumulating, priorities, unrolling and memory limits, from the builder to the model."""
+
+import networkx as nx
+import pytest
+
+from dse.analysis.floor import modelled_floor
+from dse.model.timeline.platform import Platform
+from dse.model.timeline.sim import SimBench
+from dse.program.plan import finish
+from dse.space.encoding import arrange
+from dse.space.generated import GeneratedSpace
+from tests.program.building import names, nothing, refused
+
+
+def seconds(structure, made=None, order=(), streams=None, platform=None):
+    schedule = arrange(GeneratedSpace(structure, 2), made, order, streams)
+    return SimBench(structure, platform or Platform(), 0).seconds(schedule)
+
+
+def test_only_ops_that_accumulate_into_the_same_cells_exclude_each_other(p, x):
+    p.kernel("low", nothing, accumulates=x.part("low", slice(2)))
+    p.kernel("high", nothing, accumulates=x.part("high", slice(2, 4)))
+    p.kernel("all", nothing, accumulates=x)
+    excludes = {op.name: op.excludes for op in finish(p).structure.ops}
+    assert excludes == {"low": ("all",), "high": ("all",), "all": ("high", "low")}
+
+
+def test_an_op_that_reads_what_it_accumulates_into(p, x):
+    with refused("{a}: add accumulates into 'x' and also uses 'x'"):
+        p.kernel("add", nothing, reads=x, accumulates=x)  # a
+
+
+def test_accumulating_into_nothing(p, y):
+    p.kernel("add", nothing, accumulates=y)  # a
+    with refused("add ({a}) reads 'y', but nothing has written it."):
+        finish(p)
+
+
+def test_a_high_priority_lets_a_message_leave_sooner(p, x, y, z):
+    p.kernel("interior", nothing, bytes=1e9)
+    p.kernel("edges", nothing, writes=y, bytes=1e8)
+    p.wait(*p.exchange(y, z, to=0, source=0))
+    p.priority("edges")
+    structure = finish(p).structure
+    platform = Platform(settings={"fairness": 0}, ops={"wait_send": {"transfer": 1e-3}})
+    normal, high, both = (
+        seconds(structure, {"priority of edges": level}, (), {"edges": stream}, platform)
+        for level, stream in (("normal", 1), ("high", 1), ("high", 0))
+    )
+    assert (normal, high, both) == pytest.approx((2.1e-3, 1.1e-3, 2.1e-3), rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("edge", "'edge'"), ("log", "log runs on the host, so it has no priority")],
+)
+def test_a_priority_for_what_has_no_stream(p, name, message):
+    p.kernel("edges", nothing)
+    p.host("log", nothing)
+    p.priority(name)
+    with refused(message):
+        finish(p)
+
+
+@pytest.fixture
+def unrolled(p, x):
+    for count in p.alternatives("unroll", [1, 4]):
+        for _ in p.iterations(count):
+            out, halo = p.buffers(out=2_000_000, halo=2_000_000)
+            p.kernel("step", nothing, updates=x, writes=out, bytes=8e8)
+            p.wait(*p.exchange(out, halo, to=0, source=0))
+            p.order("post_recv", "post_send")
+    p.priority("step")
+    return finish(p).structure
+
+
+def test_one_iterations_message_may_overlap_the_next_ones_work(unrolled):
+    graph = unrolled.graph({"unroll": 4})
+    assert graph.has_edge("step@0", "step@1")
+    assert graph.has_edge("post_recv@3", "post_send@3")
+    assert not nx.has_path(graph, "wait_send@0", "step@1")
+    steps = [op for op in unrolled.active_ops({"unroll": 4}) if op.group == "step"]
+    assert names(steps) == ["step@0", "step@1", "step@2", "step@3"]
+    assert {op.priority for op in steps} == {"priority of step"}
+
+
+def test_times_and_the_floor_are_per_iteration(unrolled):
+    once = seconds(unrolled, {"unroll": 1})
+    assert seconds(unrolled, {"unroll": 4}) == pytest.approx(once, rel=0.01)
+    ops = ("post_recv@{}", "post_send@{}", "step@{next}", "wait_send@{}", "wait_recv@{}")
+    order = ["step@0", *(op.format(n, next=n + 1) for n in range(4) for op in ops)]
+    overlapped = seconds(unrolled, {"unroll": 4}, order)
+    assert overlapped == pytest.approx(5 / 8 * once, rel=0.03)
+    schedule = arrange(GeneratedSpace(unrolled, 1), {"unroll": 4})
+    floor = modelled_floor(unrolled, Platform(), 0, schedule, overlapped)
+    assert floor.binding.seconds == pytest.approx(overlapped, rel=0.03)
+
+
+def test_iterations_inside_iterations(p):
+    with refused("cannot be inside another"):
+        [list(p.iterations(2)) for _ in p.iterations(2)]
+
+
+@pytest.mark.parametrize("limit", [32 * 40, 32 * 40 - 1])
+def test_a_memory_limit_holds_under_every_choice(p, limit):
+    for layer in range(40):  # Too many combinations to list, and only one is over.
+        for keep in p.alternatives(f"keep {layer}", [False, True]):
+            buffer = p.buffer(f"a{layer}", 4, host=not keep)
+            (p.kernel if keep else p.host)(f"make {layer}", nothing, writes=buffer)
+    p.limit_memory(limit)  # a
+    if limit < 32 * 40:
+        with refused("the device buffers take 1,280 bytes, over the limit of 1,279 at {a}."):
+            finish(p)
+    else:
+        assert len(finish(p).structure.decisions) == 40

@@ -1,11 +1,12 @@
 """What is known of a program without running it: ops, edges and open decisions."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import networkx as nx
 
+from dse.core.restrictions import Restriction, can_be_met, given
 from dse.core.schedule import Assignment, Schedule, Value
 from dse.core.transfers import KINDS, TransferKind
 
@@ -89,6 +90,7 @@ class Structure:
     edges: tuple[Edge, ...]
     decisions: tuple[Decision, ...] = ()
     observed: bool = False  # The edges are orderings seen in a table, and may be false.
+    restrictions: tuple[Restriction, ...] = ()
 
     def active_ops(self, choices: Mapping[str, Value] | Assignment = ()) -> tuple[Op, ...]:
         chosen = dict(choices)
@@ -133,6 +135,30 @@ class Structure:
         while decision := next(self.open_decisions(made), None):
             made[decision.name] = (wanted or {}).get(decision.name, decision.default)
         return made
+
+    def allows(self, made: Mapping[str, Value]) -> bool:
+        """Whether these values, and some for the other decisions, meet every restriction."""
+        left = frozenset(self.restrictions)
+        for decision in self.decisions if left else ():
+            if made.get(decision.name) in decision.values:
+                left = given(left, decision.name, decision.values.index(made[decision.name]))
+        return can_be_met(left)
+
+    def against(self, made: Mapping[str, Value]) -> str | None:
+        """In words, the fewest restrictions that forbid these values. None if they are valid."""
+        if self.allows(made):
+            return None
+        needed = self.restrictions
+        for restriction in self.restrictions:
+            others = tuple(each for each in needed if each is not restriction)
+            needed = needed if replace(self, restrictions=others).allows(made) else others
+        names = dict.fromkeys(name for each in needed for name in each.names)
+        sources = dict.fromkeys(each.source for each in needed)
+        values = ", ".join(f"{name} = {made[name]}" for name in names if name in made)
+        return (
+            f"{values or 'Every combination of ' + ', '.join(names)} is outside the "
+            f"restriction{'s' * (len(sources) > 1)} at {' and '.join(sources)}."
+        )
 
     def covering(self) -> list[dict[str, Value]]:
         """Complete sets of decisions, with every op under at least one. The first is as written."""

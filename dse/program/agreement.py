@@ -14,6 +14,7 @@ from dse.errors import ProgramError
 from dse.program.buffers import Buffer, to_numpy
 from dse.program.pairing import Transfer, check_transfers, transfers_of
 from dse.program.plan import Plan, check_cycles, finish
+from dse.program.restrictions import check_restrictions
 from dse.program.statements import HostCall, Launch, Post
 
 
@@ -121,7 +122,11 @@ def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str]]:
         "buffers and arguments": digest(share.layout for share in shares),
         "input data": digest(share.inputs for share in shares),
     }
-    return replace(first, ops=ops, edges=tuple(edges.values())), digests
+    # A limit may follow from a rank's own sizes, and all ranks run the same values.
+    restrictions = dict.fromkeys(each for share in shares for each in share.structure.restrictions)
+    merged = replace(first, ops=ops, edges=tuple(edges.values()), restrictions=tuple(restrictions))
+    check_restrictions(merged)
+    return merged, digests
 
 
 def _largest(values: Iterable[float | None]) -> float | None:

@@ -1,6 +1,6 @@
 """The builder that users describe a program with."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from dse.program.communication import Communication
 from dse.program.edges import infer_edges
 from dse.program.kernels import CudaSource, Extent, Function, Kernel, Parameter, Prepared, as_kernel
 from dse.program.recorder import Recorder
+from dse.program.restrictions import tabulate
 
 _AnyKernel = Kernel | CudaSource | Function
 _V = TypeVar("_V", bound=Value)
@@ -195,6 +196,13 @@ class Program(Communication):
             self._recorder.named(name), values, default, kind="parameter"
         )
         return Parameter(self._recorder.decide(decision).name)
+
+    def restrict(self, condition: Callable[..., object], *parameters: Parameter | str) -> None:
+        """Search only the combinations of parameters or choices for which `condition` is true.
+
+        It is called with the values of `parameters`, or else of those that its arguments name.
+        """
+        self._recorder.draft.restrictions.append(tabulate(self._recorder, condition, parameters))
 
     def graph(self, choices: Mapping[str, Value] | None = None) -> nx.DiGraph:
         """A new DAG of the ops so far, by name, under these alternatives or else as written.

@@ -101,7 +101,8 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
     for name in used - draft.decisions.keys():
         raise ProgramError(f"The parameter {name} belongs to another program.")
     edges = tuple(infer_edges(statements, draft.constraints))
-    structure = Structure(draft.name, ops, edges, tuple(draft.decisions.values()))
+    decisions, restrictions = tuple(draft.decisions.values()), tuple(draft.restrictions)
+    structure = Structure(draft.name, ops, edges, decisions, restrictions=restrictions)
     check_cycles(draft, structure)
     return Plan(draft, statements, structure, staging, unplaced=program if comm is None else None)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dse.core.restrictions import Restriction
 from dse.core.schedule import Assignment, Step, Value
 from dse.core.structure import Decision, Op
 from dse.core.transfers import KINDS, Side, TransferKind
@@ -207,4 +208,5 @@ class Draft:
     expectations: list[Expectation] = field(default_factory=list)
     priorities: list[tuple[str, Constraint]] = field(default_factory=list)  # With the parameter.
     memory_limits: list[MemoryLimit] = field(default_factory=list)
+    restrictions: list[Restriction] = field(default_factory=list)
     baseline: Baseline | None = None

@@ -3,13 +3,16 @@
 Released folders must open for ever: add fields with defaults, and never rename or remove one.
 """
 
+import base64
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from dse.core.lines import Line, OpAlone
 from dse.core.record import Header
+from dse.core.restrictions import Restriction
 from dse.core.schedule import Schedule, Step
 from dse.core.spans import Span
 from dse.core.structure import Decision, Edge, Op, Structure
@@ -101,6 +104,11 @@ def header_to_json(header: Header) -> Json:
         "edges": [{**asdict(edge), "when": dict(edge.when)} for edge in structure.edges],
         "decisions": [asdict(decision) for decision in structure.decisions],
     }
+    if structure.restrictions:
+        data["restrictions"] = [
+            {**asdict(each), "bits": base64.b64encode(zlib.compress(each.bits)).decode()}
+            for each in structure.restrictions
+        ]
     if header.candidates is not None:
         data["candidates"] = _candidates_to_json(header.candidates)
     return data
@@ -113,6 +121,7 @@ def header_from_json(data: Json) -> Header:
         tuple(_build(Edge, edge, when=_pairs(edge["when"])) for edge in data["edges"]),
         tuple(_build(Decision, dict(_pairs(each))) for each in data["decisions"]),
         data["observed"],
+        tuple(map(_restriction_from_json, data.get("restrictions", ()))),
     )
     known = {each.name for each in (*fields(Header), *fields(Structure))}
     environment = {
@@ -141,6 +150,11 @@ def _build(kind: type[_T], data: Json, **converted: Any) -> _T:
 
 def _row(kind: type[_Row], data: Json) -> _Row:
     return kind(**{name: data[name] for name in kind._fields if name in data})
+
+
+def _restriction_from_json(data: Json) -> Restriction:
+    bits = zlib.decompress(base64.b64decode(data["bits"]))
+    return Restriction(tuple(data["names"]), tuple(data["shape"]), bits, data["source"])
 
 
 def _candidates_to_json(schedules: Sequence[Schedule]) -> Json:

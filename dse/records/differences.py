@@ -64,6 +64,8 @@ def _structure_changes(old: Structure, new: Structure) -> Iterator[str]:
         yield f"the edge from {first} to {second} is {state}"
     for name in sorted({each.name for each in set(old.decisions) ^ set(new.decisions)}):
         yield f"the values of {name} changed"
+    for read in sorted({each.names for each in set(old.restrictions) ^ set(new.restrictions)}):
+        yield f"the restrictions on {', '.join(read)} changed"
 
 
 def _bare(op: Op) -> Op:

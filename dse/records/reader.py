@@ -1,6 +1,7 @@
 """Read a run folder, which may be unfinished or still being written."""
 
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from dse.errors import InputError
 from dse.records import codec
 
 HEADER, JOURNAL = "run.json", "trials.jsonl"
-_MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError, zlib.error)
 
 
 @dataclass

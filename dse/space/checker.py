@@ -39,6 +39,8 @@ def _wrong_decisions(structure: Structure, schedule: Schedule) -> Iterator[str]:
             yield f"{decision.name} has no value."
         elif decision.kind == "choice" and made.get(decision.name) not in (None, *decision.values):
             yield f"{decision.name} has no alternative {made[decision.name]!r}."
+    if fault := structure.against(made):
+        yield fault
 
 
 def _wrong_ops(ops: dict[str, Op], schedule: Schedule) -> Iterator[str]:

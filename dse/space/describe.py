@@ -1,7 +1,9 @@
 """A space in words, for `dse space`."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
+from dse.core.restrictions import Restriction, valid_share
 from dse.core.schedule import Assignment
 from dse.core.structure import Decision
 from dse.space.base import Space
@@ -27,8 +29,21 @@ def _lines(space: Space) -> Iterator[str]:
     if structure.decisions:
         yield f"\nChoices and parameters ({len(structure.decisions)})"
         yield from map(_decision, structure.decisions)
+    if structure.restrictions:
+        yield from _restrictions(structure.restrictions)
     streams = "one stream" if space.streams == 1 else f"up to {space.streams} streams"
     yield f"\nSchedules on {streams}: {size_of(space)}"
+
+
+def _restrictions(restrictions: Sequence[Restriction]) -> Iterator[str]:
+    yield f"\nRestrictions ({len(restrictions)})"
+    for each in restrictions:
+        counts = f"{each.table.sum():,} of {math.prod(each.shape):,}"
+        yield f"  {each.source}: {counts} combinations of {', '.join(each.names)} are valid"
+    if len(restrictions) > 1 and (share := valid_share(frozenset(restrictions))):
+        axes = {axis for each in restrictions for axis in zip(each.names, each.shape, strict=True)}
+        total = math.prod(count for _, count in axes)
+        yield f"  together: {int(share * total):,} of {total:,}"
 
 
 def _condition(when: Assignment) -> str:

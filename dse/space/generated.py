@@ -4,6 +4,7 @@ from bisect import insort
 from collections.abc import Generator, Mapping
 from functools import lru_cache
 
+from dse.core.restrictions import given, valid_positions
 from dse.core.schedule import Assignment, Schedule
 from dse.core.structure import Structure
 from dse.errors import InputError
@@ -29,6 +30,7 @@ class GeneratedSpace:
             )
         self.structure = structure
         self.streams = streams
+        self._restrictions = frozenset(structure.restrictions)
         self._dag = lru_cache(256)(lambda choices: Dag(structure, choices))
         self._next_decision = lru_cache(4096)(
             lambda made: next(structure.open_decisions(dict(made)), None)
@@ -36,9 +38,13 @@ class GeneratedSpace:
 
     def walk(self) -> Walk:
         made: Assignment = ()
+        left = self._restrictions
         while decision := self._next_decision(made):
-            option = yield Fork("decide", decision.name, decision.values)
-            made += ((decision.name, decision.values[option]),)
+            name, values = decision.name, decision.values
+            valid = valid_positions(left, name, len(values))
+            position = valid[(yield Fork("decide", name, [values[each] for each in valid]))]
+            made += ((name, values[position]),)
+            left = given(left, name, position)
         choices, parameters = self.structure.split(dict(made))
         dag = self._dag(tuple(choices.items()))
         launches = yield from self._launch(dag)

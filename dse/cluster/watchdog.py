@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from dse.cluster.alarms import Alarm, AlarmBox
+from dse.cluster.fatal import on_fatal_signal
 from dse.cluster.stop import Stop
 from dse.cluster.together import abort
 from dse.core.schedule import Schedule
@@ -74,12 +75,13 @@ class Watchdog:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """An exception in the block ends the whole job."""
+        """An exception or a fatal signal in the block ends the whole job."""
         thread = threading.Thread(target=self._watch, name="dse-watchdog", daemon=True)
         self._arm_last_timer()
         thread.start()
         try:
-            yield
+            with on_fatal_signal(self._dying):
+                yield
         except (Exception, SystemExit) as error:
             self._heartbeat.rest()
             alarm = Alarm("crash", self._rank, users_traceback(error))
@@ -93,6 +95,15 @@ class Watchdog:
             self._over.set()
             thread.join()
             faulthandler.cancel_dump_traceback_later()
+
+    def _dying(self, signal_name: str) -> None:
+        text = f"The process died of {signal_name} {self._heartbeat.culprit()}."
+        print(f"dse: On rank {self._rank}: {text}", file=sys.stderr, flush=True)
+        alarm = Alarm("crash", self._rank, text)
+        if self._box.ranks == 1 and self._fault_log is not None:
+            self._fault_log.last_words([alarm])
+        else:
+            self._raise_alarm(alarm)
 
     def _watch(self) -> None:
         while not self._over.is_set():

@@ -1,5 +1,6 @@
 """Give each instruction its call, so that nothing is looked up or made in the timer."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,12 +10,12 @@ from dse import mpi
 from dse.core.schedule import Schedule, Value
 from dse.errors import DseError, ProgramError
 from dse.execute.backends.base import Backend, Work
-from dse.execute.executors import Executor, Loop
+from dse.execute.executors import Loop
 from dse.execute.instructions import Instruction, lower
 from dse.execute.memory import Memory
 from dse.execute.transfers import Transfers, flat
 from dse.program.buffers import Buffer
-from dse.program.kernels import Call, Parameter, bind_function
+from dse.program.kernels import Call, CudaSource, Parameter, axes, bind_function
 from dse.program.loader import users_traceback
 from dse.program.mistakes import check_statements
 from dse.program.plan import Plan
@@ -30,11 +31,11 @@ class Bound:
     instructions: tuple[Instruction, ...]
     calls: tuple[Call, ...]  # One for each instruction.
     carried: tuple[Buffer, ...]  # To be restored between iterations.
-    executor: Executor
+    backend: Backend
 
     @cached_property
     def loop(self) -> Loop:
-        return self.executor.loop(self.calls)
+        return self.backend.executor.loop(self.calls)
 
     def run(self, iterations: int = 1) -> float:
         """The seconds that all the iterations took."""
@@ -46,11 +47,23 @@ class Bound:
         position = self.loop.position[0]
         return None if position < 0 else self.instructions[position].step
 
+    def ops_at_fault(self) -> list[str]:
+        """The op that the calling thread is in. For a library's thread, all that are running."""
+        thread, running = threading.current_thread(), self.backend.running()
+        if thread in running:
+            return [running[thread]]
+        position = self.loop.position[0]
+        current = self.instructions[position] if position >= 0 else None
+        on_host = [f"{current.name} ({current.op.source})"] if current and current.op else []
+        return on_host if thread is threading.main_thread() else [*running.values(), *on_host]
+
     @property
     def called_back(self) -> tuple[str, ...]:
         """The ops that the native executor has to leave to Python."""
         pairs = zip(self.instructions, self.calls, strict=True)
-        names = (each.name for each, call in pairs if each.op and self.executor.calls_back(call))
+        names = (
+            each.name for each, call in pairs if each.op and self.backend.executor.calls_back(call)
+        )
         return tuple(dict.fromkeys(names))
 
     def between(
@@ -91,7 +104,7 @@ class Binder:
         # Set-up ran on other streams, which the schedule's own do not wait for.
         self.backend.drain()
         carried = tuple(self.plan.carried(schedule.choices))
-        return Bound(schedule, tuple(bound), tuple(bound.values()), carried, self.backend.executor)
+        return Bound(schedule, tuple(bound), tuple(bound.values()), carried, self.backend)
 
     def bind_op(
         self, instruction: Instruction, statement: Statement, decisions: Mapping[str, Value]
@@ -126,14 +139,17 @@ class Binder:
         action, stream = statement.action, instruction.stream
         if isinstance(action, Launch):
             kernel = action.kernels.get(None) or action.kernels[decisions[statement.op.name]]
-            # A kernel that is not CUDA C has no block, and the schedule then no block size.
-            block = (
-                decisions.get(action.block.name, 0)
-                if isinstance(action.block, Parameter)
-                else action.block
+            # A kernel that is not CUDA C has no grid, and the schedule then no sizes for it.
+            threads, block = (
+                tuple(n for each in axes(extent) for n in axes(resolve(each)))
+                if isinstance(kernel.cuda, CudaSource)
+                else ()
+                for extent in (action.threads, action.block)
             )
             arguments = tuple(map(resolve, action.arguments))
-            return self.backend.launch(Work(kernel, arguments, action.threads, int(block)), stream)
+            return self.backend.launch(
+                Work(kernel, arguments, threads, block, str(statement)), stream
+            )
         if isinstance(action, HostCall):
             return bind_function(action.function, tuple(map(resolve, action.arguments)))
         if isinstance(action, Copy):

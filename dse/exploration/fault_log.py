@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dse.cluster.alarms import Alarm
 from dse.cluster.watchdog import numbered
+from dse.core.lines import Crash, Interrupt
 from dse.core.trial import Trial
 from dse.exploration.search import Search
 
@@ -17,21 +18,21 @@ class JournalFaultLog:
 
     def interrupted(self, reason: str) -> None:
         # The launcher may kill this process next, and that must not count as a crash.
-        self._search.note("interrupt", reason=reason)
+        self._search.write(Interrupt(reason))
 
     def last_words(self, alarms: Sequence[Alarm]) -> str:
         search, first = self._search, alarms[0]
         group = first.rank // self._group_size
         search.display.close()
         if first.kind == "crash":
-            search.note("crash", group=group, message=f"On rank {first.rank}:\n{first.text}")
+            search.write(Crash(group, f"On rank {first.rank}:\n{first.text}"))
             return ""
         if first.kind == "late":
             search.cut_short(first.stop_reason)
             print(search.conclude().report, flush=True)
             stuck = f"Rank {first.rank} made {first.text}."
             return f"dse: stopped early, since {search.stop.reason()}. {stuck}"
-        search.note("interrupt", reason="a schedule hung", hang=True)
+        search.write(Interrupt("a schedule hung", hang=True))
         members = [alarm for alarm in alarms if alarm.rank // self._group_size == group]
         members.sort(key=lambda alarm: (not alarm.in_step, alarm.rank))
         where = " ".join(f"Rank {a.rank} made {a.text}." for a in members[:_RANKS_NAMED])

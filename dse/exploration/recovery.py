@@ -1,21 +1,26 @@
 """Decide what becomes of the trials that an earlier launch started and never finished."""
 
+from dse.core.lines import Crash, End, Interrupt, Stage
 from dse.core.record import Record
-from dse.core.trial import Proposal, Trial
-from dse.records.reader import Attempt, Contents
+from dse.core.trial import Attempt, Proposal, Trial
+from dse.records.reader import Contents
 
 _CRASHES_TO_SKIP = 2
+_NO_TRACE = (
+    "A rank died without a word: of SIGKILL, as when memory runs out, of a stack overflow, or by "
+    "calling exit. See the job's log."
+)
 
 
 def recover(contents: Contents) -> tuple[list[Proposal], list[Trial]]:
     """The proposals to try again, and a failed trial for each that crashed the job twice."""
     record = contents.record
-    orderly = {entry["part"] for kind in ("interrupt", "end") for entry in record.of_kind(kind)}
-    crashes = {entry["part"]: entry for entry in record.of_kind("crash")}
+    orderly = {line.part for line in (*record.lines(Interrupt), *record.lines(End))}
+    crashes = {line.part: line for line in record.lines(Crash)}
 
     def crashed(attempt: Attempt) -> bool:
         if attempt.part in crashes:
-            return bool(crashes[attempt.part]["group"] == attempt.group)
+            return crashes[attempt.part].group == attempt.group
         return attempt.part not in orderly
 
     again, given_up = [], []
@@ -25,8 +30,8 @@ def recover(contents: Contents) -> tuple[list[Proposal], list[Trial]]:
         if len(fatal) < _CRASHES_TO_SKIP:
             again.append(proposal)
             continue
-        causes = [crashes[each.part]["message"] for each in fatal if each.part in crashes]
-        cause = causes[-1] if causes else "A rank died with no exception; see the job's log."
+        causes = [crashes[each.part].message for each in fatal if each.part in crashes]
+        cause = causes[-1] if causes else _NO_TRACE
         given_up.append(
             Trial(
                 proposal.schedule,
@@ -43,12 +48,12 @@ def recover(contents: Contents) -> tuple[list[Proposal], list[Trial]]:
 
 def keeps_dying(record: Record, stage: str) -> bool:
     """Whether two launches hung or crashed in this re-timing of schedules that had worked."""
-    last = {entry["part"]: entry for entry in record.of_kind("stage")}
-    stopped = {entry["part"] for entry in record.of_kind("end")}
-    stopped |= {entry["part"] for entry in record.of_kind("interrupt") if not entry.get("hang")}
+    last = {line.part: line for line in record.lines(Stage)}
+    stopped = {line.part for line in record.lines(End)}
+    stopped |= {line.part for line in record.lines(Interrupt) if not line.hang}
     deaths = [
         part
-        for part, entry in last.items()
-        if entry["name"] == stage and not entry["done"] and part not in stopped
+        for part, line in last.items()
+        if line.name == stage and not line.done and part not in stopped
     ]
     return len(deaths) >= _CRASHES_TO_SKIP

@@ -45,3 +45,10 @@ class Heartbeat:
         if bound is None or (step := bound.step) is None:
             return None, self._activity
         return step, f"step {step + 1} ({bound.schedule.steps[step]})"
+
+    def culprit(self) -> str:
+        """Where the calling thread is, or else where the work that may have started it is."""
+        if self._bound is not None and (ops := self._bound.ops_at_fault()):
+            return f"in {' or '.join(ops)}"
+        step, where = self.whereabouts()
+        return f"in {where}" if step is not None else f"while {where or 'no schedule was running'}"

@@ -1,5 +1,6 @@
 """What a live backend does. Methods that return a `Call` do their slow work before returning."""
 
+from threading import Thread
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,8 +15,9 @@ class Work(NamedTuple):
 
     kernel: Kernel
     arguments: tuple[Any, ...]
-    threads: int
-    block: int
+    threads: int | tuple[int, ...]
+    block: int | tuple[int, ...]
+    label: str = ""  # Its op.
 
 
 class Backend(Protocol):
@@ -50,6 +52,9 @@ class Backend(Protocol):
         """Notes when the stream gets there. Call `start_clock` before, and read after `drain`."""
 
     def start_clock(self) -> None: ...
+
+    def running(self) -> dict[Thread, str]:
+        """The label of the work that each of its own threads is in. Any thread may ask."""
 
     def drain(self) -> None:
         """Wait for every stream, and raise what their work raised."""

@@ -34,7 +34,12 @@ class _PythonStream:
     def __init__(self) -> None:
         self._errors: list[BaseException] = []
         self._queue: SimpleQueue[Call | None] = SimpleQueue()
-        threading.Thread(target=self._work, name="dse-stream", daemon=True).start()
+        self._running: Call | None = None
+        self.thread = threading.Thread(target=self._work, name="dse-stream", daemon=True)
+        self.thread.start()
+
+    def running(self) -> Call | None:
+        return self._running
 
     def put(self, call: Call) -> Call:
         return partial(self._queue.put, call)
@@ -64,11 +69,13 @@ class _PythonStream:
 
     def _work(self) -> None:
         for call in iter(self._queue.get, None):
+            self._running = call
             try:
                 call()
             except BaseException as error:
                 # Later work still runs, or whoever waits for this stream would hang.
                 self._errors = self._errors or [error]
+            self._running = None
 
 
 class CpuBackend:
@@ -101,7 +108,10 @@ class CpuBackend:
             raise ProgramError(
                 "It has no version for the cpu backend. Give one as Kernel(cpu=...)."
             )
-        return self._streams[stream].put(bind_function(work.kernel.cpu, work.arguments))
+        call = bind_function(work.kernel.cpu, work.arguments)
+        call = partial(call) if self.executor.name == "python" else self.executor.prepare(call)
+        vars(call)["label"] = work.label
+        return self._streams[stream].put(call)
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
         if self.executor.name == "python":
@@ -127,6 +137,10 @@ class CpuBackend:
 
     def start_clock(self) -> None:
         pass
+
+    def running(self) -> dict[threading.Thread, str]:
+        labels = {s.thread: getattr(s.running(), "label", "") for s in self._streams.values()}
+        return {thread: label for thread, label in labels.items() if label}
 
     def drain(self) -> None:
         for drain in self._drains:

@@ -6,6 +6,7 @@ since leaving any `with stream` block, in any library, forgets an earlier `use()
 
 from collections import defaultdict
 from functools import partial
+from threading import Thread
 from time import perf_counter
 from typing import Any
 
@@ -18,7 +19,7 @@ from dse.execute.backends.base import Work
 from dse.execute.backends.signature import typed_arguments
 from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array, to_numpy
-from dse.program.kernels import Call, CudaSource, Function, bind_function
+from dse.program.kernels import Call, CudaSource, Function, axes, bind_function
 
 _MAX_BLOCKS = 2**31 - 1
 _WARP = 32
@@ -87,7 +88,9 @@ class CudaBackend:
         blocks = _grid(given, work, kernel.max_threads_per_block)
         if blocks <= 0:
             return None  # CUDA refuses an empty grid.
-        return self._kernel(kernel, blocks, work.block, given.shared_bytes, arguments, stream)
+        return self._kernel(
+            kernel, blocks, axes(work.block)[0], given.shared_bytes, arguments, stream
+        )
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
         runtime = cupy.cuda.runtime
@@ -128,6 +131,9 @@ class CudaBackend:
         self._origin.record(self._streams[0])
         self._origin.synchronize()
         self._origin_on_host = (before + perf_counter()) / 2
+
+    def running(self) -> dict[Thread, str]:
+        return {}
 
     def drain(self) -> None:
         self._device.synchronize()
@@ -198,16 +204,16 @@ def _grid(source: CudaSource, work: Work, largest_block: int) -> int:
             f"{name} needs lanes of at least 1 and shared_bytes of at least 0, but has "
             f"{source.lanes} and {source.shared_bytes}."
         )
-    if not 1 <= work.block <= largest_block:
+    if not 1 <= axes(work.block)[0] <= largest_block:
         raise ProgramError(
-            f"{name} allows blocks of 1 to {largest_block} threads, not {work.block}."
+            f"{name} allows blocks of 1 to {largest_block} threads, not {axes(work.block)[0]}."
         )
-    if source.lanes % _WARP == 0 and work.block % _WARP:
+    if source.lanes % _WARP == 0 and axes(work.block)[0] % _WARP:
         raise ProgramError(
             f"{name} works in whole warps, so its blocks must be a multiple of {_WARP} threads, "
-            f"not {work.block}."
+            f"not {axes(work.block)[0]}."
         )
-    blocks = -(-work.threads * source.lanes // work.block)
+    blocks = -(-axes(work.threads)[0] * source.lanes // axes(work.block)[0])
     if blocks > _MAX_BLOCKS:
         raise ProgramError(f"{name} would need {blocks:,} blocks, which is too many.")
-    return blocks
+    return int(blocks)

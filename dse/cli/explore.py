@@ -90,4 +90,6 @@ def space(
     plan = build_without_mpi(options, ranks).plan
     schedules = GeneratedSpace(plan.structure, options.streams_for(plan.structure))
     baselines(plan, schedules)  # Refuses what a run would.
+    for warning in plan.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
     show(describe(schedules))

@@ -1,19 +1,24 @@
 """From a program's name and settings to its plan."""
 
 import inspect
+import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from dse import mpi
+from dse.cluster.fatal import on_fatal_signal
 from dse.core.record import Header
 from dse.execute.backends.choose import Chosen, choose_backend, choose_executor, choose_staging
-from dse.exploration.options import Options
+from dse.exploration.options import ProgramOptions
 from dse.inputs.parsing import bind_settings
 from dse.program.agreement import agree
+from dse.program.cautions import input_warnings
+from dse.program.fingerprint import op_parts
 from dse.program.loader import ProgramFunction, call_program, load_program
 from dse.program.plan import Plan, finish
 from dse.program.staging import Staging
-from dse.program.standin import plan_without_mpi
+from dse.program.standin import on_ranks
 
 
 class Built(NamedTuple):
@@ -22,15 +27,15 @@ class Built(NamedTuple):
     digests: Mapping[str, str]
 
 
-def build_without_mpi(options: Options, ranks: int) -> Built:
+def build_without_mpi(options: ProgramOptions, ranks: int) -> Built:
     function, given, settings = _function_and_settings(options)
     staging = cast(Staging, "none" if options.staging == "auto" else options.staging)
-    plan, digests = plan_without_mpi(function, ranks, given, staging)
+    plan, digests = on_ranks(ranks, lambda comm: _build(function, given, staging, comm, comm))[0]
     return Built(plan, settings, digests)
 
 
 def build_on(
-    options: Options, world: mpi.Comm, comm: mpi.Comm, earlier: Header | None = None
+    options: ProgramOptions, world: mpi.Comm, comm: mpi.Comm, earlier: Header | None = None
 ) -> tuple[Built, Chosen]:
     """Collective. Devices are shared out over `world`, and the program is built on `comm`.
 
@@ -43,14 +48,24 @@ def build_on(
     if options.staging == "auto":
         staging = choose_staging(chosen.backend.name, world)
     on_gpu = chosen.backend.name == "cuda"
-    function, given, settings = _function_and_settings(options, on_gpu, earlier)
-    # The program gets a communicator of its own, so its set-up cannot meet dse's messages.
-    plan, digests = agree(finish(call_program(function, comm.Dup(), given), staging), comm)
+    died = f"dse: Rank {world.Get_rank()} died of {{}} while it built the program."
+    with on_fatal_signal(lambda name: print(died.format(name), file=sys.stderr, flush=True)):
+        function, given, settings = _function_and_settings(options, on_gpu, earlier)
+        # The program gets a communicator of its own, so its set-up cannot meet dse's messages.
+        plan, digests = _build(function, given, staging, comm.Dup(), comm)
     return Built(plan, settings, digests), chosen
 
 
+def _build(
+    function: ProgramFunction, given: Mapping[str, Any], staging: Staging, own: Any, comm: Any
+) -> tuple[Plan, dict[str, str]]:
+    plan, digests = agree(finish(call_program(function, own, given), staging, own), comm)
+    warnings = plan.warnings + input_warnings(plan.draft, comm)
+    return replace(plan, warnings=warnings), digests | op_parts(plan, comm)
+
+
 def _function_and_settings(
-    options: Options, on_gpu: bool = False, earlier: Header | None = None
+    options: ProgramOptions, on_gpu: bool = False, earlier: Header | None = None
 ) -> tuple[ProgramFunction, dict[str, Any], dict[str, Any]]:
     function = options.program if callable(options.program) else load_program(options.program_name)
     given = bind_settings(function, options.settings)

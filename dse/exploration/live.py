@@ -128,8 +128,5 @@ def _open_search(
         f"exploring {header.structure.name} on {len(places)} rank{'s' * (len(places) > 1)} "
         f"and the {backend} backend ({chosen.why}){staged}"
     )
-    warnings = placement_warnings(places, backend, header.streams)
-    for warning in warnings:
-        search.display.say(f"warning: {warning}")
-    search.begin(first, hosts=hosts, warnings=warnings)
+    search.begin(first, hosts=hosts, warnings=placement_warnings(places, backend, header.streams))
     return search

@@ -59,6 +59,9 @@ class Search:
         self, opening: Sequence[Proposal], hosts: Sequence[str] = (), warnings: Sequence[str] = ()
     ) -> None:
         """Open a new part of the run, with what earlier parts left undone first in line."""
+        warnings = [*self.journal.warnings, *warnings]
+        for warning in warnings:
+            self.display.say(f"warning: {warning}")
         options = self._options
         alike = {
             part.part

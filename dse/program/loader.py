@@ -6,6 +6,7 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -48,16 +49,18 @@ def call_program(function: ProgramFunction, comm: Any, settings: Mapping[str, An
     return program
 
 
+@cache
+def is_users(filename: str) -> bool:
+    """Whether a source file is neither dse's own nor a library's."""
+    path = Path(filename)
+    if path.is_relative_to(_PACKAGE):
+        return path.is_relative_to(_PACKAGE / "programs")
+    libraries = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    return not filename.startswith("<frozen") and not any(map(path.is_relative_to, libraries))
+
+
 def users_traceback(error: BaseException) -> str:
     """The error, with the frames of dse and of libraries left out where there are others."""
-    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-
-    def is_users(filename: str) -> bool:
-        path = Path(filename)
-        if path.is_relative_to(_PACKAGE):
-            return path.is_relative_to(_PACKAGE / "programs")
-        return not filename.startswith("<frozen") and not any(map(path.is_relative_to, libraries))
-
     frames = traceback.extract_tb(error.__traceback__)
     # The first frames may be the script that started dse.
     inside = next((i for i, frame in enumerate(frames) if not is_users(frame.filename)), 0)

@@ -5,7 +5,9 @@ from dataclasses import fields, replace
 
 from dse.core.record import Header
 from dse.core.structure import Op, Structure
+from dse.program.fingerprint import ARGS, BLOCK, CODE, THREADS
 
+_NAMED = 4
 _FIXED = {
     "backend": "the backend",
     "executor": "the executor",
@@ -26,6 +28,7 @@ def differences(stored: Header, wanted: Header) -> list[str]:
         name
         for name in {**stored.fingerprint, **wanted.fingerprint}
         if stored.fingerprint.get(name) != wanted.fingerprint.get(name)
+        and not name.startswith((ARGS, THREADS, BLOCK, CODE))
     ]
     for name in changed:
         setting = name.removeprefix("setting ")
@@ -37,9 +40,48 @@ def differences(stored: Header, wanted: Header) -> list[str]:
                 if old == new
                 else f"the setting {setting} was {old} and is now {new}"
             )
-    found += list(_structure_changes(stored.structure, wanted.structure))[:4]
+    found += list(_structure_changes(stored.structure, wanted.structure))[:_NAMED]
     # Other changes bring these with them, so they are named only when they stand alone.
-    return found or [f"the {name} changed" for name in changed if not name.startswith("setting ")]
+    return (
+        found
+        or [
+            _change(stored, wanted, name) for name in _changed(stored, wanted, ARGS, THREADS, BLOCK)
+        ][:_NAMED]
+        or [f"the {name} changed" for name in changed if not name.startswith("setting ")]
+    )
+
+
+def launch_warnings(stored: Header, wanted: Header) -> list[str]:
+    """What to tell of the program, and of what has changed in it but does not stop a resume."""
+    warnings = list(wanted.environment.get("warnings", ()))
+    # Code is compared as bytecode, which every version of Python writes in its own way.
+    pythons = {
+        str(each.environment.get("libraries", {}).get("python")).rpartition(".")[0]
+        for each in (stored, wanted)
+    }
+    if edited := [name.removeprefix(CODE) for name in _changed(stored, wanted, CODE)]:
+        more = f" and {len(edited) - _NAMED} more" * (len(edited) > _NAMED)
+        changed = "has changed" if len(pythons) == 1 else "may have changed, as Python has,"
+        warnings.append(
+            f"The code of {', '.join(edited[:_NAMED])}{more} (or a value or library that it uses) "
+            f"{changed} since this run began, so its earlier times may not compare with the "
+            f"new ones. To start afresh, choose another --out."
+        )
+    return warnings
+
+
+def _changed(stored: Header, wanted: Header, *kinds: str) -> list[str]:
+    # An older run lacks these parts, and is compared on those that it has.
+    return [
+        name
+        for name, now in wanted.fingerprint.items()
+        if name.startswith(kinds) and stored.fingerprint.get(name, now) != now
+    ]
+
+
+def _change(stored: Header, wanted: Header, name: str) -> str:
+    old, new = stored.fingerprint[name], wanted.fingerprint[name]
+    return f"the {name} changed" + ("" if "#" in old + new else f" from {old} to {new}")
 
 
 def _structure_changes(old: Structure, new: Structure) -> Iterator[str]:

@@ -16,7 +16,7 @@ from dse.core.record import Header, Record
 from dse.errors import STOPPED, DseError, InputError
 from dse.files import holds_users_work, write_atomically
 from dse.records import codec
-from dse.records.differences import differences
+from dse.records.differences import differences, launch_warnings
 from dse.records.reader import HEADER, JOURNAL, Contents, read_folder, read_header
 
 _REPORTS = ("report.txt", "report.json", "report.html")
@@ -53,6 +53,7 @@ class Journal:
             self.close()
             raise
         self.part = len(self.record.lines(Part))
+        self.warnings = launch_warnings(self.record.header, header)
 
     @property
     def record(self) -> Record:

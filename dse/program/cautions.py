@@ -1,0 +1,71 @@
+"""Warn where ops will not see an input as the user's own code would."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from dse.core.structure import compatible
+from dse.program.buffers import Array, whole
+from dse.program.statements import Declaration, Draft
+
+_OVERLAP_WORK = 10**6  # Past this, NumPy gives up on an exact answer.
+
+
+def input_warnings(draft: Draft, comm: Any) -> tuple[str, ...]:
+    """Collective. Rank 0 gets those of all ranks."""
+    used = {whole(b) for each in draft.statements for b in each.reads + each.writes}
+    inputs = [d for d in draft.buffers if d.buffer.initial is not None and d.buffer in used]
+    mine = [*_reordered(inputs), *_shared(inputs, draft)]
+    return tuple(dict.fromkeys(text for each in comm.gather(mine, root=0) or () for text in each))
+
+
+def _reordered(inputs: list[Declaration]) -> Iterator[str]:
+    for each in inputs:
+        flags, name = _layout(each.buffer.initial).flags, each.buffer.name
+        if not flags.c_contiguous:
+            kind, remedy = (
+                ("is in Fortran order", f"pass its transpose ({name}.T), which is the same memory")
+                if flags.f_contiguous
+                else ("is a strided view", "pass the array that it is a view of, and use part()")
+            )
+            yield (
+                f"The input '{name}' ({each.source}) {kind}, but ops get a copy in C order, which "
+                f"a kernel that walks memory reads differently. To keep its order, {remedy}. If "
+                f"the copy is what you want, pass np.ascontiguousarray of it."
+            )
+
+
+def _shared(inputs: list[Declaration], draft: Draft) -> Iterator[str]:
+    # Inputs that are only read need no edge, and lose nothing by being apart.
+    written = {whole(buffer) for each in draft.statements for buffer in each.writes}
+    layouts = [(each, _layout(each.buffer.initial)) for each in inputs]
+    for (first, one), (second, other) in combinations(layouts, 2):
+        changed = [each.buffer.name for each in (first, second) if each.buffer in written]
+        if changed and compatible(first.when, dict(second.when)) and _meet(one, other):
+            yield (
+                f"The inputs '{first.buffer.name}' ({first.source}) and '{second.buffer.name}' "
+                f"({second.source}) share memory, but get separate copies and no edge, so a change "
+                f"to '{changed[0]}' does not show in the other. Declare the memory once and use "
+                f"part(), or pass a .copy() if they are meant to be apart."
+            )
+
+
+def _layout(array: Array) -> np.ndarray[Any, Any]:
+    """Of a device array, a NumPy array of the same addresses, which must never be read."""
+    if isinstance(array, np.ndarray):
+        return array
+    described = array.__cuda_array_interface__
+    interface = {key: described.get(key) for key in ("shape", "typestr", "data", "strides")}
+    if not array.size:
+        return np.empty(0)
+    return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}))
+
+
+def _meet(one: np.ndarray[Any, Any], other: np.ndarray[Any, Any]) -> bool:
+    try:
+        return np.shares_memory(one, other, _OVERLAP_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

@@ -1,80 +1,220 @@
-"""Compare what a schedule computed with what it should have."""
+"""Compare what a schedule left on this rank with what it should have."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.execute.memory import Memory, poison_of
-from dse.program.buffers import to_numpy
-from dse.program.statements import Expectation
+from dse.execute.backends.base import Backend
+from dse.execute.memory import Memory, Values, poison_of
+from dse.execute.scans import count_outside
+from dse.measure.closeness import allowance, differing, largest, nudge_size
+from dse.program.buffers import Array, fields_of, to_numpy
+from dse.program.checks import Check
+from dse.program.regions import Box, index_of
 
-References = Mapping[str, np.ndarray[Any, Any]]
+_DEVICE_REALS = (np.float32, np.float64, np.complex64, np.complex128)
 
 
-def take_references(expectations: Iterable[Expectation], memory: Memory) -> References:
-    """Copies of the results that have no reference of their own, by buffer name."""
-    references = {}
-    for expectation in expectations:
-        if expectation.reference is None:
-            buffer = expectation.buffer
-            values = references[buffer.name] = to_numpy(memory.array(buffer)).copy()
-            poisoned = np.isclose(values, poison_of(buffer.dtype), 0, 0, equal_nan=True)
-            if buffer.size and buffer.dtype.kind != "b" and poisoned.all():
-                raise ProgramError(
-                    f"The program as written leaves nothing but {poison_of(buffer.dtype)} in "
-                    f"'{buffer.name}', which is what it was spoilt with, so no schedule could be "
-                    f"checked against it. Does an op skip it, or read it without saying so?"
+class Result(NamedTuple):
+    """A host copy of a buffer that has yet to be compared."""
+
+    check: Check
+    zeroed: bool  # Which poison its run started from.
+    checksum: int
+    values: Values
+
+
+class Answers:
+    def __init__(self, memory: Memory, backend: Backend) -> None:
+        self._memory = memory
+        self._backend = backend
+        self._written: dict[tuple[str, bool], Values] = {}  # By name and poison.
+        self._terms: dict[str, Values] = {}
+        self._passed: dict[tuple[Check, bool], set[int]] = defaultdict(set)
+        self._bounds: dict[tuple[Check, bool], list[Array]] = {}
+        self._largest_input: float | None = None
+        self.blanks: dict[Check, str] = {}  # Words on the cells that passed but hold no number.
+
+    def take_as_written(self, checks: Iterable[Check], zeroed: bool) -> None:
+        """Keep the results that have no reference of their own."""
+        for check in checks:
+            if check.reference is None:
+                name, values = check.buffer.name, self._download(check)
+                first = self._written.setdefault((name, False), values)
+                same = first.tobytes() == values.tobytes() if zeroed else True
+                self._written[name, True] = first if same else values
+
+    def refuse_poison(self, checks: Iterable[Check]) -> None:
+        for check in checks:
+            if check.reference is None and check.buffer.size:
+                cells = self._blank_cells(check, self._written[check.buffer.name, False])
+                if all(each.all() for _, each in cells):
+                    raise ProgramError(
+                        f"The program as written leaves nothing but "
+                        f"{poison_of(check.buffer.dtype)} in '{check.buffer.name}', which is what "
+                        f"it was spoilt with, so no schedule could be checked against it. Does an "
+                        f"op skip it, or read it without saying so?"
+                    )
+
+    def can_compare(self, check: Check) -> bool:
+        return check.reference is not None or (check.buffer.name, False) in self._written
+
+    def unfamiliar(self, checks: Iterable[Check]) -> Iterator[Result]:
+        """The results that cannot be passed where they lie."""
+        zeroed = self._memory.zeroed
+        for check in filter(self.can_compare, checks):
+            checksum, bounds = (
+                self._memory.checksum(check.buffer),
+                self._bounds.get((check, zeroed)),
+            )
+            if checksum in self._passed[check, zeroed]:
+                continue
+            array = self._memory.array(check.buffer)
+            if not bounds or count_outside(array, bounds[0], bounds[1], self._backend):
+                yield Result(check, zeroed, checksum, self._download(check))
+
+    def mismatch(self, result: Result) -> tuple[str, set[float]]:
+        """What is wrong with it, and the precisions whose rounding may yet excuse it."""
+        check, reference = result.check, self._reference(result)
+        if reference.shape not in (result.values.shape, ()):
+            return (
+                f"'{check.buffer.name}' has shape {result.values.shape}, but {reference.shape} in "
+                f"the program as written"
+            ), set()
+        wanted = dict(fields_of(reference))
+        for field, actual in fields_of(result.values):
+            name, right = check.buffer.name + field, wanted.get(field, reference)
+            wrong = differing(check, actual, right, self._terms.get(name))
+            for box in check.exempt:
+                wrong[index_of(box)] = False
+            if wrong.any():
+                right = np.broadcast_to(right, wrong.shape)
+                doubts = self._doubts(check, actual[wrong], right[wrong])
+                return f"'{name}' {_difference(wrong, actual, right, result.zeroed)}", doubts
+        self._remember(result, reference)
+        return "", set()
+
+    def snapshot(self, checks: Iterable[Check], epsilon: float) -> dict[str, Values]:
+        """The results of that precision whose tolerance is left to dse."""
+        return {
+            check.buffer.name + field: values
+            for check in checks
+            if check.atol is None
+            for field, values in fields_of(self._download(check))
+            if values.dtype.kind in "fc" and np.finfo(values.dtype).eps == epsilon
+        }
+
+    def learn(self, name: str, plain: Values, nudged: Values, epsilon: float) -> None:
+        """From how far a result moved when the inputs were nudged."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            moved = np.abs(nudged - plain).astype(float)
+            # A jump, as at a comparison with a fill value, says nothing of rounding.
+            smooth = moved <= epsilon**0.5 * max(largest(plain), self._input_size())
+        terms = np.where(smooth, moved, 0) / nudge_size(epsilon)
+        self._terms[name] = np.maximum(self._terms.get(name, 0), terms)
+
+    def learn_nothing(self, result: Result, epsilon: float) -> None:
+        """For a result that the program as written does not have."""
+        for field, values in fields_of(result.values):
+            name = result.check.buffer.name + field
+            if values.dtype.kind in "fc" and np.finfo(values.dtype).eps == epsilon:
+                known = self._terms.get(name)
+                if known is None or known.shape != values.shape:
+                    self._terms[name] = np.zeros(values.shape)
+
+    def _download(self, check: Check) -> Values:
+        array = self._memory.array(check.buffer)
+        return np.array(array) if isinstance(array, np.ndarray) else to_numpy(array)
+
+    def _reference(self, result: Result) -> Values:
+        if result.check.reference is not None:
+            return to_numpy(result.check.reference)
+        return self._written[result.check.buffer.name, result.zeroed]
+
+    def _input_size(self) -> float:
+        if self._largest_input is None:
+            sizes = (largest(values) for _, values in self._memory.first_values())
+            self._largest_input = max(sizes, default=0.0)
+        return self._largest_input
+
+    def _doubts(self, check: Check, actual: Values, right: Values) -> set[float]:
+        if actual.dtype.kind not in "fc" or check.atol is not None:
+            return set()
+        epsilon = float(np.finfo(actual.dtype).eps)
+        reference = to_numpy(self._written.get((check.buffer.name, False), check.reference))
+        size = max(self._input_size(), *(largest(each) for _, each in fields_of(reference)))
+        with np.errstate(invalid="ignore", over="ignore"):
+            slight = np.abs(actual - right) <= 8 * max(check.rtol or 0, epsilon**0.5) * size
+        return {epsilon} if slight.all() else set()
+
+    def _remember(self, result: Result, reference: Values) -> None:
+        check, dtype = result.check, result.values.dtype
+        passed = self._passed[check, result.zeroed]
+        if not passed and not result.zeroed:
+            self.blanks[check] = self._blank_words(result)
+        passed.add(result.checksum)
+        # Sums by atomics differ in every run, so that no checksum comes twice.
+        on_device = not isinstance(self._memory.array(check.buffer), np.ndarray)
+        if len(passed) > 1 and on_device and dtype in _DEVICE_REALS:
+            # The margin covers the rounding of the bounds, and the corners of a complex square.
+            room = 0.7 * allowance(check, reference, dtype, self._terms.get(check.buffer.name))
+            room = np.broadcast_to(room * (1 + 1j if dtype.kind == "c" else 1), check.buffer.shape)
+            with suppress(MemoryError):
+                self._bounds[check, result.zeroed] = [
+                    self._backend.adopt(np.asarray(reference + side * room, dtype), host=False)
+                    for side in (-1, 1)
+                ]
+
+    def _blank_words(self, result: Result) -> str:
+        check, found = result.check, []
+        for field, blank in self._blank_cells(check, result.values):
+            counted = _mask(blank.shape, check.written)
+            for box in check.exempt:
+                counted[index_of(box)] = False
+            if count := np.count_nonzero(blank & counted):
+                found.append(
+                    f"{count:,} of the {np.count_nonzero(counted):,} checked cells of "
+                    f"'{check.buffer.name}{field}' are NaN or never written"
                 )
-    return references
+        return "; ".join(found)
+
+    def _blank_cells(self, check: Check, values: Values) -> Iterator[tuple[str, Values]]:
+        again = self._written.get((check.buffer.name, True)) if check.reference is None else None
+        for field, cells in fields_of(values):
+            if cells.dtype.kind in "fc":
+                yield field, np.asarray(np.isnan(cells))
+            elif again is not None:
+                followed = dict(fields_of(again))[field] == 0
+                yield field, np.asarray((cells == poison_of(cells.dtype)) & followed)
+            else:
+                yield field, np.zeros(cells.shape, bool)
 
 
-def first_mismatch(
-    expectations: Iterable[Expectation], memory: Memory, references: References
-) -> str:
-    """A description of the first wrong buffer, or an empty string."""
-    compared = False
-    for expectation in expectations:
-        name = expectation.buffer.name
-        reference = references.get(name) if expectation.reference is None else expectation.reference
-        if reference is None:
-            continue
-        compared = True
-        actual = to_numpy(memory.array(expectation.buffer))
-        if problem := _mismatch(expectation, actual, to_numpy(reference)):
-            return f"'{name}' {problem}"
-    if not compared:
-        return "none of its results exists in the program as written; name one with expect()"
-    return ""
+def _mask(shape: tuple[int, ...], boxes: Iterable[Box] | None) -> Values:
+    mask = np.full(shape, boxes is None)
+    for box in boxes or ():
+        mask[index_of(box)] = True
+    return mask
 
 
-def _mismatch(
-    expectation: Expectation, actual: np.ndarray[Any, Any], reference: np.ndarray[Any, Any]
-) -> str:
-    if reference.shape not in (actual.shape, ()):
-        return f"has shape {actual.shape}, but {reference.shape} in the program as written"
-    rtol, atol = expectation.rtol, expectation.atol
-    if actual.dtype.kind not in "fc" and rtol is None and atol is None:
-        wrong = np.asarray(actual != reference)
-    else:
-        # Half the digits: a sum in another order passes, and a missing term does not.
-        digits = float(np.finfo(actual.dtype).eps) ** 0.5 if actual.dtype.kind in "fc" else 0.0
-        rtol = digits if rtol is None else rtol
-        if atol is None:
-            atol = rtol * _typical_size(reference)
-        wrong = np.asarray(~np.isclose(actual, reference, rtol, atol, equal_nan=True))
-    if not wrong.any():
-        return ""
-    first = np.unravel_index(wrong.argmax(), wrong.shape)
+def _difference(wrong: Values, actual: Values, right: Values, zeroed: bool) -> str:
+    first: Any = np.unravel_index(wrong.argmax(), wrong.shape)
+    cells = actual[wrong]
+    real = cells.dtype.kind in "fc"
+    blank = np.count_nonzero(np.isnan(cells) if real else cells == poison_of(cells.dtype, zeroed))
+    kind = "NaN or never written" if real else "perhaps never written"
+    blanks = f" ({blank:,} {kind})" if blank else ""
     return (
-        f"differs in {int(wrong.sum()):,} of {wrong.size:,} places; at {list(map(int, first))} it "
-        f"is {actual[first]} instead of {np.broadcast_to(reference, wrong.shape)[first]}"
+        f"differs in {cells.size:,} of {wrong.size:,} places{blanks}; "
+        f"at {list(map(int, first))} it is {actual[first]} instead of {right[first]}"
     )
 
 
-def _typical_size(reference: np.ndarray[Any, Any]) -> float:
-    # The median, so that one huge value does not excuse errors in all the rest.
-    sizes = np.abs(reference.reshape(-1)[:: max(1, reference.size // 4096)])
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    return float(np.median(sizes)) if sizes.size else 0.0
+def first_mismatch(expectations: Iterable[Any], memory: Memory, _: object) -> str:
+    answers = Answers(memory, memory._backend)
+    results = answers.unfamiliar(Check(**vars(each)) for each in expectations)
+    return "".join(answers.mismatch(result)[0] for result in results)

@@ -12,18 +12,13 @@ import numpy as np
 from dse import mpi
 from dse.core.schedule import Schedule
 from dse.core.trial import Trial
-from dse.errors import DseError, ProgramError
 from dse.execute.binding import Binder, Bound
-from dse.measure.answers import References, first_mismatch, take_references
+from dse.measure.checker import Checker
+from dse.measure.checker import TrialFailedError as TrialFailedError
 from dse.measure.estimate import SHORT_SECONDS, batch_size, enough, estimate
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
-from dse.program.loader import users_traceback
 
 _RACE_SECONDS, _MIN_ROUNDS, _MAX_ROUNDS = 2.0, 8, 100
-
-
-class TrialFailedError(ProgramError):
-    """Raised on all ranks together, so they can carry on with another schedule."""
 
 
 class LiveBench:
@@ -33,8 +28,7 @@ class LiveBench:
         self.binder = binder
         self.comm = comm
         self.heartbeat = heartbeat
-        self._written = written
-        self._answers: References | None = None
+        self.checker = Checker(binder, comm, written, heartbeat)
         self._reference: Bound | None = None
 
     def measure(self, schedule: Schedule, reference: Schedule | None = None) -> Trial:
@@ -50,11 +44,13 @@ class LiveBench:
         except TrialFailedError as error:
             return Trial(schedule, "failed", message=str(error))
         *beside, samples = self._in_turns(rivals)
-        # A race between one iteration and the next shows only now.
-        if problem := self._wrong_answer(bound):
+        if problem := self.checker.after_timing(bound):
             return Trial(schedule, "wrong", message=f"After repeated runs, {problem}")
         seconds, error_of_own = estimate(samples)
-        trial = Trial(schedule, "ok", seconds, samples, error_of_own, called_back=bound.called_back)
+        caveat = self.checker.caveat(bound)
+        trial = Trial(
+            schedule, "ok", seconds, samples, error_of_own, caveat, called_back=bound.called_back
+        )
         if not beside:
             return trial
         pace, error_of_pace = estimate(beside[0])
@@ -62,22 +58,11 @@ class LiveBench:
         return replace(trial, error=spread, beside=pace)
 
     def bind(self, schedule: Schedule) -> Bound:
-        self.heartbeat.beat("binding or compiling the schedule")
-        problem = ""
-        try:
-            bound = self.binder.bind(schedule)
-        except DseError as error:
-            problem = str(error)
-        self._fail_together(problem)
-        return bound
+        return self.checker.bind(schedule)
 
     def check(self, bound: Bound) -> str:
-        """Run once on poisoned memory. Returns what is wrong with the answer, if anything."""
-        expectations = self.binder.plan.expectations(bound.schedule.choices)
-        if self._answers is None and any(each.reference is None for each in expectations):
-            self._answers = self._as_written()
-        self._first_run(bound)
-        return self._wrong_answer(bound)
+        """Run on poisoned memory. Returns what is wrong with the answer, if anything."""
+        return self.checker.before_timing(bound)
 
     def samples(self, bound: Bound) -> tuple[float, ...]:
         """Seconds per iteration on the slowest rank, until their estimate is tight."""
@@ -156,60 +141,3 @@ class LiveBench:
         for _ in range(2):
             seconds = min(seconds, self.sample(bound, batch_size(seconds))[0])
         return batch_size(seconds)
-
-    def _as_written(self) -> References:
-        self._first_run(self.bind(self._written))
-        references: References = {}
-        problem = ""
-        try:
-            expectations = self.binder.plan.expectations(self._written.choices)
-            references = take_references(expectations, self.binder.memory)
-        except ProgramError as error:
-            problem = str(error)
-        self._fail_together(problem)
-        return references
-
-    def _first_run(self, bound: Bound) -> None:
-        self.heartbeat.beat("waiting for the other ranks", bound)
-        self.binder.memory.poison()
-        self.comm.Barrier()
-        if bound.schedule.decisions == self._written.decisions:
-            bound.run()
-            self.binder.backend.drain()
-        else:
-            self._fail_together(self._run_untried(bound))
-
-    def _run_untried(self, bound: Bound) -> str:
-        # An op may refuse an untried combination. The rest still runs, or the peers would hang.
-        errors, position = [], bound.loop.position
-        for position[0], call in enumerate(bound.calls):
-            try:
-                call()
-            except Exception as error:
-                if bound.instructions[position[0]].kind in ("start", "complete"):
-                    raise
-                errors.append(users_traceback(error).strip())
-        position[0] = -1
-        try:
-            self.binder.backend.drain()
-        except Exception as error:
-            errors.append(users_traceback(error).strip())
-        self.binder.backend.drain()  # Raises again if the device itself is lost.
-        return errors[0] if errors else ""
-
-    def _wrong_answer(self, bound: Bound) -> str:
-        self.heartbeat.beat("checking the answer")
-        expectations = self.binder.plan.expectations(bound.schedule.choices)
-        found = first_mismatch(expectations, self.binder.memory, self._answers or {})
-        return self._first_of_ranks(found)
-
-    def _fail_together(self, problem: str) -> None:
-        """Raise on every rank if any has a problem."""
-        if first := self._first_of_ranks(problem):
-            raise TrialFailedError(first)
-
-    def _first_of_ranks(self, problem: str) -> str:
-        for rank, text in enumerate(self.comm.allgather(problem)):
-            if text:
-                return f"On rank {rank}: {text}"
-        return ""

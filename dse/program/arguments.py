@@ -3,7 +3,7 @@
 import math
 import numbers
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from dse.program.buffers import Array, Buffer, has_gaps
 from dse.program.kernels import Extent, Parameter, axes
 
 Buffers = Buffer | Iterable["Buffers"]
-Peers = int | Mapping[int, int] | None
 
 # A wider range is searched on this many evenly spread values.
 MAX_LEVELS = 65
@@ -131,22 +130,6 @@ def listed_step(step: Any) -> Step:
         case (str() as op, stream):
             return Step.run(op, checked_count(f"The stream of {op}", stream))
     raise refusal(f"A baseline lists names, (name, stream) pairs and Steps, not {step!r}.")
-
-
-def segments(op: str, buffer: Buffer, peers: Peers) -> tuple[tuple[int, int], ...]:
-    if peers is None:
-        return ()
-    counts = peers.items() if isinstance(peers, Mapping) else [(peers, buffer.size)]
-    try:
-        pairs = [(operator.index(peer), operator.index(count)) for peer, count in counts]
-    except TypeError:
-        raise refusal(f"{op} takes a rank, None or {{rank: count}}, not {peers!r}.") from None
-    if any(count < 0 for _, count in pairs) or sum(count for _, count in pairs) != buffer.size:
-        raise refusal(
-            f"The counts of {op}, {dict(pairs)}, must add up to the {buffer.size} elements of "
-            f"'{buffer.name}'."
-        )
-    return tuple((peer, count) for peer, count in pairs if count)
 
 
 def listed_decision(name: str, values: Iterable[Any], default: Any = None, **rest: Any) -> Decision:

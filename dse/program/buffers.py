@@ -1,6 +1,7 @@
 """Named memory that ops read and write."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -103,3 +104,11 @@ def to_numpy(array: Array) -> np.ndarray[Any, Any]:
         array.device.synchronize()  # It may still be in the making, on a stream of the user's.
         array = array.get()
     return np.asarray(array)
+
+
+def fields_of(array: np.ndarray[Any, Any], path: str = "") -> Iterator[tuple[str, Array]]:
+    """A view of each field of an array of records, named as in `.mass`; or else the array."""
+    if not array.dtype.names:
+        yield path, array
+    for name in array.dtype.names or ():
+        yield from fields_of(array[name], f"{path}.{name}")

@@ -128,7 +128,7 @@ def annotated():
 def digests():
     """Those of one input, given by way of the device and from the host."""
     programs = map(made_on_the_users_stream, (cupy.asarray, np.asarray))
-    return [agree(finish(program), world())[1] for program in programs]
+    return [agree(finish(program, comm=world()), world())[1] for program in programs]
 
 
 def chosen():

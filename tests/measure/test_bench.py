@@ -4,7 +4,6 @@ import math
 import random
 import threading
 import tracemalloc
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -12,12 +11,8 @@ import pytest
 
 import dse
 from dse import mpi
-from dse.execute.backends.choose import choose_executor
-from dse.execute.backends.cpu import CpuBackend
-from dse.execute.binding import Binder
 from dse.exploration.baselines import baselines
 from dse.measure import estimate
-from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
 from dse.measure.trace import trace
 from dse.program.plan import finish
@@ -25,6 +20,7 @@ from dse.programs.spmv import spmv
 from dse.space.base import draw
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
+from tests.measure.benches import open_bench
 
 pytestmark = pytest.mark.mpi
 
@@ -32,19 +28,6 @@ pytestmark = pytest.mark.mpi
 @pytest.fixture(params=["native", "python"])
 def bench_for(request):
     return partial(open_bench, request.param)
-
-
-@contextmanager
-def open_bench(executor, program, heartbeat=None):
-    plan, comm = finish(program), mpi.api().COMM_SELF
-    backend = CpuBackend(choose_executor(executor))
-    space = GeneratedSpace(plan.structure, 2)
-    binder = Binder(plan, backend, comm)
-    try:
-        yield LiveBench(binder, comm, arrange(space), heartbeat or Heartbeat()), space
-    finally:
-        binder.close()
-        backend.close()
 
 
 def doubling(kernel, expect=True, **options):

@@ -32,7 +32,7 @@ MISUSES = {
     "c needs equal sizes and types": lambda p, x: p.copy("c", x, p.buffer("v", 5)),
     "allreduce needs equal sizes and types": lambda p, x: p.allreduce(x, p.buffer("v", 4, int)),
     "c copies between two host buffers": lambda p, x: p.copy("c", pinned(p, "a"), pinned(p, "b")),
-    "allreduce needs separate memory": lambda p, x: p.allreduce(x, x),
+    "allreduce needs separate memory": lambda p, x: p.allreduce(x, x.part("all", slice(4))),
     "but not 'mean'": lambda p, x: p.allreduce(x, p.buffer("v", 4), op="mean"),
     "MPI has no sum of bool": lambda p, x: p.allreduce(*pair(p, bool)),
     "MPI has no max of complex128": lambda p, x: p.allreduce(*pair(p, complex), op="max"),

@@ -1,0 +1,263 @@
+"""Run a schedule to see whether it is right. Every public method is collective."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+
+from dse import mpi
+from dse.core.schedule import Schedule, Value
+from dse.errors import DseError, ProgramError
+from dse.execute.binding import Binder, Bound
+from dse.execute.instructions import Instruction
+from dse.measure.answers import Answers
+from dse.measure.closeness import nudged
+from dse.measure.heartbeat import Heartbeat
+from dse.program.buffers import Buffer, to_numpy, whole
+from dse.program.checks import Checks, only_read
+from dse.program.kernels import Call
+from dse.program.loader import users_traceback
+from dse.program.statements import Statement
+
+_NUDGES = 8
+
+
+class TrialFailedError(ProgramError):
+    """Raised on all ranks together, so they can carry on with another schedule."""
+
+
+class Checker:
+    def __init__(
+        self, binder: Binder, comm: mpi.Comm, written: Schedule, heartbeat: Heartbeat
+    ) -> None:
+        self._binder, self._comm, self._heartbeat = binder, comm, heartbeat
+        self._memory, self._written = binder.memory, written
+        self.checks = Checks(binder.plan)
+        self._answers = Answers(binder.memory, binder.backend)
+        self._unfilled: dict[Buffer, int] | None = None  # In the program as written, once it ran.
+        self._audited: set[tuple[object, tuple[Value | None, ...]]] = set()
+        self._nudged: set[float] = set()
+
+    def bind(self, schedule: Schedule) -> Bound:
+        self._heartbeat.beat("binding or compiling the schedule")
+        problem = ""
+        try:
+            bound = self._binder.bind(schedule)
+        except DseError as error:
+            problem = str(error)
+        self._fail_together(problem)
+        return bound
+
+    def before_timing(self, bound: Bound) -> str:
+        """Run on poisoned memory. Returns what is wrong, if anything."""
+        schedule = bound.schedule
+        if self._unfilled is None and self.checks.need_the_written_answer(schedule.choices):
+            self._take_written_answer()
+        # An op is audited once in each form that the decisions give it.
+        forms = {
+            (op, tuple(map(schedule.decisions.get, op.parameters)))
+            for op in self._binder.plan.structure.active_ops(schedule.choices)
+        }
+        try:
+            self._first_run(bound)
+            problem = self._wrong_answer(bound)
+            if not forms <= self._audited:
+                self._memory.repair()
+                problem = self._audit(bound, bool(problem)) or problem
+        except TrialFailedError:
+            self._memory.repair()
+            raise
+        if problem:
+            return self._spoilt_input(bound) or problem
+        self._audited |= forms
+        return ""
+
+    def after_timing(self, bound: Bound) -> str:
+        """A race between one iteration and the next shows only now."""
+        return self._spoilt_input(bound) or self._wrong_answer(bound)
+
+    def caveat(self, bound: Bound) -> str:
+        """What a schedule that passed could not be checked for."""
+        checks = self.checks.of(bound.schedule.choices)
+        blanks = "; ".join(filter(None, map(self._answers.blanks.get, checks)))
+        return self._first_of_ranks(
+            blanks and f"{blanks}, as in the reference, so they prove nothing. If no op should "
+            f"write them, name only the part that matters in expect()."
+        )  # fmt: skip
+
+    def _take_written_answer(self) -> None:
+        bound, checks = self.bind(self._written), self.checks.of(self._written.choices)
+        both = any(self._comm.allgather(self._memory.has_whole_numbers))
+        for zeroed in (False, True) if both else (False,):
+            self._first_run(bound, zeroed)
+            self._answers.take_as_written(checks, zeroed)
+            self._memory.repair()  # The audit will say who spoilt them.
+        problem = ""
+        try:
+            self._answers.refuse_poison(checks)
+        except ProgramError as error:
+            problem = str(error)
+        self._fail_together(problem)
+        self._unfilled = self._count_unfilled(self._written)
+
+    def _count_unfilled(self, schedule: Schedule) -> dict[Buffer, int]:
+        return {
+            buffer: int(np.isnan(to_numpy(self._memory.array(buffer))).sum())
+            for buffer in self.checks.to_be_filled(schedule.choices)
+            if self._binder.plan.structure.decisions
+        }
+
+    def _first_run(self, bound: Bound, zeroed: bool = False) -> None:
+        self._heartbeat.beat("waiting for the other ranks", bound)
+        self._memory.poison(zeroed)
+        self._comm.Barrier()
+        if bound.schedule.decisions == self._written.decisions:
+            bound.run()
+            self._binder.backend.drain()
+        else:
+            self._fail_together(self._step_through(bound))
+
+    def _step_through(
+        self, bound: Bound, make: Callable[[Instruction, Call], object] = lambda _, call: call()
+    ) -> str:
+        # An op may refuse an untried combination. The rest still runs, or the peers would hang.
+        errors, position = [], bound.loop.position
+        for position[0], call in enumerate(bound.calls):
+            instruction = bound.instructions[position[0]]
+            try:
+                make(instruction, call)
+            except Exception as error:
+                if instruction.kind in ("start", "complete"):
+                    raise
+                errors.append(users_traceback(error).strip())
+        position[0] = -1
+        try:
+            self._binder.backend.drain()
+        except Exception as error:
+            errors.append(users_traceback(error).strip())
+        self._binder.backend.drain()  # Raises again if the device itself is lost.
+        return errors[0] if errors else ""
+
+    def _audit(self, bound: Bound, known_wrong: bool) -> str:
+        """Run one op at a time on the second poison, and see that each keeps what it reads."""
+        statements, drain = (
+            self._binder.plan.active(bound.schedule.choices),
+            self._binder.backend.drain,
+        )
+        in_flight: set[Statement] = set()
+        found = []
+
+        def watch(instruction: Instruction, call: Call) -> None:
+            statement, kind = statements.get(instruction.name), instruction.kind
+            if statement is None or kind not in ("launch", "host"):
+                call()
+                if statement is not None and kind in ("start", "complete"):
+                    (in_flight.add if kind == "start" else in_flight.discard)(statement)
+                return
+            self._heartbeat.beat("checking the answer", bound)
+            drain()
+            pieces = [
+                (*each, self._memory.checksum(each[1])) for each in only_read(statement, in_flight)
+            ]
+            call()
+            drain()
+            for name, piece, before in pieces:
+                if self._memory.checksum(piece) != before:
+                    found.append(_changed([statement], name))
+
+        self._memory.poison(zeroed=True)
+        self._comm.Barrier()
+        error = self._step_through(bound, watch)
+        if (problem := self._first_of_ranks(found[0] if found else "")) or known_wrong:
+            self._memory.repair()
+            return problem
+        self._fail_together(error)
+        if problem := self._first_of_ranks(self._skipped_scratch(bound.schedule)):
+            return problem
+        if any(self._comm.allgather(self._memory.has_whole_numbers)):
+            return self._wrong_answer(bound)
+        return ""
+
+    def _skipped_scratch(self, schedule: Schedule) -> str:
+        usual = self._unfilled or {}
+        for buffer, count in self._count_unfilled(schedule).items():
+            if count > usual.get(buffer, count):
+                return (
+                    f"{count:,} of the {buffer.size:,} cells of '{buffer.name}' are NaN or never "
+                    f"written, against {usual[buffer]:,} in the program as written. If they do not "
+                    f"matter, name the results with expect()."
+                )
+        return ""
+
+    def _spoilt_input(self, bound: Bound) -> str:
+        self._heartbeat.beat("checking the answer")
+        problem = ""
+        for buffer in self._memory.repair()[:1]:
+            statements = self._binder.plan.active(bound.schedule.choices).values()
+            readers = [each for each in statements if buffer in map(whole, each.reads)]
+            problem = _changed(readers, buffer.name)
+        return self._first_of_ranks(problem)
+
+    def _wrong_answer(self, bound: Bound) -> str:
+        self._heartbeat.beat("checking the answer")
+        answers, checks = self._answers, self.checks.of(bound.schedule.choices)
+        problem, doubtful, doubts = "", [], set()
+        if checks and not any(map(answers.can_compare, checks)):
+            problem = "none of its results exists in the program as written; name one with expect()"
+        for result in answers.unfamiliar(checks):
+            found, precisions = answers.mismatch(result)
+            if precisions:
+                doubtful.append(result)
+                doubts |= precisions
+            else:
+                problem = problem or found
+        while True:
+            everyones = self._comm.allgather((problem, doubts))
+            if any(text for text, _ in everyones) or not any(each for _, each in everyones):
+                return _first(text for text, _ in everyones)
+            asked = sorted(set().union(*(each for _, each in everyones)))
+            for epsilon in asked:
+                self._nudge(epsilon)
+                for result in doubtful:
+                    answers.learn_nothing(result, epsilon)
+            doubts = set()
+            for found, precisions in map(answers.mismatch, doubtful):
+                doubts |= precisions - self._nudged  # A record's next field may have another.
+                problem = problem or ("" if precisions - self._nudged else found)
+
+    def _nudge(self, epsilon: float) -> None:
+        """See, once, how far rounding moves each cell of the program as written."""
+        if epsilon in self._nudged:
+            return
+        self._nudged.add(epsilon)
+        bound, checks = self.bind(self._written), self.checks.of(self._written.choices)
+        self._first_run(bound)
+        plain = self._answers.snapshot(checks, epsilon)
+        change = partial(nudged, epsilon=epsilon, rng=np.random.default_rng(self._comm.Get_rank()))
+        for _ in range(_NUDGES):
+            self._heartbeat.beat("measuring the rounding error", bound)
+            with self._memory.altered(change):
+                self._comm.Barrier()
+                if not self._first_of_ranks(self._step_through(bound)):
+                    for name, values in self._answers.snapshot(checks, epsilon).items():
+                        self._answers.learn(name, plain[name], values, epsilon)
+
+    def _fail_together(self, problem: str) -> None:
+        """Raise on every rank if any has a problem."""
+        if first := self._first_of_ranks(problem):
+            raise TrialFailedError(first)
+
+    def _first_of_ranks(self, problem: str) -> str:
+        return _first(self._comm.allgather(problem))
+
+
+def _first(problems: Iterable[str]) -> str:
+    return next((f"On rank {rank}: {text}" for rank, text in enumerate(problems) if text), "")
+
+
+def _changed(suspects: list[Statement], name: str) -> str:
+    who = " or ".join(map(str, suspects[:4])) + " or another op" * (len(suspects) > 4)
+    return (
+        f"{who or 'An op'} changed '{name}', which is declared as read. If that is meant, list it "
+        f"under updates."
+    )

@@ -109,6 +109,13 @@ class Structure:
                 graph.add_edge(edge.before, edge.after, reason=edge.reason)
         return graph
 
+    @property
+    def sync_pairs(self) -> list[tuple[str, str]]:
+        """Each (before, after) that some schedule must order, over all alternatives."""
+        pairs = [(edge.before, edge.after) for edge in self.edges]
+        pairs += [(other, op.name) for op in self.ops for other in op.excludes]
+        return list(dict.fromkeys(pairs))
+
     def iterations(self, choices: Mapping[str, Value] | Assignment = ()) -> int:
         """How many iterations one schedule covers. Times are divided by it."""
         return 1 + max((op.iteration for op in self.active_ops(choices)), default=0)

@@ -95,6 +95,7 @@ class Binder:
             raise ProgramError(f"The schedule is not safe: {' '.join(problems[:3])}")
         check_statements(self.plan.draft, dict(schedule.choices))
         statements, decisions = self.plan.active(schedule.choices), schedule.decisions
+        self.backend.prioritise(self.plan.structure.urgent_streams(schedule))
         bound: dict[Instruction, Call] = {}
         for instruction in lower(self.plan.structure, schedule):
             if instruction.op is None:

@@ -134,9 +134,13 @@ def listed_step(step: Any) -> Step:
 
 def listed_decision(name: str, values: Iterable[Any], default: Any = None, **rest: Any) -> Decision:
     """A decision over the given values; unless told otherwise, the first is as written."""
-    plain: list[Value] = [v.item() if isinstance(v, np.generic) else v for v in values]
-    if not plain or not all(isinstance(v, bool | int | float | str) and v == v for v in plain):
-        raise refusal(f"{name} needs one or more numbers or strings as values, not {plain!r}.")
+    plain: list[Value] = [_plain(value) for value in values]
+    default = _plain(default)
+    if not plain or not all(map(_is_value, plain)):
+        raise refusal(
+            f"{name} needs one or more numbers, strings or tuples of numbers as values, "
+            f"not {plain!r}."
+        )
     if len(set(plain)) < len(plain):
         raise refusal(f"The values of {name} must differ, but are {plain!r}.")
     if default is not None and default not in plain:
@@ -145,6 +149,16 @@ def listed_decision(name: str, values: Iterable[Any], default: Any = None, **res
     ordered = all(type(value) in (int, float) for value in plain)
     values = sorted(plain) if ordered else plain
     return Decision(name, values=tuple(values), default=first, ordered=ordered, **rest)
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    return tuple(map(_plain, value)) if isinstance(value, tuple | list) else value
+
+
+def _is_value(value: Any) -> bool:
+    parts = value if isinstance(value, tuple) and value else (value,)
+    return isinstance(value, str) or all(isinstance(v, int | float) and v == v for v in parts)
 
 
 def levels(

@@ -145,10 +145,8 @@ class Program(Communication):
             raise refusal(f"The alternatives of {choice.name} are nested inside themselves.")
         try:
             for value in given:
-                self._recorder.when = (
-                    *outer,
-                    (choice.name, choice.values[choice.values.index(value)]),
-                )
+                listed = arguments.listed_decision(name, [value], kind="choice").default
+                self._recorder.when = (*outer, (choice.name, listed))
                 yield value
         finally:
             self._recorder.when = outer

@@ -132,7 +132,7 @@ def _decisions(entries: Sequence[Entry], path: PathLike) -> tuple[Decision, ...]
     for name, default in min((entry.values for entry in entries), key=repr).items():
         seen: set[Value] = {entry.values[name] for entry in entries}
         ordered = all(type(value) in (int, float) for value in seen)
-        values = sorted(seen, key=float if ordered else repr)
+        values = sorted(seen) if ordered else sorted(seen, key=repr)
         decisions.append(Decision(name, "parameter", tuple(values), default, ordered))
     return tuple(decisions)
 

@@ -62,6 +62,7 @@ def _races(structure: Structure, ops: dict[str, Op], schedule: Schedule) -> Iter
         edges_into[edge.after].append(edge)
     done: dict[int | None, int] = defaultdict(int)  # By stream; the host is None.
     events: dict[int | None, int] = {}
+    launched = 0
     for step in schedule.steps:
         # Whatever the host has seen complete is complete for all that it issues afterwards.
         known = done[step.stream] | done[None]
@@ -69,7 +70,11 @@ def _races(structure: Structure, ops: dict[str, Op], schedule: Schedule) -> Iter
             for edge in edges_into[step.op]:
                 if not known & bit[edge.before]:
                     yield f"{step.op} may start before {edge.before} is complete ({edge.reason})."
+            for other in ops[step.op].excludes:
+                if launched & ~known & bit.get(other, 0):
+                    yield f"{step.op} may run beside {other}, and both accumulate into one buffer."
             known |= bit[step.op]
+            launched |= bit[step.op]
         elif step.kind == "record":
             events[step.event] = known
         elif step.event in events:

@@ -1,5 +1,7 @@
 """A program's DAG under one set of choices, in the form that walks need."""
 
+from collections.abc import Sequence
+
 import networkx as nx
 
 from dse.core.schedule import Assignment
@@ -31,3 +33,15 @@ class Dag:
             if not below[name]:
                 self.predecessors[END].append(name)
         self.descendant_counts = {name: bits.bit_count() for name, bits in below.items()}
+        self._excluding = [op for op in self.ops if op.excludes]
+
+    def needs(self, launches: Sequence[tuple[str, int | None]]) -> dict[str, list[str]]:
+        """What each op waits for: its predecessors, and the earlier ops that it excludes."""
+        if not self._excluding:
+            return self.predecessors
+        place = {name: position for position, (name, _) in enumerate(launches)}
+        needs = dict(self.predecessors)
+        for op in self._excluding:
+            earlier = (name for name in op.excludes if place.get(name, len(place)) < place[op.name])
+            needs[op.name] = [*needs[op.name], *earlier]
+        return needs

@@ -26,6 +26,9 @@ def _lines(space: Space) -> Iterator[str]:
     yield f"\nEdges ({len(structure.edges)})"
     for edge in structure.edges:
         yield f"  {edge.before} -> {edge.after}: {edge.reason}{_condition(edge.when)}"
+    if excluding := {op.name: op.excludes for op in structure.ops if op.excludes}:
+        yield "\nIn any order, but never at the same time"
+        yield from (f"  {name}: {', '.join(others)}" for name, others in excluding.items())
     if structure.decisions:
         yield f"\nChoices and parameters ({len(structure.decisions)})"
         yield from map(_decision, structure.decisions)

@@ -31,7 +31,7 @@ class Encoding:
         self._values = {decision.name: decision.values for decision in structure.decisions}
         self._ranks = {name: {v: i for i, v in enumerate(vs)} for name, vs in self._values.items()}
         kernels = dict.fromkeys(op.name for op in structure.ops if op.on_stream)
-        consumers = [*dict.fromkeys(e.after for e in structure.edges if e.before in kernels), END]
+        consumers = [*dict.fromkeys(b for a, b in structure.sync_pairs if a in kernels), END]
         recorded = isinstance(space, RecordedSpace)  # There, one fork places all syncs.
         self.index: dict[str, dict[str, int]] = {}
         self.size = 0

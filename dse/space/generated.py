@@ -48,7 +48,7 @@ class GeneratedSpace:
         choices, parameters = self.structure.split(dict(made))
         dag = self._dag(tuple(choices.items()))
         launches = yield from self._launch(dag)
-        steps = yield from SyncPlacer(launches).walk(dag.predecessors)
+        steps = yield from SyncPlacer(launches).walk(dag.needs(launches))
         return Schedule.of(steps, choices, parameters)
 
     def path(self, schedule: Schedule) -> list[int] | None:

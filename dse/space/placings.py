@@ -16,7 +16,7 @@ def placings(structure: Structure, schedule: Schedule) -> Iterator[Schedule]:
     waited for right before the op that needs it. But a sync also takes the host some time, which
     only a timing can weigh. So the rest move all syncs of a kind, and then one sync at a time.
     """
-    predecessors = Dag(structure, schedule.choices).predecessors
+    predecessors = Dag(structure, schedule.choices).needs(launches(schedule))
 
     def placed(
         lateness: Mapping[str, float], moved: int = -1, by: int = 0

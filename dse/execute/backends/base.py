@@ -35,6 +35,9 @@ class Backend(Protocol):
     def adopt(self, array: Array, host: bool) -> Array:
         """The same values where ops can reach them, copied only if they must be."""
 
+    def prioritise(self, streams: frozenset[int]) -> None:
+        """In the calls that are made from now on, just these streams have a high priority."""
+
     def launch(self, work: Work, stream: int) -> Call | None:
         """None if there is nothing to launch."""
 

@@ -103,6 +103,9 @@ class CpuBackend:
     def adopt(self, array: Array, host: bool) -> Array:
         return np.require(to_numpy(array), requirements="C")
 
+    def prioritise(self, streams: frozenset[int]) -> None:
+        pass  # Only root may raise a thread's priority.
+
     def launch(self, work: Work, stream: int) -> Call:
         if work.kernel.cpu is None:
             raise ProgramError(

@@ -36,7 +36,10 @@ class CudaBackend:
         self.cupy = cupy
         self._device = cupy.cuda.Device(node_rank % cupy.cuda.runtime.getDeviceCount())
         self._device.use()
-        self._streams: dict[int, Any] = defaultdict(partial(cupy.cuda.Stream, non_blocking=True))
+        stream = partial(cupy.cuda.Stream, non_blocking=True)
+        self._streams: dict[int, Any] = defaultdict(stream)
+        self._twins: dict[int, Any] = defaultdict(partial(stream, priority=-1))
+        self._urgent: frozenset[int] = frozenset()
         self._events: dict[int, Any] = defaultdict(partial(cupy.cuda.Event, disable_timing=True))
         self._kernels: dict[tuple[str, ...], Any] = {}
         self._origin, self._origin_on_host = cupy.cuda.Event(), 0.0
@@ -74,6 +77,12 @@ class CudaBackend:
         else:
             adopted = cupy.asarray(array, order="C")
         return adopted
+
+    def prioritise(self, streams: frozenset[int]) -> None:
+        # A stream's priority is fixed when it is made, so each number may have two streams.
+        for number in self._urgent ^ streams:
+            self._streams[number], self._twins[number] = self._twins[number], self._streams[number]
+        self._urgent = streams
 
     def launch(self, work: Work, stream: int) -> Call | None:
         given = work.kernel.cuda
@@ -141,6 +150,7 @@ class CudaBackend:
     def close(self) -> None:
         self._events.clear()
         self._streams.clear()
+        self._twins.clear()
 
     def _kernel(
         self, kernel: Any, blocks: int, block: int, shared: int, arguments: Any, stream: int

@@ -97,6 +97,7 @@ class Stream:
         slow_calls["stream"] += 1
         self.ptr = 0 if null else next(_numbers)
         self._device = None if null else _current_device
+        self.priority = priority or 0
         self._queue = deque()
         self._given = self._done = 0
         _streams[self.ptr] = self

@@ -20,6 +20,7 @@ class TransferKind(NamedTuple):
     fenced: bool = False  # Its post and its wait each block until all ranks are there.
     unfenced: str | None = None  # The kind that will do if no op changes the window.
     trips: int = 1  # How often it pays the network's latency.
+    passes: int = 1  # How often its buffer crosses the network.
 
     @property
     def arguments(self) -> list[str]:
@@ -64,7 +65,8 @@ KINDS = {
     "barrier": _collective("barrier", "Ibarrier", (), ""),
     "bcast": _collective("broadcast", "Ibcast", (), "buffer count type root", "send"),
     "reduce": _collective("reduce", "Ireduce", (), f"{_REDUCE} root", "receive"),
-    "allreduce": _collective("allreduce", "Iallreduce", (), _REDUCE),
+    # It moves as much as a reduce-scatter and an allgather together.
+    "allreduce": _collective("allreduce", "Iallreduce", (), _REDUCE)._replace(passes=2),
     "reduce_scatter_block": _collective("reduce-scatter", "Ireduce_scatter_block", _OUT, _REDUCE),
     "reduce_scatter": _collective(
         "reduce-scatter", "Ireduce_scatter", _OUT, "send receive counts type op"

@@ -108,6 +108,8 @@ class _World:
         fairness, even = self.platform["fairness"], 1 / max(1, sum(shares))
         rates = [
             fairness * even + (1 - fairness) * min(1, max(0, 1 - sum(shares[:i])) / share)
+            if share
+            else 1
             for i, share in enumerate(shares)
         ]
         steps = [state.left - self.now for state in states if state.kind == "until"]

@@ -15,6 +15,7 @@ from dse.model.timeline.tasks import (
     COST,
     DELAY,
     FAIRNESS,
+    FIRST_STREAM,
     HOST,
     ITERATIONS,
     JITTER,
@@ -168,20 +169,29 @@ def _run(
                         rate[running[0]] = 1.0
                         continue
                     # Between an even slowdown for all and the first comer taking what it needs.
-                    # Streams of high priority go first, and the rest share the room that is left.
-                    room = 1.0
-                    for level in range(1, -1, -1):
-                        total = 0.0
-                        for place in range(active):
-                            lane = running[place]
-                            if urgent[lane] == level:
-                                rate[lane] = min(max((room - total) / demand[lane], 1e-9), 1.0)
-                                total += demand[lane]
-                        for place in range(active if total else 0):
-                            lane = running[place]
-                            if urgent[lane] == level:
-                                rate[lane] += fairness * (room / max(total, room) - rate[lane])
-                        room = max(room - total, 1e-9)
+                    total = 0.0
+                    for place in range(active):
+                        lane = running[place]
+                        rate[lane] = min(max((1.0 - total) / demand[lane], 1e-9), 1.0)
+                        total += demand[lane]
+                    lacking = held = 0.0
+                    for place in range(active):
+                        lane = running[place]
+                        rate[lane] += fairness * (1.0 / max(total, 1.0) - rate[lane])
+                        if demand[lane] < 1e-9:
+                            rate[lane] = 1.0  # It needs nothing that the others compete for.
+                        elif urgent[lane]:
+                            lacking += (1.0 - rate[lane]) * demand[lane]
+                        elif lane >= FIRST_STREAM:
+                            held += rate[lane] * demand[lane]
+                    # Streams of high priority take what they lack from other streams' kernels.
+                    taken = min(lacking, held)
+                    for place in range(active if taken > 0 else 0):
+                        lane = running[place]
+                        if urgent[lane]:
+                            rate[lane] += (1.0 - rate[lane]) * taken / lacking
+                        elif lane >= FIRST_STREAM and demand[lane] >= 1e-9:
+                            rate[lane] = max(rate[lane] * (1.0 - taken / held), 1e-9)
 
                 if task < count:
                     # Ranks are never quite in step, so a near tie costs more than either side.

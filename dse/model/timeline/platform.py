@@ -90,9 +90,10 @@ class Platform:
         if role == "latency" and op.transfer is not None:
             return op.transfer_kind.trips * self["latency"]
         if role == "transfer":
-            return (
-                self["unknown_work"] if op.bytes is None else op.bytes / self["network_bandwidth"]
-            )
+            if op.bytes is None:
+                return self["unknown_work"]
+            passes = op.transfer_kind.passes if op.transfer else 1
+            return passes * op.bytes / self["network_bandwidth"]
         if role == "share":
             if op.kind != "kernel":
                 return self["transfer_share"]

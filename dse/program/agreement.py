@@ -61,7 +61,10 @@ def _share(plan: Plan) -> _Share:
     for statement in plan.statements:
         action = statement.action
         buffers = statement.reads + statement.writes
-        accesses.append((len(statement.reads), [_root_name(each) for each in buffers]))
+        # A collective's root may use buffers that the others do not.
+        op = statement.op
+        if not (op.staging or (op.transfer and op.transfer_kind.at_root)):
+            accesses.append((len(statement.reads), [_root_name(each) for each in buffers]))
         layout += [(each.name, each.shape, each.dtype.str) for each in buffers]
         if isinstance(action, Launch | HostCall):
             layout += [str(each) for each in action.arguments if np.isscalar(each)]

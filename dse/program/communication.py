@@ -5,8 +5,9 @@ that only the root uses may be None elsewhere. With `comm`, ranks and roots are 
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from dse.errors import unknown_name
 from dse.program import posts
 from dse.program.blame import refusal
 from dse.program.buffers import Buffer
@@ -34,6 +35,8 @@ class Communication:
         return self._recorder.post(
             name, posts.message(self._recorder.known, "recv", buffer, source, comm)
         )
+
+    recv = receive
 
     def exchange(
         self,
@@ -71,7 +74,7 @@ class Communication:
         return self._recorder.post(name, posts.barrier(comm))
 
     def broadcast(
-        self, buffer: Buffer, *, root: int = 0, name: str = "", comm: Comm = None
+        self, buffer: Buffer, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Copy the root's contents into every rank's buffer."""
         return self._collective("bcast", buffer, buffer, name, comm, root=root)
@@ -82,9 +85,9 @@ class Communication:
         self,
         local: Buffer,
         total: Buffer | None,
-        *,
         op: Any = "sum",
         root: int = 0,
+        *,
         name: str = "",
         comm: Comm = None,
     ) -> Request:
@@ -92,7 +95,7 @@ class Communication:
         return self._collective("reduce", local, total, name, comm, op=op, root=root)
 
     def allreduce(
-        self, local: Buffer, total: Buffer, *, op: Any = "sum", name: str = "", comm: Comm = None
+        self, local: Buffer, total: Buffer, op: Any = "sum", *, name: str = "", comm: Comm = None
     ) -> Request:
         """Combine by sum, prod, min, max, land, lor, band, bor or bxor, or mpi4py's like op."""
         return self._collective("allreduce", local, total, name, comm, op=op)
@@ -102,8 +105,8 @@ class Communication:
         local: Buffer,
         total: Buffer,
         counts: Counts = None,
-        *,
         op: Any = "sum",
+        *,
         name: str = "",
         comm: Comm = None,
     ) -> Request:
@@ -113,13 +116,13 @@ class Communication:
         return self._collective("reduce_scatter", local, total, name, comm, op=op, sent=counts)
 
     def reduce_scatter_block(
-        self, local: Buffer, total: Buffer, *, op: Any = "sum", name: str = "", comm: Comm = None
+        self, local: Buffer, total: Buffer, op: Any = "sum", *, name: str = "", comm: Comm = None
     ) -> Request:
         """`reduce_scatter`, in equal runs."""
         return self._collective("reduce_scatter_block", local, total, name, comm, op=op)
 
     def gather(
-        self, out: Buffer, into: Buffer | None, *, root: int = 0, name: str = "", comm: Comm = None
+        self, out: Buffer, into: Buffer | None, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Lay all ranks' `out` end to end in the root's `into`."""
         return self._collective("gather", out, into, name, comm, root=root)
@@ -129,8 +132,8 @@ class Communication:
         out: Buffer,
         into: Buffer | None,
         counts: Counts,
-        *,
         root: int = 0,
+        *,
         name: str = "",
         comm: Comm = None,
     ) -> Request:
@@ -148,7 +151,7 @@ class Communication:
         return self._collective("allgatherv", out, into, name, comm, received=counts)
 
     def scatter(
-        self, out: Buffer | None, into: Buffer, *, root: int = 0, name: str = "", comm: Comm = None
+        self, out: Buffer | None, into: Buffer, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Give rank r the r-th run of the root's `out`."""
         return self._collective("scatter", out, into, name, comm, root=root)
@@ -158,8 +161,8 @@ class Communication:
         out: Buffer | None,
         into: Buffer,
         counts: Counts,
-        *,
         root: int = 0,
+        *,
         name: str = "",
         comm: Comm = None,
     ) -> Request:
@@ -198,3 +201,10 @@ class Communication:
         return self._recorder.post(
             name, posts.collective(self._recorder.known, transfer, out, into, comm, **terms)
         )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # People type Iallreduce, Bcast and Waitall.
+            known = (each for each in dir(type(self)) if each[0] != "_")
+            raise AttributeError(str(unknown_name("call of a Program", name, known)))

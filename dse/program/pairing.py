@@ -45,15 +45,9 @@ def check_transfers(ranks: Sequence[Sequence[Transfer]]) -> None:
     by_message = defaultdict(list)
     for column in columns:
         by_message[column[0].op.message, column[0].op.transfer].append(column)
+        _check_ranks(column)
     for column in columns:
         op = column[0].op
-        for rank, transfer in enumerate(column):
-            for run in transfer.post.runs:
-                if not 0 <= run.peer < len(column):
-                    raise ProgramError(
-                        f"{transfer} on rank {rank} names rank {run.peer}, but the ranks are 0 to "
-                        f"{len(column) - 1}. Pass None for no peer."
-                    )
         for partners in by_message[op.message, op.transfer_kind.partner]:
             if compatible(partners[0].op.when, dict(op.when)):
                 _check_message(column, partners)
@@ -62,6 +56,21 @@ def check_transfers(ranks: Sequence[Sequence[Transfer]]) -> None:
         elif op.transfer_kind.family == "collective":
             for members, rank in {t.post.members: r for r, t in enumerate(column)}.items():
                 _check_collective(column, rank, members)
+
+
+def _check_ranks(column: Sequence[Transfer]) -> None:
+    if not any(transfer.post.members for transfer in column):
+        raise ProgramError(
+            f"The communicator of {column[0]} is null on every rank. Do not free it, since the "
+            f"transfers run after the program is built."
+        )
+    for rank, transfer in enumerate(column):
+        for run in transfer.post.runs:
+            if not 0 <= run.peer < len(column):
+                raise ProgramError(
+                    f"{transfer} on rank {rank} names rank {run.peer}, but the ranks are 0 to "
+                    f"{len(column) - 1}. Pass None for no peer."
+                )
 
 
 def _check_message(column: Sequence[Transfer], partners: Sequence[Transfer]) -> None:

@@ -1,5 +1,6 @@
 """Transfers that would hang or spoil memory are refused before anything runs."""
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -157,3 +158,29 @@ def test_staging_refuses_a_receive_that_would_spoil_the_run_from_nobody():
     assert {op.bytes for op in build(write).structure.ops} == {8}
     with refused("post_recv ({a}) cannot be staged through host memory"):
         build(write, staging="all")
+
+
+@pytest.mark.parametrize("staging", ["none", "all"])
+def test_an_edge_that_only_the_root_needs_holds_on_all_ranks(staging):
+    def write(p, comm, new):
+        x = new(2)
+        p.kernel("before", nothing, reads=x)
+        p.wait(p.reduce(x, x if comm.rank == 1 else None, "max", 1))
+        p.kernel("after", nothing, reads=x)
+
+    assert nx.has_path(build(write, staging=staging).structure.graph(), "wait_reduce", "after")
+
+
+def test_a_freed_communicator():
+    def write(p, comm, new):
+        twin = comm.Dup()
+        p.wait(p.allreduce(new(2), new(2), comm=twin))  # a
+        twin.Free()
+
+    with refused("post_allreduce ({a}) is null on every rank. Do not free it"):
+        build(write)
+
+
+def test_a_call_spelt_as_in_mpi4py_is_pointed_to_ours(p):
+    with pytest.raises(AttributeError, match="Did you mean 'alltoallv'"):
+        p.Ialltoallv()

@@ -110,7 +110,8 @@ class LiveBench:
                 next(filter(None, self.comm.allgather(self.heartbeat.stop_reason())))
             )
         self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, slowest[1])
-        return float(slowest[0]) / batch, float(slowest[1])
+        iterations = batch * self.binder.plan.structure.iterations(bound.schedule.choices)
+        return float(slowest[0]) / iterations, float(slowest[1])
 
     def _in_turns(self, rivals: Sequence[Bound]) -> list[tuple[float, ...]]:
         """The last of them decides when there are enough samples, and leaves its answer."""

@@ -62,13 +62,16 @@ def _data_edges(statements: Sequence[Statement]) -> Iterator[Edge]:
 def _conflicts(access: _Access, history: list[_Access]) -> Iterator[Edge]:
     statement, buffer, writes = access
     for earlier, touched, wrote in reversed(history):
+        summed = touched in earlier.accumulates
+        if summed and buffer in statement.accumulates:
+            continue  # They only exclude each other.
         if (writes or wrote) and overlap(buffer, touched):
             reason = _REASONS[wrote, writes].format(
                 before=earlier.op.name, after=statement.op.name, buffer=touched.name
             )
             yield from _edge(earlier, statement, reason)
             always_there = set(earlier.op.when) <= set(statement.op.when)
-            if wrote and always_there and contains(touched, buffer):
+            if wrote and not summed and always_there and contains(touched, buffer):
                 return  # Whatever came before is already ordered before this write.
 
 

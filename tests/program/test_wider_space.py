@@ -1,15 +1,28 @@
 """Accumulating, priorities, unrolling and memory limits, from the builder to the model."""
 
+import json
+from dataclasses import replace
+from itertools import pairwise, permutations
+
 import networkx as nx
+import numpy as np
 import pytest
 
 from dse.analysis.floor import modelled_floor
+from dse.core.schedule import Schedule, Step
+from dse.core.structure import Edge
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.sim import SimBench
 from dse.program.plan import finish
-from dse.space.encoding import arrange
+from dse.records.codec import header_from_json, header_to_json, schedule_from_json, schedule_to_json
+from dse.space.base import all_schedules
+from dse.space.checker import removable_syncs, violations
+from dse.space.encoding import Encoding, arrange
 from dse.space.generated import GeneratedSpace
+from dse.space.placings import placings
 from tests.program.building import names, nothing, refused
+from tests.records.test_folder import HEADER
+from tests.space.oracles import can_race
 
 
 def seconds(structure, made=None, order=(), streams=None, platform=None):
@@ -113,3 +126,68 @@ def test_a_memory_limit_holds_under_every_choice(p, limit):
             finish(p)
     else:
         assert len(finish(p).structure.decisions) == 40
+
+
+def test_accumulating_ops_run_in_every_order_and_never_together(p, y, z):
+    p.kernel("zero", nothing, writes=y)
+    for name in "abc":
+        p.kernel(name, nothing, accumulates=y)
+    p.kernel("use", nothing, reads=y, writes=z)
+    structure = finish(p).structure
+    schedules = list(all_schedules(GeneratedSpace(structure, 2)))
+    assert len(set(schedules)) == len(schedules)
+    assert {each.order for each in schedules} == {("zero", *o, "use") for o in permutations("abc")}
+    for schedule in schedules[::7]:
+        chain = tuple(Edge(a, b, "") for a, b in pairwise(schedule.order))
+        assert not can_race(replace(structure, edges=chain), schedule)
+        assert not violations(structure, schedule) + removable_syncs(structure, schedule)
+
+
+def test_two_accumulating_ops_side_by_side_are_a_race(p, x):
+    p.kernel("a", nothing, accumulates=x)
+    p.kernel("b", nothing, accumulates=x)
+    structure = finish(p).structure
+    ends = [step for n in (0, 1) for step in (Step.record(n, n), Step.host_wait(n))]
+    racing = Schedule.of([Step.run("b", 0), Step.run("a", 1), *ends])
+    assert violations(structure, racing) == [
+        "a may run beside b, and both accumulate into one buffer."
+    ]
+    encoding = Encoding(GeneratedSpace(structure, 2))
+    for placed in placings(structure, racing):
+        assert not violations(structure, placed)
+        assert encoding.decode(encoding.encode(placed)).without_syncs == racing.without_syncs
+
+
+def test_tuples_as_values_survive_a_run_folder(p, x):
+    shape = p.categorical("shape", np.array([[32, 8], [16, 16]]), default=[16, 16])
+    for tile in p.alternatives("tile", [(1, 2), [2, 1]]):
+        p.kernel("step", nothing, updates=x, args=(shape, tile))
+    structure = finish(p).structure
+    assert structure.complete() == {"tile": (1, 2), "shape": (16, 16)}
+    stored = json.loads(json.dumps(header_to_json(replace(HEADER, structure=structure))))
+    assert header_from_json(stored).structure == structure
+    schedule = arrange(GeneratedSpace(structure, 1), {"tile": (2, 1)})
+    assert schedule_from_json(json.loads(json.dumps(schedule_to_json(schedule)))) == schedule
+
+
+def test_a_high_priority_holds_up_no_message(p, x):
+    out, halo = p.input("out", np.zeros(4_000_000)), p.buffer("halo", 4_000_000)
+    p.kernel("interior", nothing, bytes=1e9)
+    p.kernel("edges", nothing, bytes=4e8)
+    p.wait(*p.exchange(out, halo, to=0, source=0))
+    p.priority("edges")
+    structure = finish(p).structure
+    normal, high = (
+        seconds(structure, {"priority of edges": level}, (), {"edges": 1})
+        for level in ("normal", "high")
+    )
+    assert high == pytest.approx(normal, rel=0.02)
+
+
+def test_an_allreduce_costs_as_much_as_its_two_halves(p):
+    whole = p.input("whole", np.zeros(4_000_000))
+    for halves in p.alternatives("halves", [False, True]):
+        for post in (p.reduce_scatter, p.allgather) if halves else (p.allreduce,):
+            p.wait(post(whole, whole))
+    structure = finish(p).structure
+    assert seconds(structure, {"halves": True}) == pytest.approx(seconds(structure), rel=0.01)

@@ -100,9 +100,9 @@ class Run:
             )
         ]
 
-    def report(self, format: str = "text", method: str = "default") -> str:
+    def report(self, format: str = "text", method: str = "default", full: bool = False) -> str:
         """What `dse report` prints."""
-        return render(self._record, format, method)
+        return render(self._record, format, method, full)
 
     def __repr__(self) -> str:
         name, count = self._record.header.structure.name, len(self._record.trials)

@@ -26,7 +26,7 @@ _CLEAR_ERRORS = 5
 _LEAF_PRICE = 0.002  # The share of a single rule's loss that a further rule must save.
 _STRAY_PRICE = 0.5  # Half of a miss.
 _ROOT_TOLL = 3.0
-_SLIGHT = TOLERANCE / 4  # Sibling rules that are closer than this are one rule.
+_SLIGHT = TOLERANCE / 2  # Sibling rules that are closer than this are one rule.
 
 
 class _Cut(NamedTuple):

@@ -86,10 +86,11 @@ def _learn(record: Record, method: str, validate: bool) -> RuleBook:
     # Few schedules show any one pair of neighbours, so those would only blunt a small test.
     tested = matrix[:, [count >= _MANY_TRIALS or key[0] != "next" for key in embedding.keys]]
     if default and noise.chance_of_noise(tested, times, guesses) > noise.FALSE_ALARMS:
-        return without_rules(
+        book = without_rules(
             f"The differences among these {count:,} schedules are within noise: shuffling their "
             f"times can give patterns as strong."
         )
+        return replace(book, only_noise=True)
     errors = _relative_errors(record, timed)
     costs = reading_cost(embedding.keys, embedding.structure)
 

@@ -82,6 +82,7 @@ class RuleBook:
     accuracy: Accuracy | None = None
     reason: str | None = None  # Why there are no rules, as a sentence.
     method: str = "default"
+    only_noise: bool = False  # The times were tested, and could be noise alone.
 
     def assign(self, structure: Structure, schedules: Sequence[Schedule]) -> list[int]:
         """The index of each schedule's rule, from the printed conditions alone.

@@ -175,6 +175,8 @@ def _transfer(sides: Sequence[Side], origin: int, target: int) -> Transfer:
     for name, value in schedule.decisions.items():
         if value not in values[name]:
             return Transfer(origin, target, "unavailable", reason=f"{name} cannot be {value} there")
+    if not there.structure.allows(schedule.decisions):
+        return Transfer(origin, target, "unavailable", reason="a restriction rules it out there")
     trials = there.record.trials
     direct = set(schedule.order) == {op.name for op in there.structure.active_ops(schedule.choices)}
     if direct:

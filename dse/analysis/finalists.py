@@ -13,6 +13,7 @@ from dse.core.record import Record
 from dse.core.trial import QUANTILE, Retime
 
 _CONFIDENCE = 0.9
+_LEAST_GAIN = 0.005  # No edit is worth making for less.
 _FEWEST_ROUNDS, _RESAMPLES = 8, 500
 
 
@@ -50,17 +51,17 @@ def ok_times(record: Record) -> dict[int, float]:
 
 def best_trial(record: Record) -> int | None:
     """The winner of the play-off, or else the fastest trial. None if no trial is `ok`."""
-    judge = _Judge(record)
+    judge = Judge(record)
     return judge.best if judge.times else None
 
 
 def against_best(record: Record, trial: int) -> Speedup:
     """How much slower an `ok` trial is than the best."""
-    return _Judge(record).speedup(trial)
+    return Judge(record).speedup(trial)
 
 
 def standing(record: Record) -> Standing | None:
-    judge = _Judge(record)
+    judge = Judge(record)
     times, finals = judge.times, judge.finals
     if not times:
         return None
@@ -99,6 +100,12 @@ def repeat_scatter(record: Record) -> float | None:
     return float(np.median(steps)) / 0.954 if steps else None
 
 
+def timing_error(record: Record) -> float | None:
+    """Of one timing. Pooled, since a trial's own error is itself a noisy figure."""
+    errors = (typical_error(record), repeat_scatter(record))
+    return max((error for error in errors if error is not None), default=None)
+
+
 def _play_off(record: Record, times: Mapping[int, float]) -> dict[int, Retime]:
     """The latest play-off, unless a trial made since has beaten all that it chose from."""
     finals = [each for each in record.retimes if each.purpose == "final" and each.trial in times]
@@ -110,17 +117,29 @@ def _play_off(record: Record, times: Mapping[int, float]) -> dict[int, Retime]:
     return {final.trial: final for final in finals if (final.after, final.part) == (after, part)}
 
 
-class _Judge:
+class Judge:
     def __init__(self, record: Record) -> None:
         self.times = ok_times(record)
         self.finals = _play_off(record, self.times)
         self.best = min(self.finals or self.times, key=self.seconds, default=-1)
-        # Pooled, since one trial's own error is itself a noisy figure.
-        errors = (typical_error(record), repeat_scatter(record))
-        self._error = max((error for error in errors if error is not None), default=None)
+        self._error = timing_error(record)
 
     def seconds(self, trial: int) -> float:
         return self.finals[trial].seconds if trial in self.finals else self.times[trial]
+
+    def gains(self, slow: int, fast: int, paired: bool) -> bool:
+        """Whether one of two trials that were picked beforehand is faster, beyond the noise."""
+        from scipy.special import ndtri
+
+        times = {i: self.seconds(i) if paired else self.times[i] for i in (slow, fast)}
+        error = math.sqrt(2) * (self._error or 0)
+        if paired and len(pairs := self._pairs(slow, fast)) >= _FEWEST_ROUNDS:
+            error = _bootstrap_error(pairs)
+        least = max(ndtri((1 + _CONFIDENCE) / 2) * error, _LEAST_GAIN)
+        return bool(math.log(times[slow] / times[fast]) > least)
+
+    def _pairs(self, *trials: int) -> NDArray[np.float64]:
+        return np.array(list(zip(*(self.finals[i].samples for i in trials), strict=False)))
 
     def speedup(self, trial: int) -> Speedup:
         from scipy.special import ndtri, stdtrit
@@ -132,8 +151,7 @@ class _Judge:
         rounds, spread = 0, None
         if trial in self.finals:
             value = self.seconds(trial) / self.seconds(self.best)
-            samples = (self.finals[index].samples for index in (trial, self.best))
-            pairs = np.array(list(zip(*samples, strict=False)))
+            pairs = self._pairs(trial, self.best)
             if (rounds := len(pairs)) >= _FEWEST_ROUNDS:
                 spread = stdtrit(rounds - 1, level) * _bootstrap_error(pairs)
         else:

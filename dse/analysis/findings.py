@@ -7,15 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from dse.advice import effects
+from dse.advice.recipe import Recipe, recipe_of
 from dse.advice.rulebook import learn_rules
 from dse.advice.ruletypes import RuleBook
 from dse.analysis import health
-from dse.analysis.finalists import Standing, ok_times, standing
+from dse.analysis.finalists import Standing, ok_times, standing, timing_error
 from dse.analysis.floor import Floor, Roofline, measured_floor, modelled_floor, roofline
+from dse.analysis.route import Route, route
 from dse.analysis.timelines import Model, Timeline, timelines
 from dse.core.lines import Traced
 from dse.core.record import Record
-from dse.core.schedule import Schedule
+from dse.core.schedule import Schedule, Value
 from dse.rules.arrays import Floats
 
 # Above this share of an iteration, the cost of launches could change what is fastest.
@@ -35,6 +37,21 @@ class Findings:
     def with_status(self, *statuses: str) -> list[int]:
         return [i for i, trial in enumerate(self.record.trials) if trial.status in statuses]
 
+    @property
+    def is_tuning(self) -> bool:
+        """A recording of one op has parameters, but no order and no timeline."""
+        structure = self.record.header.structure
+        return structure.observed and len(structure.ops) == 1
+
+    @cached_property
+    def route(self) -> Route | None:
+        return route(self.record, self.book.only_noise)
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        noise = timing_error(self.record) or 0.0
+        return recipe_of(self.record, self.times, noise) if self.book.rules else None
+
     @cached_property
     def leading(self) -> tuple[effects.Effect, ...]:
         return effects.leading_effects(self.book, self.record.header.structure, *self._ranked)
@@ -44,9 +61,32 @@ class Findings:
         return effects.without_effect(self.book, self.record.header.structure, *self._ranked)
 
     @cached_property
+    def tied_values(self) -> dict[str, list[Value]]:
+        """For the best schedule's decisions, the other values in schedules that tie with it."""
+        if self.best is None:
+            return {}
+        best, *rivals = (self.record.trials[i].schedule for i in (self.best.trial, *self.best.ties))
+        seen = {pair for each in rivals for pair in each.decisions.items()}
+        seen -= best.decisions.items()
+        decisions = (d for d in self.record.header.structure.decisions if d.name in best.decisions)
+        tied = {d.name: [v for v in d.values if (d.name, v) in seen] for d in decisions}
+        return {name: values for name, values in tied.items() if values}
+
+    @cached_property
     def timelines(self) -> tuple[Timeline, ...]:
-        """The best, then a slow one."""
-        return timelines(self.record, self._model, self.times, self.best.trial) if self.best else ()
+        """The best, then a slow one from the same source."""
+        if self.best is None or self.is_tuning:
+            return ()
+        traced = {line.trial for line in self.record.lines(Traced) if line.spans} & {*self.times}
+        others = (traced if self.best.trial in traced else {*self.times}) - {self.best.trial}
+        slowest = sorted(others, key=self.times.__getitem__)[-1:]
+        return timelines(self.record, self._model, [self.best.trial, *slowest])
+
+    @cached_property
+    def before_and_after(self) -> tuple[Timeline, ...]:
+        if not self.route or not self.route.edits or self.is_tuning:
+            return ()
+        return timelines(self.record, self._model, [self.route.start, self.route.edits[-1].trial])
 
     @cached_property
     def roofline(self) -> Roofline | None:
@@ -55,7 +95,7 @@ class Findings:
     @cached_property
     def floor(self) -> Floor | None:
         record, best = self.record, self.best
-        if best is None:
+        if best is None or self.is_tuning:
             return None
         raw = [trial.seconds for trial in record.trials if trial.seconds]
         fastest = min(*self.times.values(), *raw, *(retime.seconds for retime in record.retimes))
@@ -68,7 +108,11 @@ class Findings:
     def model(self) -> str | None:
         """Describes the timeline model, if the floor or a timeline came from it."""
         modelled = self.floor and (self.floor.modelled or not all(t.traced for t in self.timelines))
-        return self._model.platform.description if modelled else None
+        return self.platform if modelled else None
+
+    @property
+    def platform(self) -> str:
+        return self._model.platform.description
 
     @property
     def launch_share(self) -> float | None:
@@ -101,7 +145,7 @@ class Findings:
         return schedules, np.array([self.times[index] for index in ranked])
 
 
-def analyse(record: Record, method: str = "default") -> Findings:
+def analyse(record: Record, method: str = "default", *, validate: bool = True) -> Findings:
     """Needs no GPU and no MPI, and works on a run at any stage."""
     return Findings(
         record,
@@ -109,6 +153,6 @@ def analyse(record: Record, method: str = "default") -> Findings:
         health.progress(record),
         health.noise(record),
         health.launch_warnings(record),
-        learn_rules(record, method),
+        learn_rules(record, method, validate=validate),
         standing(record),
     )

@@ -1,7 +1,7 @@
-"""Timelines of a fast and a slow schedule, and what sets the time of each."""
+"""Timelines of schedules, and what sets the time of each."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -109,17 +109,12 @@ class Model:
         return timeline_on(self.platform, self.record.header.structure, schedule)
 
 
-def timelines(
-    record: Record, model: Model, times: Mapping[int, float], best: int
-) -> tuple[Timeline, ...]:
-    """The best trial's timeline, and then a slow one's from the same source."""
-    traces = {
-        line.trial: line for line in record.lines(Traced) if line.trial in times and line.spans
-    }
-    traced = best in traces
-    others = [index for index in (traces if traced else times) if index != best]
+def timelines(record: Record, model: Model, trials: Sequence[int]) -> tuple[Timeline, ...]:
+    """From traces if all of these trials have one, and else from the model."""
+    traces = {line.trial: line for line in record.lines(Traced) if line.spans}
+    traced = set(trials) <= set(traces)
     found = []
-    for index in (best, *sorted(others, key=times.__getitem__)[-1:]):
+    for index in trials:
         schedule = record.trials[index].schedule
         spans = traces[index].spans if traced else model.spans(schedule)
         cost = traces[index].cost if traced else None

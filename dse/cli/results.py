@@ -28,23 +28,39 @@ def report(
     ] = None,
     method: _Method = "default",
     out: _Out = None,
+    full: Annotated[bool, Option("--full", help="All of the text, and not one screen.")] = False,
 ) -> None:
     """Report on a run, finished or not, or on a recorded table."""
     from dse.report import render
 
     _keep_clear(out, source)
     format = format or _SUFFIXES.get(out.suffix.lower() if out else "", "text")
-    show(render(_read(source).record, format, method), out)
+    show(render(_read(source).record, format, method, full), out)
 
 
-def predict(run: _Run, source: _Source, method: _Method = "default") -> None:
+def predict(
+    run: _Run,
+    source: _Source,
+    method: _Method = "default",
+    recipe: Annotated[bool, Option("--recipe", help="Say which rows follow the recipe.")] = False,
+) -> None:
     """Apply RUN's printed rules to each row of SOURCE, as CSV."""
-    from dse.advice.predict import predictions
+    from dse.analysis.predict import following, predictions, stored_report
 
-    rules_from, rows_from = _read(run), _read(source)
-    rows = predictions(rules_from.record, rows_from.record.header.structure, rows_from.rows, method)
-    print(f"dse: the rules state times {rules_from.record.header.provenance}", file=sys.stderr)
+    learned = _read(run)
+    record, other = learned.record, learned if source == run else _read(source)
+    if (report := stored_report(record, run, method)) is None:
+        from dse.analysis.findings import analyse
+        from dse.report.data import rules_and_recipe
+
+        report = rules_and_recipe(analyse(record, method, validate=False), recipe)
+    given = report, record.header.structure, other.record.header.structure, other.rows
     writer = csv.writer(sys.stdout, lineterminator="\n")
+    if recipe:
+        writer.writerows([("row", "follows"), *enumerate(following(*given))])
+        return
+    rows = predictions(*given)
+    print(f"dse: the rules state times {record.header.provenance}", file=sys.stderr)
     writer.writerow(["row", "rule", "class", "seconds"])
     writer.writerows((number, *row) for number, row in enumerate(rows))
 

@@ -12,8 +12,9 @@ from dse.core.spans import Span as Span
 QUANTILE = 0.1
 
 Status = Literal["ok", "wrong", "failed", "timeout"]
-# `holdout` is a schedule drawn at random, to test predictions made before it was timed.
-Purpose = Literal["search", "holdout", "written", "baseline"]
+# `holdout` is a schedule drawn at random, to test predictions made before it was timed. `edit` is
+# one on the way from the user's own to the best, and `recipe` a fresh one that follows the recipe.
+Purpose = Literal["search", "holdout", "written", "baseline", "edit", "recipe"]
 
 
 @dataclass(frozen=True)

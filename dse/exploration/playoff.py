@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from dse.analysis.finalists import best_trial
+from dse.analysis.route import route
 from dse.cluster.placement import Place
 from dse.core.drift import corrected_trials
 from dse.core.lines import OpAlone, Roof, Traced
@@ -27,7 +28,8 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
         return
     own = record.users_baseline
     rivals = [i for i in ranked if trials[i].purpose == "written" or i == own]
-    entrants = list(dict.fromkeys(rivals + ranked[:_FINALISTS]))
+    edited = list(way.trials) if (way := route(record)) else []
+    entrants = list(dict.fromkeys(rivals + edited + ranked[:_FINALISTS]))
 
     def play_off() -> None:
         # The fastest of many noisy times is too good to be true, so the leaders are timed afresh.
@@ -49,7 +51,8 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
     best = best_trial(record)
     assert best is not None
     traced = {line.trial for line in record.lines(Traced)}
-    for index in dict.fromkeys([best, ranked[len(ranked) * 9 // 10], *rivals]):
+    after = [edit.trial for edit in way.edits[-1:]] if (way := route(record)) else []
+    for index in dict.fromkeys([best, ranked[len(ranked) * 9 // 10], *rivals, *after]):
         if index not in traced:
             search.stage(f"the trace of trial {index}", partial(timeline, index))
     if all(line.trial != best for line in record.lines(Roof)):

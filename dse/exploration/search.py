@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dse import search as strategies
 from dse.cluster.stop import Stop
@@ -22,7 +22,14 @@ from dse.exploration.recovery import keeps_dying, recover
 from dse.records.codec import Entry
 from dse.records.writer import Journal, WriteFailedError
 from dse.search.base import Task
+from dse.space.size import listed
 
+if TYPE_CHECKING:
+    from dse.exploration.advisor import Advisor
+
+# One trial in so many is kept for the edits and the recipe.
+_ADVICE_EVERY, _MOST_ADVICE = {"rules": 6, "fastest": 10}, 24
+_SHORT_REPLAY = 30  # It keeps none: a recording has no code to edit.
 _FAILURES_TO_GIVE_UP = 5
 _PROBLEMS_SHOWN = 3  # Of each status; the report has them all.
 
@@ -47,7 +54,13 @@ class Search:
         self.running: dict[int, Proposal] = {}  # By group.
         self._options = options
         self._budget = task.budget
-        self._strategy = strategies.create(options.strategy, task)
+        self._reserve = min(task.budget // _ADVICE_EVERY[options.goal], _MOST_ADVICE)
+        if self.record.header.backend == "replay" and task.budget < _SHORT_REPLAY:
+            self._reserve = 0
+        self._task = replace(task, budget=task.budget - self._reserve)
+        self._strategy = strategies.create(options.strategy, self._task)
+        self._advisor: Advisor | None = None
+        self._settled = False
         self._queued: deque[Proposal] = deque()
         self._issued = {trial.schedule for trial in self.record.trials}
         self._statuses: Counter[str] = Counter()
@@ -103,6 +116,7 @@ class Search:
         return not self.ending
 
     def propose(self) -> Proposal | None:
+        """None while there is still work means: ask again once every trial has ended."""
         if not self.has_work():
             return None
         proposal = self._queued.popleft() if self.has_queued else self._ask()
@@ -180,6 +194,14 @@ class Search:
     def _ask(self) -> Proposal | None:
         self._catch_up()
         if self._options.budget is None and self._strategy.settled():
+            self._settled = True
+        if self._reserve and (self._settled or len(self._issued) >= self._budget - self._reserve):
+            if len(self._issued) > len(self.record.trials):
+                return None
+            if advice := self._advice():
+                return advice
+            self._reserve = 0  # What is left of it goes back to the strategy.
+        if self._settled:
             self.ending = "settled"
             return None
         proposal = self._strategy.ask()
@@ -191,6 +213,15 @@ class Search:
             # What the strategy predicts is on the scale that it was told times on.
             proposal = replace(proposal, notes={**proposal.notes, "scale": self._scale})
         return proposal
+
+    def _advice(self) -> Proposal | None:
+        from dse.exploration.advisor import Advisor  # Only rank 0 should pay for the model.
+
+        whole = listed(self._task.space)
+        if whole is not None and len(whole) <= self._budget and not self._settled:
+            return None  # Every schedule will have a time anyway.
+        self._advisor = self._advisor or Advisor(self.record, self._task, self._reserve)
+        return self._advisor.ask()
 
     def _catch_up(self) -> None:
         # A snapshot, since another thread may be adding results.

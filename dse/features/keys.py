@@ -45,6 +45,14 @@ class Moment(NamedTuple):
     waiter: str = ""
 
 
+def answers_from_json(answers: Sequence[Any]) -> tuple[Answer, ...]:
+    """JSON has made lists of the keys, and of any value that was a tuple."""
+    return tuple(
+        (tuple(tuple(part) if isinstance(part, list) else part for part in key), bool(truth))
+        for key, truth in answers
+    )
+
+
 def before(first: Moment, second: Moment) -> Key:
     return ("before", *first, *second)
 

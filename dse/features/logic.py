@@ -1,11 +1,14 @@
 """Drop the conditions that others imply on every schedule of a space, and not just in a sample."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, product
 
 import networkx as nx
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from dse.core.schedule import Assignment, Schedule
 from dse.core.structure import Structure
@@ -60,7 +63,10 @@ class _Logic:
         self._structure = structure
         self._streams = streams
         self._presence = Presence(structure)
-        self._facts = list(self._program_orders())
+        # Moments go by number, since a long program has tens of thousands of facts.
+        self._numbers: dict[Moment, int] = {}
+        self._facts = self._numbered(self._program_orders())
+        self._certain = list(map(self._presence.certain, self._numbers))
 
     def contradictory(self, answers: Sequence[Answer]) -> bool:
         return (
@@ -100,7 +106,7 @@ class _Logic:
             key[0] == "waits" and not truth and wait_of(key) in happen for key, truth in answers
         ):
             return True
-        orders = [*self._facts]
+        orders: list[_Order] = []
         for first, second, truth in asked:
             orders.append(
                 (first, second, True) if truth else (second, first, not can_tie(first, second))
@@ -109,10 +115,21 @@ class _Logic:
                 if wait.kind == "stream_wait":
                     orders.append((Moment("record", wait.name), wait, True))
                     orders.append((wait, Moment("run", wait.waiter), True))
-        orders = [o for o in orders if all(m in happen or self._presence.certain(m) for m in o[:2])]
-        parts = nx.strongly_connected_components(nx.DiGraph([order[:2] for order in orders]))
-        cycle = {moment: index for index, part in enumerate(parts) for moment in part}
-        return any(strict and cycle[first] == cycle[second] for first, second, strict in orders)
+        table = np.vstack([self._facts, self._numbered(orders)])
+        self._certain += map(self._presence.certain, list(self._numbers)[len(self._certain) :])
+        present = np.array(self._certain)
+        present[[self._numbers[moment] for moment in happen]] = True
+        firsts, seconds, strict = table[present[table[:, :2]].all(axis=1)].T
+        graph = coo_array((np.ones(len(firsts)), (firsts, seconds)), (len(present),) * 2)
+        _, cycle = connected_components(graph.tocsr(), connection="strong")
+        return bool((strict & (cycle[firsts] == cycle[seconds])).any())
+
+    def _numbered(self, orders: Iterable[_Order]) -> NDArray[np.int32]:
+        def number(moment: Moment) -> int:
+            return self._numbers.setdefault(moment, len(self._numbers))
+
+        rows = [(number(first), number(second), strict) for first, second, strict in orders]
+        return np.array(rows, np.int32).reshape(-1, 3)
 
     def _streams_clash(self, answers: Sequence[Answer]) -> bool:
         together = nx.utils.UnionFind()

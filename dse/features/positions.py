@@ -1,7 +1,9 @@
-"""Where each moment falls in each schedule. All schedules are stepped through together."""
+"""Where each moment falls in each schedule."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, starmap
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,7 @@ from dse.core.structure import Structure
 from dse.features.keys import Moment, groups_of
 
 Ints = NDArray[np.int32]
+Clock = dict[int | None, int]
 NEVER = np.iinfo(np.int32).max
 NO_STREAM = -1
 KINDS = {"run": 0, "record": 1, "host_wait": 2, "stream_wait": 3}
@@ -24,21 +27,22 @@ class Positions:
     ) -> None:
         self._groups = groups_of(structure)
         self._columns: dict[str | None, int] = {None: 0}
-        self._kind, op, self._stream, self._event = self._encode(schedules)
-        self._lengths = (self._kind >= 0).sum(axis=1, keepdims=True)
+        self._kind, op, stream = self._encode(schedules)
         self._turns = np.cumsum(self._kind == KINDS["run"], axis=1, dtype=np.int32)
         shape = (len(schedules), len(self._columns))
         rows, steps = np.nonzero(self._kind == KINDS["run"])
         self._launch = np.full(shape, NEVER, np.int32)
         self._launch[rows, op[rows, steps]] = steps
         self._op_stream = np.full(shape, NO_STREAM, np.int32)
-        self._op_stream[rows, op[rows, steps]] = self._stream[rows, steps]
+        self._op_stream[rows, op[rows, steps]] = stream[rows, steps]
         self._tables = {"run": self._launch}
         syncs = [moment for moment in moments if moment.kind != "run"]
         pairs = dict.fromkeys((m.name, m.waiter) for m in syncs if m.kind == "stream_wait")
         self._pairs = {pair: column for column, pair in enumerate(pairs)}
         if syncs:
-            self._place_syncs()
+            tables = zip(*map(self._place_syncs, schedules), strict=True)
+            for kind, table in zip(("record", "host_wait", "stream_wait"), tables, strict=True):
+                self._tables[kind] = np.array(table, np.int32)
 
     def of(self, moment: Moment) -> Ints:
         """The index of the moment's step, or NEVER."""
@@ -74,7 +78,7 @@ class Positions:
         return [self._columns.get(op, 0) for op in self._groups.get(group, ())] or [0]
 
     def _encode(self, schedules: Sequence[Schedule]) -> Ints:
-        """Each step's kind, op column, stream and event, with -1 for none."""
+        """Each step's kind, op column and stream, with -1 for none."""
         steps = list(chain.from_iterable(schedule.steps for schedule in schedules))
         codes: dict[Step, int] = {step: code for code, step in enumerate(dict.fromkeys(steps))}
         fields = [
@@ -82,52 +86,52 @@ class Positions:
                 KINDS[kind],
                 self._columns.setdefault(op, len(self._columns)),
                 NO_STREAM if stream is None else stream,
-                -1 if event is None else event,
             )
-            for kind, op, stream, event in codes
+            for kind, op, stream, _ in codes
         ]
         lengths = np.array([len(schedule.steps) for schedule in schedules], np.int32)
         filled = np.arange(lengths.max(initial=0)) < lengths[:, None]
         coded = np.full(filled.shape, len(fields), np.int32)
         coded[filled] = np.fromiter(map(codes.__getitem__, steps), np.int32, len(steps))
-        return np.array([*fields, (-1, -1, -1, -1)], np.int32).T[:, coded]
+        return np.array([*fields, (-1, -1, -1)], np.int32).T[:, coded]
 
-    def _place_syncs(self) -> None:
-        count, length = self._kind.shape
-        width = self._stream.max(initial=0) + 2  # The spare lane serves NO_STREAM.
-        # A clock holds, for each stream, the step up to which its work is known to be complete.
-        lanes = np.zeros((count, width, width), np.int32)
-        events = np.zeros((count, self._event.max(initial=0) + 1, width), np.int32)
-        recorded, waited = np.full((2, *self._launch.shape), NEVER, np.int32)
-        held = np.full((count, len(self._pairs)), NEVER, np.int32)
-        sources = [self._columns.get(source, 0) for source, _ in self._pairs]
-        waiters = [self._columns.get(waiter, 0) for _, waiter in self._pairs]
+    def _place_syncs(self, schedule: Schedule) -> tuple[list[int], list[int], list[int]]:
+        """By column, the step that records each op and that waits for it; and each pair's wait."""
+        recorded, waited = [NEVER] * len(self._columns), [NEVER] * len(self._columns)
+        queues: dict[int | None, list[int]] = defaultdict(list)
+        launched: dict[str, tuple[int, int, int]] = {}  # The stream, the place in it, and the step.
+        # A clock says how many of each stream's ops are known to be complete. The host is None.
+        clocks: dict[int | None, Clock] = defaultdict(dict)
+        events: dict[int | None, Clock] = defaultdict(dict)
+        waits: dict[int | None, list[tuple[int, Clock]]] = defaultdict(list)
+        end = len(schedule.steps)
+        for step, (kind, op, stream, event) in enumerate(schedule.steps):
+            if op is not None:
+                if stream is not None:
+                    launched[op] = stream, len(queues[stream]), step
+                    queues[stream].append(column := self._columns[op])
+                    # The end drains every stream, even where a recording leaves that out.
+                    recorded[column], waited[column] = end, end + 1
+                continue
+            old = clocks[stream]
+            news = {stream: len(queues[stream])} if kind == "record" else events[event]
+            news = {lane: count for lane, count in news.items() if count > old.get(lane, 0)}
+            clocks[stream] = old | news
+            if kind == "stream_wait":
+                waits[stream].append((step, clocks[stream]))
+                continue
+            if kind == "record":
+                events[event] = clocks[stream]
+            for lane, count in news.items():
+                for column in queues[lane][old.get(lane, 0) : count]:
+                    (recorded if kind == "record" else waited)[column] = step
 
-        def covered(rows: NDArray[np.intp], clocks: Ints) -> NDArray[np.bool_]:
-            return np.take_along_axis(clocks, self._op_stream[rows], 1) > self._launch[rows]
+        def held(source: str, waiter: str) -> int:
+            if source not in launched or waiter not in launched:
+                return NEVER
+            (lane, place, _), (stream, _, launch) = launched[source], launched[waiter]
+            own = waits[stream] if lane != stream else []
+            first = bisect_right(own, place, key=lambda wait: wait[1].get(lane, 0))
+            return own[first][0] if first < len(own) and own[first][0] < launch else NEVER
 
-        def mark(table: Ints, rows: NDArray[np.intp], now: NDArray[np.bool_], step: int) -> None:
-            table[rows] = np.minimum(table[rows], np.where(now, step, NEVER))
-
-        for step in range(length):
-            kind, stream, event = self._kind[:, step], self._stream[:, step], self._event[:, step]
-            if len(rows := np.flatnonzero(kind == KINDS["record"])):
-                lanes[rows, stream[rows], stream[rows]] = step
-                events[rows, event[rows]] = lanes[rows, stream[rows]]
-                here = self._op_stream[rows] == stream[rows, None]
-                mark(recorded, rows, here & (self._launch[rows] < step), step)
-            if len(rows := np.flatnonzero(kind == KINDS["host_wait"])):
-                mark(waited, rows, covered(rows, events[rows, event[rows]]), step)
-            if len(rows := np.flatnonzero(kind == KINDS["stream_wait"])):
-                clocks = events[rows, event[rows]]
-                lanes[rows, stream[rows]] = np.maximum(lanes[rows, stream[rows]], clocks)
-                here = self._op_stream[rows] == stream[rows, None]
-                source = (covered(rows, clocks) & ~here)[:, sources]
-                mark(held, rows, source & (here & (self._launch[rows] > step))[:, waiters], step)
-
-        # The end of an iteration drains every stream, even where a recording leaves that out.
-        on_stream = self._op_stream != NO_STREAM
-        for kind_name, table, delay in (("record", recorded, 0), ("host_wait", waited, 1)):
-            ends = np.minimum(table, self._lengths + delay).astype(np.int32)
-            self._tables[kind_name] = np.where(on_stream, ends, table)
-        self._tables["stream_wait"] = held
+        return recorded, waited, list(starmap(held, self._pairs))

@@ -13,6 +13,7 @@ from dse.features.presence import Presence
 # A group's moment, said of the earlier and of the later side of "before".
 _EARLIER = {"first": "the first {}", "middle": "at least half of the {}", "last": "every {}"}
 _LATER = {"first": "the first {}", "middle": "more than half of the {}", "last": "the last {}"}
+_MOST_LISTED = 3
 _SHARES = {
     "some": ("put some {one} on the stream of {op}", "keep every {one} off the stream of {op}"),
     "half": (
@@ -116,7 +117,7 @@ class Wording:
     def _sequence(self, first: Moment, later: Sequence[Moment], link: str = "before") -> str:
         """One moment ahead of others, which are all of one kind."""
         subject, kind = self._noun(first, _EARLIER), later[0].kind
-        objects = _listing([self._noun(moment, _LATER) for moment in later], "and")
+        objects = listing([self._noun(moment, _LATER) for moment in later], "and")
         verb = "launch" if self._launched(first) else "call"
         head = {
             "run": f"{verb} {subject}",
@@ -143,19 +144,24 @@ class Wording:
             return all(accepts(key, value) == truth for key, truth in conditions)
 
         left = [value for value in decision.values if allowed(value)]
-        subject = name.replace("_", " ")
+        subject = name
         if not left:
             return f"{subject} is unused"
+        low, high = decision.values.index(left[0]), decision.values.index(left[-1])
+        a_range = decision.ordered and high - low == len(left) - 1
         if decision.op:
-            text = f"{decision.op} uses the {_listing(map(_shown, left), 'or')} kernel"
-        elif not decision.ordered or len(left) == 1 or isinstance(left[0], str):
-            text = f"{subject} is {_listing(map(_shown, left), 'or')}"
+            text = f"{decision.op} uses the {listing(map(shown, left), 'or')} kernel"
+        elif not a_range and len(left) > _MOST_LISTED > len(decision.values) - len(left):
+            others = (value for value in decision.values if value not in left)
+            text = f"{subject} is anything but {listing(map(shown, others), 'or')}"
+        elif not a_range or len(left) == 1 or isinstance(left[0], str | tuple):
+            text = f"{subject} is {listing(map(shown, left), 'or')}"
         elif left[-1] == decision.values[-1]:
-            text = f"{subject} is at least {_shown(left[0])}"
+            text = f"{subject} is at least {shown(left[0])}"
         elif left[0] == decision.values[0]:
-            text = f"{subject} is at most {_shown(left[-1])}"
+            text = f"{subject} is at most {shown(left[-1])}"
         else:
-            text = f"{subject} is from {_shown(left[0])} to {_shown(left[-1])}"
+            text = f"{subject} is from {shown(left[0])} to {shown(left[-1])}"
         if allowed(None) and not self._presence.always_made(name):
             text += ", or that choice is unused" if decision.op else ", or unused"
         return text
@@ -209,7 +215,7 @@ def _order_with_stream(
             yield order, streams
 
 
-def _listing(words: Iterable[str], link: str) -> str:
+def listing(words: Iterable[str], link: str = "and") -> str:
     *others, last = words
     return f"{', '.join(others)} {link} {last}" if others else last
 
@@ -218,7 +224,7 @@ def _plural(group: str) -> str:
     return f"{group} ops" if group.endswith(("s", "x", "y", "h")) else f"{group}s"
 
 
-def _shown(value: Value) -> str:
+def shown(value: Value) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     return f"{value:g}" if isinstance(value, float) else str(value)

@@ -26,11 +26,13 @@ def timed(header: Header) -> str:
 def overview(findings: Findings) -> Paragraph:
     header = findings.record.header
     ranks = "" if header.ranks is None else f"{count(header.ranks, 'rank')} and "
-    return Paragraph(
+    sentences = (
         f"{count(len(findings.record.trials), 'schedule')} on {ranks}"
-        f"{count(header.streams, 'stream')}. Times are {header.provenance}. "
-        f"{_ENDINGS.get(findings.progress.reason, '')}".strip()
+        f"{count(header.streams, 'stream')}. Times are {header.provenance}.",
+        _ENDINGS.get(findings.progress.reason),
+        header.environment.get("checked"),
     )
+    return Paragraph(" ".join(filter(None, sentences)))
 
 
 def warnings(findings: Findings) -> Iterator[Warn]:
@@ -52,7 +54,8 @@ def warnings(findings: Findings) -> Iterator[Warn]:
     elif progress.state == "stopped":
         why = f" ({progress.detail.rstrip('.')})" if progress.detail else ""
         yield Warn(f"This run stopped early{why}, after {done}. The same command resumes it.")
-    yield from map(Warn, (*findings.noise.disagreements, *findings.warnings))
+    doubts = dict.fromkeys(t.message for t in findings.record.trials if t.seconds and t.message)
+    yield from map(Warn, (*list(doubts)[:3], *findings.noise.disagreements, *findings.warnings))
     noise = findings.noise
     if (noise.scatter or 0) > _LOUD or (noise.drift or 0) > 3 * _LOUD:
         yield Warn(
@@ -83,7 +86,7 @@ def warnings(findings: Findings) -> Iterator[Warn]:
         )
 
 
-def answer(findings: Findings) -> Iterator[Block]:
+def result(findings: Findings) -> Iterator[Block]:
     best = findings.best
     if best is None:
         tried = findings.record.trials
@@ -93,8 +96,14 @@ def answer(findings: Findings) -> Iterator[Block]:
             else "No schedule has been timed yet."
         )
         return
-    yield Paragraph(_spread(findings))
     yield Paragraph(" ".join(_verdict(findings, best)))
+
+
+def answer(findings: Findings) -> Iterator[Block]:
+    yield from result(findings)
+    if findings.best is None:
+        return
+    yield Paragraph(_spread(findings))
     if findings.leading:
         yield Paragraph("What matters most, and its average cost:")
         yield Items([_decision(effect) for effect in findings.leading], numbered=True)
@@ -120,6 +129,13 @@ def _spread(findings: Findings) -> str:
 def _verdict(findings: Findings, best: Standing) -> Iterator[str]:
     where = " in the play-off" if best.rounds else ""
     yield f"The best schedule (trial {best.trial}) takes {duration(best.seconds)}{where}."
+    if made := findings.record.trials[best.trial].schedule.decisions:
+        tied = {n: listing(list(map(str, each)), 3) for n, each in findings.tied_values.items()}
+        values = (
+            f"{name} = {value}" + (f" (a tie with {tied[name]})" if name in tied else "")
+            for name, value in made.items()
+        )
+        yield f"It uses {', '.join(values)}."
     rivals = (("the program as written", best.over_written), ("your baseline", best.over_baseline))
     for name, speedup in rivals:
         if speedup and speedup.trial == best.trial:

@@ -9,18 +9,20 @@ from typing import Any
 from dse.advice.ruletypes import Rule
 from dse.analysis.finalists import Speedup
 from dse.analysis.findings import Findings
+from dse.analysis.predict import basis
 from dse.analysis.timelines import Timeline
 from dse.report.answer import warnings
 
 
 def as_json(findings: Findings) -> str:
-    record, book = findings.record, findings.book
+    record, book, way = findings.record, findings.book, findings.route
     header = record.header
     times = findings.times.values()
     data = {
         "program": header.structure.name,
         "backend": header.backend,
         "provenance": header.provenance,
+        "checked": header.environment.get("checked"),
         "executor": header.executor,
         "called_back": findings.called_back,
         "ranks": header.ranks,
@@ -33,6 +35,8 @@ def as_json(findings: Findings) -> str:
         "fastest_seconds": min(times, default=None),
         "slowest_seconds": max(times, default=None),
         "best": _best(findings),
+        "edits_from": way and {"trial": way.start, "seconds": way.seconds, "tie": way.tie},
+        "edits": way.edits if way else [],
         "decisions": [
             {
                 "advice": effect.advice.text,
@@ -43,9 +47,7 @@ def as_json(findings: Findings) -> str:
             }
             for effect in findings.leading
         ],
-        "method": book.method,
-        "classes": [asdict(each) for each in book.classes],
-        "rules": [_rule(rule) for rule in book.rules],
+        **rules_and_recipe(findings),
         "no_rules_because": book.reason,
         "accuracy": book.accuracy and asdict(book.accuracy),
         "no_difference": findings.without_effect,
@@ -62,8 +64,28 @@ def as_json(findings: Findings) -> str:
         "model": findings.model,
         "edges_observed": header.structure.observed,
         "environment": header.environment,
+        "basis": basis(record),
     }
     return strict_json(data)
+
+
+def rules_and_recipe(findings: Findings, with_recipe: bool = True) -> dict[str, Any]:
+    """What `dse predict` needs."""
+    book, recipe = findings.book, findings.recipe if with_recipe else None
+    return {
+        "recipe": recipe
+        and {
+            "conditions": recipe.lines,
+            "seconds": recipe.seconds,
+            "range": (recipe.times[0], recipe.times[-1]),
+            "tested": recipe.tested,
+            "trials": recipe.trials,
+            "keys": recipe.answers,
+        },
+        "method": book.method,
+        "classes": [asdict(each) for each in book.classes],
+        "rules": [_rule(rule) for rule in book.rules],
+    }
 
 
 def strict_json(data: Any) -> str:
@@ -96,6 +118,7 @@ def _best(findings: Findings) -> dict[str, Any] | None:
         "steps": [str(step) for step in schedule.steps],
         "choices": dict(schedule.choices),
         "parameters": dict(schedule.parameters),
+        "tied_values": findings.tied_values,
     }
 
 
@@ -112,6 +135,7 @@ def _rule(rule: Rule) -> dict[str, Any]:
         "in_class": rule.in_class,
         "predicted_support": rule.predicted_support,
         "effect": rule.effect,
+        "keys": [(condition.key, condition.truth) for condition in rule.conditions],
     }
 
 

@@ -23,8 +23,8 @@ def best_schedule(findings: Findings) -> Iterator[Block]:
         return
     best = findings.best
     schedule = findings.record.trials[best.trial].schedule
-    if schedule.decisions:
-        yield Paragraph(f"It uses {decisions(schedule)}.")
+    if findings.is_tuning:
+        return
     if len(schedule.steps) <= _MOST_STEPS:
         yield Paragraph(f"In order: {'; '.join(map(str, schedule.steps))}.")
     else:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dse.advice.effects import NEGLIGIBLE
-from dse.advice.ruletypes import Accuracy, Rule
+from dse.advice.ruletypes import Accuracy
 from dse.analysis.findings import Findings
 from dse.core.lines import Crash, Part
-from dse.report import reasons
+from dse.report import advice, reasons
 from dse.report.answer import answer, overview, timed, warnings
 from dse.report.blocks import (
     Block,
@@ -25,13 +25,20 @@ from dse.report.blocks import (
 )
 from dse.report.words import count, duration, factor, listing, percent, trials
 
+_FEW = 4  # Timed schedules under a rule.
 _MOST_ITEMS = 6
 _MOST_CHARACTERS = 300  # Of a failure's message; the JSON has it whole.
 _STATUSES = {"wrong": "WRONG", "failed": "failed", "timeout": "hung"}
 
 
+def title(findings: Findings) -> str:
+    return f"Design rules for {findings.record.header.structure.name}"
+
+
 def document(findings: Findings) -> Document:
     sections = {
+        "What to change": advice.edits,
+        "Recipe": advice.recipe,
         "The answer": answer,
         "Rules": _rules,
         "What made no difference": _no_difference,
@@ -42,9 +49,9 @@ def document(findings: Findings) -> Document:
         "Program and platform": _platform,
     }
     return Document(
-        f"Design rules for {findings.record.header.structure.name}",
+        title(findings),
         [overview(findings), *warnings(findings)],
-        [Section(title, list(blocks(findings))) for title, blocks in sections.items()],
+        [Section(name, list(blocks(findings))) for name, blocks in sections.items()],
     )
 
 
@@ -53,33 +60,28 @@ def _rules(findings: Findings) -> Iterator[Block]:
     if not book.rules:
         yield Paragraph(f"No rules. {book.reason}")
         return
-    names = [each.name for each in book.classes]
     ranges = [
         f"{each.name} {duration(each.low)} to {duration(each.high)} ({each.count:,})"
         for each in book.classes
     ]
     method = "" if book.method == "default" else f", by the {book.method} method"
     yield Paragraph(f"Classes of {word} schedules{method}: {'; '.join(ranges)}.")
-    yield Rules(
-        [
-            RuleCard(
-                number,
-                rule.class_name,
-                names.index(rule.class_name),
-                f"about {duration(rule.seconds)}, {rule.effect}",
-                _support(rule, word),
-                rule.lines,
-            )
-            for number, rule in enumerate(book.rules, 1)
-        ]
-    )
+    yield Rules([rule_card(findings, number) for number in range(1, len(book.rules) + 1)])
     yield Paragraph(_accuracy(book.accuracy))
     yield Picture("tree")
 
 
-def _support(rule: Rule, word: str) -> str:
-    predicted = f"; {rule.predicted_support:,} predicted" if rule.predicted_support else ""
-    return f"{rule.support:,} {word}, {rule.in_class:,} in class{predicted}"
+def rule_card(findings: Findings, number: int) -> RuleCard:
+    rule, word = findings.book.rules[number - 1], timed(findings.record.header)
+    support = f"{rule.support:,} {word}, {rule.in_class:,} in class"
+    support += f"; {rule.predicted_support:,} predicted" * bool(rule.predicted_support)
+    if not rule.support:
+        support = f"rests on predictions alone, for {count(rule.predicted_support, 'schedule')}"
+    elif rule.support < _FEW:
+        support = f"weak evidence: only {support}"
+    index = [each.name for each in findings.book.classes].index(rule.class_name)
+    claim = f"about {duration(rule.seconds)}, {rule.effect}"
+    return RuleCard(number, rule.class_name, index, claim, support, rule.lines)
 
 
 def _accuracy(accuracy: Accuracy | None) -> str:
@@ -181,9 +183,11 @@ def _platform(findings: Findings) -> Iterator[Block]:
     hosts = [*(environment.get("hosts") or ()), *(host for part in launches for host in part.hosts)]
     devices = Counter(map(_device, environment.get("devices") or ()))
     search = f"{progress.strategy}, goal {progress.goal}, seed {header.seed}"
+    size = f"{count(len(structure.op_names), 'op')} and {count(len(edges), noun)}{caveat}"
+    if findings.is_tuning:
+        size = count(len(structure.decisions), "parameter")
     facts = {
-        "program": f"{header.program or structure.name}, with "
-        f"{count(len(structure.op_names), 'op')} and {count(len(edges), noun)}{caveat}",
+        "program": f"{header.program or structure.name}, with {size}",
         "settings": _pairs(header.settings, "="),
         "backend": ": ".join(filter(None, (header.backend, environment.get("backend_reason")))),
         "executor": header.executor,
@@ -195,7 +199,8 @@ def _platform(findings: Findings) -> Iterator[Block]:
         "timeline model": findings.model,
     }
     yield Items([Item(f"{name}: {value}") for name, value in facts.items() if value])
-    yield Picture("dag")
+    if not findings.is_tuning:
+        yield Picture("dag")
     if edges:
         table = Table(["Before", "After", "Why"], [[*pair, why] for pair, why in edges.items()])
         yield Details(f"The {noun}s", [table])

@@ -46,7 +46,9 @@ class Reports:
 def test_the_report_opens_with_the_answer_and_states_the_rules():
     reports = Reports(live(run()))
     headings = re.findall(r"(.+)\n-{5,}\n", reports.text)
-    assert headings[:5] == [
+    assert headings[:7] == [
+        "What to change",
+        "Recipe",
         "The answer",
         "Rules",
         "What made no difference",
@@ -227,7 +229,8 @@ def test_json_and_text_are_written_even_if_the_page_is_not(tmp_path):
         "report.txt",
         "report.html",
     }
-    assert (tmp_path / "report.txt").read_text("utf-8") == text
+    assert text == render(record)
+    assert (tmp_path / "report.txt").read_text("utf-8") == render(record, full=True)
     blocked = tmp_path / "blocked"
     (blocked / "report.html").mkdir(parents=True)
     with pytest.raises(IsADirectoryError):

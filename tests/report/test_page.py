@@ -78,7 +78,15 @@ def seen(spmv_page, tmp_path_factory):
 
 def test_every_picture_is_drawn(seen):
     page = seen["spmv"]
-    assert list(page["figures"]) == ["times", "timelines", "tree", "progress", "roofline", "dag"]
+    assert list(page["figures"]) == [
+        "edits",
+        "times",
+        "timelines",
+        "tree",
+        "progress",
+        "roofline",
+        "dag",
+    ]
     assert min(page["figures"].values()) > 100
     assert len(set(page["colours"])) == len(page["colours"]) > 1
 

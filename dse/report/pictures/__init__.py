@@ -8,7 +8,8 @@ from dse.report.pictures.svg import Figure
 
 PICTURES: dict[str, Callable[[Findings], Figure | None]] = {
     "times": times.sorted_times,
-    "timelines": timelines.side_by_side,
+    "edits": timelines.before_and_after,
+    "timelines": timelines.best_and_slow,
     "tree": tree.decision_tree,
     "progress": times.search_progress,
     "roofline": roofline.roofline,

@@ -30,10 +30,11 @@ def dag(findings: Findings) -> Figure | None:
         for layer in nx.topological_generations(ops)
     ]
     box_of = {op.name: box for layer in layers for box in layer for op in box}
-    graph = nx.DiGraph((box_of[before], box_of[after]) for before, after in ops.edges)
+    # A box goes by its first op's name, which is far quicker to hash.
+    graph = nx.DiGraph((box_of[a][0].name, box_of[b][0].name) for a, b in ops.edges)
     depth = {box: row for row, layer in enumerate(layers) for box in layer}
     # An edge gets a slot of its own in each layer that it crosses, so that it misses the boxes.
-    edges = sorted(nx.transitive_reduction(graph).edges, key=lambda e: (e[0][0].name, e[1][0].name))
+    edges = [(box_of[a], box_of[b]) for a, b in sorted(nx.transitive_reduction(graph).edges)]
     routes: list[list[Hashable]] = []
     rows: list[list[Hashable]] = [list(layer) for layer in layers]
     for first, last in edges:

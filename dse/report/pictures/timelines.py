@@ -1,4 +1,4 @@
-"""A fast and a slow schedule side by side, on one time scale."""
+"""Two schedules side by side, on one time scale."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -37,10 +37,29 @@ class _Box(NamedTuple):
     height: float
 
 
-def side_by_side(findings: Findings) -> Figure | None:
-    lines = findings.timelines
-    if not lines or findings.best is None:
+def before_and_after(findings: Findings) -> Figure | None:
+    if not (lines := findings.before_and_after) or not (way := findings.route):
         return None
+    last = way.edits[-1]
+    titles = {way.start: ("Before", way.seconds), last.trial: ("After", last.seconds)}
+    return _side_by_side(findings, "Before and after the edits", lines, titles)
+
+
+def best_and_slow(findings: Findings) -> Figure | None:
+    if not (lines := findings.timelines) or not (best := findings.best):
+        return None
+    titles = {line.trial: ("Slow", findings.times[line.trial]) for line in lines}
+    return _side_by_side(
+        findings, "Timelines", lines, titles | {best.trial: ("Best", best.seconds)}
+    )
+
+
+def _side_by_side(
+    findings: Findings,
+    heading: str,
+    lines: Sequence[Timeline],
+    titles: Mapping[int, tuple[str, float]],
+) -> Figure:
     names = {span.lane for line in lines for span in line.spans}
     # Hundreds of steps need the page's whole width, and leave no room for notes.
     crowded = any(len(line.schedule.steps) > _MOST_STEPS for line in lines)
@@ -54,9 +73,8 @@ def side_by_side(findings: Findings) -> Figure | None:
     width = FULL if crowded or len(lines) == 1 else HALF
     panels = []
     for line in lines:
-        best = line.trial == findings.best.trial
-        seconds = findings.best.seconds if best else findings.times[line.trial]
-        title = f"{'Best' if best else 'Slow'}: trial {line.trial}, {duration(seconds)}"
+        role, seconds = titles[line.trial]
+        title = f"{role}: trial {line.trial}, {duration(seconds)}"
         panels.append(_panel(Svg(width, top + 36, title), title, line, lanes, longest))
     used = {_style(line, span) for line in lines for span in line.spans}
     legend = [*(pair for pair in _STYLES.values() if pair[0] in used), ("rule", "critical path")]
@@ -64,13 +82,13 @@ def side_by_side(findings: Findings) -> Figure | None:
         "Stamps around every step make a trace slower than the timed loop. It is the slowest "
         "rank's, and a message is drawn from its post to the end of its wait."
         if lines[0].traced
-        else f"Its platform is {findings.model}."
+        else f"Its platform is {findings.platform}."
     )
     caption = (
         f"These timelines are {source(lines[0])}. {detail} "
         f"The times in the titles are {findings.record.header.provenance}."
     )
-    return Figure("Timelines", panels, legend, caption)
+    return Figure(heading, panels, legend, caption)
 
 
 def _panel(

@@ -1,0 +1,154 @@
+"""A recipe for a space that is too large to list, and schedules that follow it.
+
+A draw is random in all that the conditions leave open. It is steered to meet them, and is thrown
+away if it does not.
+"""
+
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+
+import networkx as nx
+import numpy as np
+
+from dse.advice.recipe import MOST_CONDITIONS, conditions_of, follows, promise, risk
+from dse.core.schedule import Schedule
+from dse.features.evaluation import DECISION_KINDS, accepts, evaluate
+from dse.features.keys import Answer, Moment, groups_of, moments_of
+from dse.features.logic import simplify
+from dse.rules.arrays import Floats
+from dse.space.base import Space
+from dse.space.encoding import Encoding, Keys
+
+_SHORTLIST = 5
+
+
+def grow_recipe(
+    space: Space,
+    fastest_first: Sequence[Schedule],
+    guess: Callable[[Sequence[Schedule]], Floats],
+    draws: int,
+) -> tuple[Answer, ...]:
+    """Adds the condition of the best schedule that does most for drawn followers, and again.
+
+    What the search's own schedules share may be chance, so they only suggest conditions to try.
+    """
+    structure, followers = space.structure, Followers(space)
+    drawn = followers.draw((), range(4 * draws))
+    keys, prices = conditions_of(structure, fastest_first[:1], [*fastest_first, *drawn])
+    pool = [*fastest_first, *drawn]
+    logs, matrix = guess(pool), evaluate(keys, structure, pool)
+    anchor, floor = matrix[0], logs.min()
+    recipe: tuple[Answer, ...] = ()
+    level = risk(logs[len(fastest_first) :][:draws])
+    for _ in range(MOST_CONDITIONS + 2):
+        met = (matrix == anchor)[:, [keys.index(key) for key, _ in recipe]].all(axis=1)
+        was_drawn = np.arange(len(met)) >= len(fastest_first)
+        tried: dict[int, float] = {}
+        for rows in map(np.flatnonzero, (met & was_drawn, met)):
+            scores = promise(matrix[rows] == anchor, logs[rows] - floor) + 10 * prices
+            scores[list(tried)] = np.inf
+            for column in np.argsort(scores, kind="stable")[:_SHORTLIST].tolist():
+                # Every candidate starts from the same random keys, so that they differ by it alone.
+                longer = (*recipe, (keys[column], bool(anchor[column])))
+                found = followers.draw(longer, range(draws)) if scores[column] < np.inf else []
+                if len(found) >= draws / 4:
+                    guesses = guess(found)
+                    tried[column] = risk(guesses) + prices[column]
+                    logs = np.append(logs, guesses)
+                    matrix = np.vstack([matrix, evaluate(keys, structure, found)])
+                elif scores[column] < np.inf:
+                    prices[column] = np.inf
+        if not tried or tried[column := min(tried, key=tried.__getitem__)] >= level:
+            break
+        # The new condition may imply an earlier one, which makes room for another.
+        longer = (*recipe, (keys[column], bool(anchor[column])))
+        recipe, level = tuple(simplify([longer], structure, space.streams)[0]), tried[column]
+        if len(recipe) == MOST_CONDITIONS:
+            break
+    return recipe
+
+
+class Followers:
+    def __init__(self, space: Space) -> None:
+        self._space, self._rng = space, random.Random()
+        self._encoding = Encoding(space)
+        self._groups = groups_of(space.structure)
+        self._graph = cache(space.structure.graph)
+
+    def draw(self, answers: Sequence[Answer], seeds: Iterable[int]) -> list[Schedule]:
+        drawn = list(dict.fromkeys(self._one(answers, seed) for seed in seeds))
+        met = follows(answers, self._space.structure, drawn)
+        return [drawn[row] for row in np.flatnonzero(met)]
+
+    def _one(self, answers: Sequence[Answer], seed: int) -> Schedule:
+        rng, index, structure = self._rng, self._encoding.index, self._space.structure
+        rng.seed(seed)
+        keys = np.array([rng.random() for _ in range(self._encoding.size)])
+        # People place their syncs by habit, so most draws do too.
+        for role, habits in (("record", (0, 1, None)), ("wait", (1, 1, None))):
+            if (habit := rng.choice(habits)) is not None:
+                keys[list(index[role].values())] = habit
+        made = {}
+        for decision in structure.decisions:
+            asked = [a for a in answers if a[0][0] in DECISION_KINDS and a[0][1] == decision.name]
+            values = decision.values
+            able = [n for n, v in enumerate(values) if all(accepts(k, v) == t for k, t in asked)]
+            rank = rng.choice(able or range(len(values)))
+            made[decision.name] = values[rank]
+            keys[index["decide"][decision.name]] = (rank + 0.5) / len(values)
+        choices, _ = structure.split(structure.complete(made))
+        self._steer_order(keys, answers, self._graph(tuple(choices.items())))
+        self._steer_streams(keys, answers)
+        return self._encoding.decode(keys)
+
+    def _steer_order(self, keys: Keys, answers: Sequence[Answer], graph: nx.DiGraph) -> None:
+        priority, steered, neighbours = self._encoding.index["priority"], graph.copy(), []
+        for key, truth in answers:
+            if key[0] == "before" or (key[0] == "next" and truth):
+                first, second = moments_of(key)[:: 1 if truth else -1]
+                earlier, later = self._ops(first, "last", graph), self._ops(second, "first", graph)
+                if second.kind != "run":  # A sync comes at the latest with the op that needs it.
+                    later = [after for op in later for after in graph[op]]
+                steered.add_edges_from((a, b) for a in earlier for b in later if a != b)
+                neighbours += [(earlier, later)] * (key[0] == "next" and bool(earlier and later))
+        if not nx.is_directed_acyclic_graph(steered):
+            return
+        order = list(nx.lexicographical_topological_sort(steered, lambda op: keys[priority[op]]))
+        for earlier, later in neighbours:
+            low, high = max(map(order.index, earlier)), min(map(order.index, later))
+            # The ops in between go first, unless they need the earlier of the two.
+            held = nx.descendants(steered, order[low])
+            between = order[low + 1 : high]
+            free, bound = [o for o in between if o not in held], [o for o in between if o in held]
+            if low < high:
+                order[low : high + 1] = [*free, order[low], order[high], *bound]
+        keys[[priority[op] for op in order]] = np.linspace(0, 1, len(order))
+
+    def _steer_streams(self, keys: Keys, answers: Sequence[Answer]) -> None:
+        place, count = self._encoding.index["stream"], self._space.streams
+        for ops, leader, together in self._stream_ties(answers):
+            for op in ops:
+                if op in place and leader in place:
+                    shift = 0 if together or count == 1 else self._rng.randrange(1, count)
+                    keys[place[op]] = (keys[place[leader]] + shift / count) % 1
+
+    def _stream_ties(self, answers: Sequence[Answer]) -> Iterator[tuple[Sequence[str], str, bool]]:
+        for key, truth in answers:
+            match key, truth:
+                case ("same_stream", first, second), _:
+                    yield [second], first, truth
+                case (("shares", group, "all", op), True) | (("shares", group, "some", op), False):
+                    yield self._groups[group], op, truth
+                case ("spread", group, 2), False:
+                    ops = self._groups[group] if group else list(self._encoding.index["stream"])
+                    yield ops, ops[0], True
+
+    def _ops(self, moment: Moment, whole: str, graph: nx.DiGraph) -> list[str]:
+        """The ops that a moment binds: all of a group at its `whole` rank, and else any one."""
+        ops = [
+            op
+            for op in (self._groups[moment.name] if moment.rank else [moment.name])
+            if op in graph
+        ]
+        return ops if moment.rank == whole or not ops else [self._rng.choice(ops)]

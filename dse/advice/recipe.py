@@ -1,0 +1,135 @@
+"""A recipe: a few conditions, picked so that any schedule that follows them is fast."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dse.core.record import Record
+from dse.core.schedule import Schedule
+from dse.core.structure import Structure
+from dse.features import Wording, embed, evaluate
+from dse.features.evaluation import DECISION_KINDS
+from dse.features.keys import Answer, Key, answers_from_json
+from dse.features.readability import reading_cost
+from dse.rules.arrays import Bools, Floats
+
+MOST_CONDITIONS, MOST_CHARACTERS = 5, 100
+FEWEST_FOLLOWERS = 5
+_ANCHORS, _BEAM = 3, 8
+_PRICE = 0.001  # Of a plain condition, as a share of the time.
+_LUCK = 3  # Of many small sets of noisy times, the best is so many standard errors ahead.
+_SURVEYED = 1000  # Schedules that are enough to find the features that vary.
+
+
+class Recipe(NamedTuple):
+    answers: tuple[Answer, ...]
+    lines: tuple[str, ...]
+    trials: tuple[int, ...]  # The schedules that speak for it, with any that failed.
+    times: tuple[float, ...]  # Of those that worked, ascending.
+    tested: bool  # They were drawn to test it. If not, it was picked to fit them.
+
+    @property
+    def seconds(self) -> float:
+        return float(np.median(self.times))
+
+
+def follows(
+    answers: Sequence[Answer], structure: Structure, schedules: Sequence[Schedule]
+) -> Bools:
+    matrix = evaluate([key for key, _ in answers], structure, schedules)
+    met: Bools = np.all(matrix == [truth for _, truth in answers], axis=1)
+    return met
+
+
+def recipe_of(record: Record, times: Mapping[int, float], noise: float) -> Recipe | None:
+    """The one that the run tested last, or else one that fits the timed schedules."""
+    structure, trials = record.header.structure, record.trials
+    tests = [index for index, trial in enumerate(trials) if trial.purpose == "recipe"]
+    if tests:
+        noted = trials[tests[-1]].notes["recipe"]
+        answers = answers_from_json(noted)
+        rows = [i for i in tests if answers_from_json(trials[i].notes["recipe"]) == answers]
+    else:
+        # In order of time, so that the order of a table's rows plays no part.
+        rows = sorted(range(len(trials)), key=lambda index: times.get(index, np.inf))
+        schedules = [trials[index].schedule for index in rows]
+        logs = np.log([times.get(index, max(times.values())) for index in rows])
+        fewest = max(FEWEST_FOLLOWERS, len(rows) // 300)
+        answers = choose(structure, schedules, logs, np.ones(len(rows), bool), fewest, noise)
+        rows = [rows[row] for row in np.flatnonzero(follows(answers, structure, schedules))]
+    own = sorted(times[index] for index in rows if index in times)
+    if not answers or not own or np.median(own) >= np.quantile(list(times.values()), 0.75):
+        return None
+    return Recipe(answers, _lines(answers, structure), tuple(rows), tuple(own), bool(tests))
+
+
+def conditions_of(
+    structure: Structure, leaders: Sequence[Schedule], others: Sequence[Schedule]
+) -> tuple[list[Key], Floats]:
+    """The features that a recipe for schedules like `leaders` could ask about, and their prices."""
+    keys = embed(structure, [*leaders, *others[:: 1 + len(others) // _SURVEYED]]).keys
+    values = (("is", name, value) for each in leaders for name, value in each.decisions.items())
+    wording, every = Wording(structure), list(dict.fromkeys([*values, *keys]))
+    costs = reading_cost(every, structure)
+    kept = [
+        column
+        for column, key in enumerate(every)
+        if costs[column] < np.inf and max(map(len, wording.feature(key)[1:3])) <= MOST_CHARACTERS
+    ]
+    return [every[column] for column in kept], _PRICE * (1 + costs[kept])
+
+
+def risk(logs: Floats) -> float:
+    """Mostly the time of the slowest followers."""
+    return float(0.7 * np.quantile(logs, 0.9) + 0.3 * logs.mean())
+
+
+def promise(met: Bools, excess: Floats) -> Floats:
+    """Ranks many conditions at once: the root mean square excess of each column's followers."""
+    counts, squares = np.array([excess**0, excess**2], np.float32) @ met.astype(np.float32)
+    return np.where((counts > 0) & (counts < len(met)), np.sqrt(squares / counts.clip(1)), np.inf)
+
+
+def choose(
+    structure: Structure,
+    schedules: Sequence[Schedule],
+    logs: Floats,
+    counted: Bools,
+    fewest: int,
+    noise: float = 0.0,
+) -> tuple[Answer, ...]:
+    """The conditions with the least risk, where the schedules are all that there are.
+
+    One of the first few schedules follows them, and so do `fewest` of the `counted` ones.
+    """
+    keys, prices = conditions_of(structure, schedules[:_ANCHORS], schedules)
+    matrix, excess = evaluate(keys, structure, schedules), logs - logs.min()
+    best: tuple[float, tuple[Answer, ...]] = risk(excess), ()
+    for anchor in matrix[:_ANCHORS]:
+        met = np.ascontiguousarray(matrix == anchor)
+        beam: list[tuple[list[int], Bools]] = [([], np.ones(len(logs), bool))]
+        for _ in range(MOST_CONDITIONS):
+            grown: dict[bytes, tuple[float, list[int], Bools]] = {}
+            for columns, rows in beam:
+                scores = promise(met[rows], excess[rows]) + prices + prices[columns].sum()
+                scores[met[rows & counted].sum(axis=0) < fewest] = np.inf
+                for column in np.argsort(scores, kind="stable")[:_BEAM].tolist():
+                    if scores[column] < np.inf:
+                        left = rows & met[:, column]
+                        grown.setdefault(left.tobytes(), (scores[column], [*columns, column], left))
+            beam = [entry[1:] for entry in sorted(grown.values(), key=lambda e: e[0])[:_BEAM]]
+            for columns, rows in beam:
+                luck = _LUCK * noise / np.sqrt(rows.sum())
+                if (score := risk(excess[rows]) + float(prices[columns].sum() + luck)) < best[0]:
+                    best = score, tuple((keys[column], bool(anchor[column])) for column in columns)
+    return best[1]
+
+
+def _lines(answers: Sequence[Answer], structure: Structure) -> tuple[str, ...]:
+    """A line for each condition, but one for all on the same decision."""
+    together: dict[object, list[Answer]] = {}
+    for key, truth in answers:
+        together.setdefault(key[1] if key[0] in DECISION_KINDS else key, []).append((key, truth))
+    wording = Wording(structure)
+    return tuple(line for some in together.values() for line in wording.lines(some))

@@ -1,0 +1,119 @@
+"""A schedule as its author thinks of it: decisions, launches, and a habit for the syncs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from dse.core.schedule import Assignment, Schedule, Value
+from dse.core.structure import Structure
+from dse.space.base import launches
+from dse.space.dag import Dag
+from dse.space.encoding import arrange
+from dse.space.generated import GeneratedSpace
+from dse.space.syncs import SyncPlacer
+
+Launches = tuple[tuple[str, int | None], ...]
+
+
+class Sketch(NamedTuple):
+    """It has only the syncs that it needs, and each wait comes just before the op that needs it.
+
+    The event is recorded there too, unless the op that it is for is `early`: then right after that.
+    """
+
+    choices: Assignment
+    parameters: Assignment
+    launches: Launches
+    early: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, schedule: Schedule, early: frozenset[str] = frozenset()) -> "Sketch":
+        return cls(schedule.choices, schedule.parameters, tuple(launches(schedule)), early)
+
+    def launching(self, pairs: Iterable[tuple[str, int | None]]) -> "Sketch":
+        numbers: dict[int, int] = {}
+        pairs = ((op, s if s is None else numbers.setdefault(s, len(numbers))) for op, s in pairs)
+        return self._replace(launches=tuple(pairs))
+
+
+class Builder:
+    """Turns one program's sketches into schedules: any, or only those `among` some."""
+
+    def __init__(
+        self, structure: Structure, streams: int, among: Iterable[Schedule] | None = None
+    ) -> None:
+        self.structure, self.streams = structure, streams
+        self.kernels = frozenset(op.name for op in structure.ops if op.on_stream)
+        self.dag = cache(lambda choices: Dag(structure, choices))
+        self._among: dict[Sketch, list[Schedule]] | None = None
+        if among is not None:
+            self._among = defaultdict(list)
+            for schedule in among:
+                self._among[Sketch.of(schedule)].append(schedule)
+
+    def may_build(self, sketch: Sketch) -> bool:
+        """Quick, unlike `schedule`."""
+        return self._among is None or sketch._replace(early=frozenset()) in self._among
+
+    def schedule(self, sketch: Sketch) -> Schedule | None:
+        schedule = self._with_syncs(sketch)
+        if self._among is None:
+            return schedule
+        alike = self._among.get(sketch._replace(early=frozenset()), ())
+        return next((each for each in alike if _gaps(each) == _gaps(schedule)), None)
+
+    def sketch(self, schedule: Schedule) -> Sketch | None:
+        """None if its syncs follow neither habit."""
+        habits = (Sketch.of(schedule, early) for early in (frozenset(), self.kernels))
+        return next((s for s in habits if _gaps(self._with_syncs(s)) == _gaps(schedule)), None)
+
+    def deciding(self, sketch: Sketch, changes: Mapping[str, Value]) -> Sketch | None:
+        """An op that the changes bring in goes right after the one that is written before it."""
+        made = self.structure.complete(dict(sketch.choices + sketch.parameters) | dict(changes))
+        if not changes.items() <= made.items():
+            return None
+        decided = Schedule.of((), *self.structure.split(made))
+        if decided.choices == sketch.choices and self._among is not None:
+            return sketch._replace(parameters=decided.parameters)
+        order, place = [op for op, _ in sketch.launches], 0
+        for op in self.dag(decided.choices).ops:
+            if op.name not in order:
+                order.insert(place, op.name)
+            place = order.index(op.name) + 1
+        streams = {op: stream for op, stream in sketch.launches if stream is not None}
+        try:
+            schedule = arrange(GeneratedSpace(self.structure, self.streams), made, order, streams)
+        except ValueError:  # The program does not allow these values together.
+            return None
+        return Sketch.of(schedule, sketch.early) if schedule.decisions == made else None
+
+    def _with_syncs(self, sketch: Sketch) -> Schedule:
+        predecessors = self.dag(sketch.choices).predecessors
+        places = {op: (place, stream) for place, (op, stream) in enumerate(sketch.launches)}
+        walk = SyncPlacer(sketch.launches, early_records=bool(sketch.early)).walk(predecessors)
+        try:
+            fork = next(walk)
+            while True:
+                early = False
+                if fork.kind == "record" and sketch.early:
+                    awaited = (p for p in predecessors[fork.subject] if places[p][1] == fork.stream)
+                    early = max(awaited, key=places.__getitem__) in sketch.early
+                fork = walk.send(0 if early else len(fork.options) - 1)
+        except StopIteration as end:
+            return Schedule.of(end.value, sketch.choices, sketch.parameters)
+
+
+def _gaps(schedule: Schedule) -> list[tuple[int, str, int]]:
+    """The syncs by the launch that they precede. A table may leave out those at the end."""
+    names: dict[int, int] = {}
+    for step in schedule.steps:
+        if step.op is not None and step.stream is not None:
+            names.setdefault(step.stream, len(names))
+    syncs: list[tuple[int, str, int]] = []
+    launched, total = 0, len(schedule.order)
+    for kind, op, stream, _ in schedule.steps:
+        launched += op is not None
+        if op is None and launched < total:
+            syncs.append((launched, kind, -1 if stream is None else names.get(stream, -1)))
+    return sorted(syncs)

@@ -1,0 +1,74 @@
+"""Apply a run's printed rules, or its recipe, to other schedules."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from dse.advice.recipe import follows
+from dse.core.record import Record
+from dse.core.schedule import Schedule
+from dse.core.structure import Structure
+from dse.errors import InputError
+from dse.features import Wording
+from dse.features.evaluation import DECISION_KINDS
+from dse.features.keys import Answer, answers_from_json
+
+
+class Prediction(NamedTuple):
+    rule: int | None  # As the report numbers it, from 1. None if the run has no rules.
+    class_name: str
+    seconds: float
+
+
+def basis(record: Record) -> int:
+    """A checksum of the times, which tells whether a stored report is up to date."""
+    times = [trial.seconds for trial in record.trials], [each.seconds for each in record.retimes]
+    return crc32(repr(times).encode())
+
+
+def stored_report(record: Record, run: Path, method: str) -> dict[str, Any] | None:
+    """The report that the run printed, if it still stands. It spares learning the rules again."""
+    try:
+        report: dict[str, Any] = json.loads((run.expanduser() / "report.json").read_bytes())
+        return report if (report["basis"], report["method"]) == (basis(record), method) else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def predictions(
+    report: dict[str, Any], ours: Structure, theirs: Structure, schedules: Sequence[Schedule]
+) -> list[Prediction]:
+    """Where no rule stands out from noise, every schedule gets the run's median time."""
+    classes, rules = report["classes"], report["rules"]
+    if not classes:
+        raise InputError("The run has no timed schedule to predict from.")
+    if not rules:
+        return [Prediction(None, classes[0]["name"], classes[0]["median"])] * len(schedules)
+    met = [follows(_answers(rule, ours, theirs), theirs, schedules) for rule in rules]
+    stated = [Prediction(n, rule["class"], rule["seconds"]) for n, rule in enumerate(rules, 1)]
+    return [stated[index] for index in np.argmax(met, axis=0)]
+
+
+def following(
+    report: dict[str, Any], ours: Structure, theirs: Structure, schedules: Sequence[Schedule]
+) -> list[int]:
+    if report["recipe"] is None:
+        raise InputError("The run has no recipe, since nothing in its times stands out.")
+    return list(map(int, follows(_answers(report["recipe"], ours, theirs), theirs, schedules)))
+
+
+def _answers(advice: dict[str, Any], ours: Structure, theirs: Structure) -> tuple[Answer, ...]:
+    answers, wording = answers_from_json(advice["keys"]), Wording(ours)
+    needed = {op for key, _ in answers for op in wording.feature(key).ops}
+    needed.update(key[1] for key, _ in answers if key[0] in DECISION_KINDS)
+    known = (*theirs.op_names, *(decision.name for decision in theirs.decisions))
+    if missing := sorted(needed.difference(known)):
+        raise InputError(
+            f"The rules speak of {', '.join(missing)}, which the other source does not have. "
+            f"It has {', '.join(known)}."
+        )
+    return answers

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-Value = bool | int | float | str
+Value = bool | int | float | str | tuple[int | float, ...]
 Assignment = tuple[tuple[str, Value], ...]
 StepKind = Literal["run", "record", "stream_wait", "host_wait"]
 

@@ -81,7 +81,7 @@ class _Candidates:
         waits = self._moments("host_wait", awaited, self._kernel_groups)
         records = self._moments("record", awaited, self._kernel_groups)
         kernels = set(self._kernels)
-        edges = dict.fromkeys((edge.before, edge.after) for edge in self._structure.edges)
+        edges = self._structure.sync_pairs
         holds = [Moment("stream_wait", a, waiter=b) for a, b in edges if {a, b} <= kernels]
         if every_sync:
             yield from (("waits", hold.name, hold.waiter) for hold in holds)
@@ -144,7 +144,7 @@ class _Candidates:
 
     def _decision_keys(self, decision: Decision) -> Iterator[Key]:
         name, values = decision.name, decision.values
-        numbers = [value for value in values if not isinstance(value, str | bool)]
+        numbers = [value for value in values if not isinstance(value, str | bool | tuple)]
         if not decision.ordered:
             yield from (("is", name, value) for value in values)
         elif len(numbers) < len(values):

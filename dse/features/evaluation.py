@@ -54,8 +54,8 @@ def evaluate(
 def accepts(key: Sequence[Any], value: Value | None) -> bool:
     """The answer of a decision's feature for a value, which is None if the decision is absent."""
     if key[0] in ("is", "among"):
-        return value in key[2:]
-    if value is None or isinstance(value, str):
+        return value in (tuple(each) if isinstance(each, list) else each for each in key[2:])
+    if value is None or isinstance(value, str | tuple):
         return False
     return bool(value >= key[2] if key[0] == "at_least" else value <= key[2])
 

@@ -258,7 +258,7 @@ class Program(Communication):
         recorder.draft.priorities.append((name, wish))
 
     def limit_memory(self, bytes: float) -> None:
-        """Refuse the program if, under any alternatives, its device buffers take more on a rank."""
+        """Search only the alternatives whose device buffers take at most so much on each rank."""
         limit = arguments.checked_amount("A memory limit", bytes)
         if limit is not None:
             recorded = statements.MemoryLimit(limit, self._recorder.when, caller())

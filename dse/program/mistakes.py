@@ -6,12 +6,12 @@ from itertools import combinations
 
 import networkx as nx
 
-from dse.core.schedule import Assignment, Value
-from dse.core.structure import Structure, compatible, holds
+from dse.core.schedule import Value
+from dse.core.structure import Structure, holds
 from dse.core.transfers import KINDS
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, overlap, whole
-from dse.program.statements import Draft, MemoryLimit, Post, Statement, Wait
+from dse.program.statements import Draft, Post, Statement, Wait
 
 MAX_OPS = 2_000
 
@@ -44,37 +44,6 @@ def check_staged_names(statements: Sequence[Statement]) -> None:
                 f"{statement} has the name of the copy that stages the transfer at "
                 f"{copy.op.source} through host memory. Give it another."
             )
-
-
-def check_memory(draft: Draft) -> None:
-    """Buffers stay allocated, so their sum holds for every order and stream."""
-    users: dict[Buffer, set[Assignment]] = defaultdict(set)
-    for statement in draft.statements:
-        for buffer in map(whole, statement.reads + statement.writes):
-            if not buffer.host:
-                users[buffer].add(statement.op.when)
-
-    def check(limit: MemoryLimit, made: dict[str, Value]) -> None:
-        # Only choices that could still bring it under the limit are tried, since they are many.
-        possible = {b: [w for w in whens if compatible(w, made)] for b, whens in users.items()}
-        needed = sum(buffer.nbytes for buffer, whens in possible.items() if whens)
-        if needed <= limit.nbytes:
-            return
-        unsure = (whens for whens in possible.values() if not any(holds(w, made) for w in whens))
-        undecided = sorted({name for whens in unsure for w in whens for name, _ in w} - set(made))
-        if not undecided:
-            chosen = " and ".join(f"{name} = {value!r}" for name, value in made.items())
-            largest = max((b for b, whens in possible.items() if whens), key=lambda b: b.nbytes)
-            raise ProgramError(
-                f"{f'With {chosen}, the' if chosen else 'The'} device buffers take {needed:,} "
-                f"bytes, over the limit of {limit.nbytes:,.0f} at {limit.source}. The largest is "
-                f"'{largest.name}', with {largest.nbytes:,}."
-            )
-        for value in draft.decisions[undecided[0]].values:
-            check(limit, {**made, undecided[0]: value})
-
-    for limit in draft.memory_limits:
-        check(limit, dict(limit.when))
 
 
 def check_acyclic(draft: Draft, structure: Structure, choices: Mapping[str, Value]) -> None:

@@ -15,9 +15,10 @@ from dse.program.buffers import Buffer, contains, overlap, whole
 from dse.program.builder import Program
 from dse.program.concurrency import exclusions_of, pins_of, priorities_of
 from dse.program.edges import infer_edges
+from dse.program.footprint import memory_restrictions
 from dse.program.kernels import Parameter, parameters_in, prototype_of
 from dse.program.membership import placed
-from dse.program.mistakes import check_acyclic, check_memory, check_staged_names, check_statements
+from dse.program.mistakes import check_acyclic, check_staged_names, check_statements
 from dse.program.staging import Staging, stage
 from dse.program.statements import Draft, Expectation, HostCall, Launch, Statement
 
@@ -80,7 +81,6 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
         check_statements(draft, choices)
     statements = tuple(stage(draft.statements, staging))
     check_staged_names(statements)
-    check_memory(draft)
     pins, priorities, exclusions = pins_of(draft), priorities_of(draft), exclusions_of(draft)
     sizes = Counter(group for group, _ in {(each.op.group, each.op.name) for each in statements})
     ops = tuple(
@@ -101,7 +101,10 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
     for name in used - draft.decisions.keys():
         raise ProgramError(f"The parameter {name} belongs to another program.")
     edges = tuple(infer_edges(statements, draft.constraints))
-    decisions, restrictions = tuple(draft.decisions.values()), tuple(draft.restrictions)
+    decisions, restrictions = (
+        tuple(draft.decisions.values()),
+        (*draft.restrictions, *memory_restrictions(draft)),
+    )
     structure = Structure(draft.name, ops, edges, decisions, restrictions=restrictions)
     check_cycles(draft, structure)
     return Plan(draft, statements, structure, staging, unplaced=program if comm is None else None)

@@ -8,10 +8,10 @@ from contextlib import closing
 import numpy as np
 
 from dse import mpi
-from dse.execute.backends.choose import choose_executor
-from dse.execute.backends.cpu import CpuBackend
+from dse.execute.backends.choose import choose_backend, choose_executor
 from dse.execute.binding import Binder
 from dse.program.agreement import agree
+from dse.program.buffers import to_numpy
 from dse.program.plan import finish
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace
@@ -20,11 +20,13 @@ from tests.execute.transfers import CASES, build
 world = mpi.api().COMM_WORLD
 wrong = {}
 for case in CASES:
-    for executor, staging in (each.split("/") for each in sys.argv[1:]):
+    for backend_name, executor, staging in (each.split("/") for each in sys.argv[1:]):
         program, checks = build(case, world)
         plan, _ = agree(finish(program, staging, world), world)
         with (
-            closing(CpuBackend(choose_executor(executor))) as backend,
+            closing(
+                choose_backend(backend_name, world, choose_executor(executor)).backend
+            ) as backend,
             closing(Binder(plan, backend, world)) as binder,
         ):
             bound = binder.bind(draw(GeneratedSpace(plan.structure, 2), random.Random(0)))
@@ -34,8 +36,8 @@ for case in CASES:
             found = list(bound.called_back) + [
                 f"{buffer.name} on rank {world.rank}"
                 for buffer, answer in checks
-                if not np.array_equal(binder.memory.array(buffer)[: len(answer)], answer)
+                if not np.array_equal(to_numpy(binder.memory.array(buffer))[: len(answer)], answer)
             ]
-        wrong[f"{case.__name__} {executor} {staging}"] = world.allreduce(found)
+        wrong[f"{case.__name__} {backend_name} {executor} {staging}"] = world.allreduce(found)
 if world.rank == 0:
     print(json.dumps(wrong))

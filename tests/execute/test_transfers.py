@@ -13,19 +13,30 @@ from dse.space.checker import violations
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import jobs
+from tests.cuda.devices import environment_for
 from tests.execute.transfers import CASES, build
 
 WAYS = ("native/none", "python/none", "native/all")
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=pytest.mark.slow)])
-def test_the_answers_are_numpys(ranks):
-    job = jobs.run_ranks(ranks, Path(__file__).with_name("job_transfers.py"), *WAYS)
+@pytest.mark.parametrize(
+    ("backend", "ranks"),
+    [
+        ("cpu", 2),
+        pytest.param("cpu", 3, marks=pytest.mark.slow),
+        pytest.param("cuda", 2, marks=pytest.mark.slow),
+    ],
+)
+def test_the_answers_are_numpys(backend, ranks):
+    double = {"DOUBLE_AWARE_MPI": 1, **environment_for("double")} if backend == "cuda" else {}
+    ways = (f"{backend}/{way}" for way in WAYS)
+    job = jobs.run_ranks(ranks, Path(__file__).with_name("job_transfers.py"), *ways, **double)
     wrong = json.loads(job.stdout)
     assert len(wrong) == len(CASES) * len(WAYS)
     assert {case: buffers for case, buffers in wrong.items() if buffers} == {}
-    assert job.stderr == ""  # MPICH lists the handles that were never freed.
+    # MPICH lists the handles that were never freed. Open MPI says that it has no UCX for windows.
+    assert [line for line in job.stderr.splitlines() if line.strip() and "UCX" not in line] == []
 
 
 def test_every_kind_is_simulated_and_checked_for_deadlock():

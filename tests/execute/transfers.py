@@ -105,6 +105,18 @@ def records(p, comm):
     return [(sent, of(left)), (everyone, joined), (got, of(right)[1:])]
 
 
+def narrow_types(p, comm):
+    checks = []
+    for code in "?bHeFD":
+        x, joined = (
+            p.input(code, np.full(2, comm.rank, code)),
+            p.buffer(f"{code}s", (comm.size, 2), code),
+        )
+        p.wait(p.allgather(x, joined, name=code))
+        checks.append((joined, np.indices(joined.shape)[0].astype(code)))
+    return checks
+
+
 def one_sided(p, comm):
     me, n = comm.rank, comm.size
     left, right = (me - 1) % n, (me + 1) % n
@@ -128,6 +140,8 @@ CASES = [
     with_a_rank_left_out,
     lopsided,
     open_chain,
+    records,
+    narrow_types,
     one_sided,
 ]
 

@@ -85,9 +85,9 @@ def place(cores, host="a", numa=0, **device):
 
 
 @pytest.mark.mpi
-def test_every_kernel_and_copy_is_timed_on_its_slowest_rank(measured):
+def test_every_kernel_copy_and_transfer_is_timed_on_its_slowest_rank(measured):
     ops = {op["name"]: op for op in measured["roof"]["ops"]}
-    assert set(ops) == {"double", "to_host_send", "to_device_recv", "look", "total"}
+    assert set(ops) == {"double", "to_host_send", "wait_recv", "to_device_recv", "look", "total"}
     assert (ops["double"]["flops"], ops["double"]["bytes"]) == (100, 1600)
     assert ops["look"]["flops"] is None
     assert all(op["seconds"] > 0 for op in ops.values())
@@ -118,7 +118,7 @@ def test_rates_count_the_work_of_every_thread(monkeypatch):
     # The clock jumps by 2 s, so each thread makes one call.
     def rate(load):
         clock = iter([0.0, *[2.0] * 3])
-        monkeypatch.setattr(loads, "perf_counter", clock.__next__)
+        monkeypatch.setattr("dse.measure.roofline.loads.perf_counter", clock.__next__)
         return load()
 
     with ThreadPoolExecutor(2) as pool:

@@ -11,6 +11,7 @@ import pytest
 from dse.analysis.floor import modelled_floor
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Edge
+from dse.features.evaluation import evaluate
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.sim import SimBench
 from dse.program.plan import finish
@@ -114,18 +115,34 @@ def test_iterations_inside_iterations(p):
         [list(p.iterations(2)) for _ in p.iterations(2)]
 
 
-@pytest.mark.parametrize("limit", [32 * 40, 32 * 40 - 1])
-def test_a_memory_limit_holds_under_every_choice(p, limit):
-    for layer in range(40):  # Too many combinations to list, and only one is over.
+def keep_or_swap(p, layers):
+    for layer in range(layers):
         for keep in p.alternatives(f"keep {layer}", [False, True]):
-            buffer = p.buffer(f"a{layer}", 4, host=not keep)
+            buffer = p.buffer(f"a{layer}", layer + 1, host=not keep)
             (p.kernel if keep else p.host)(f"make {layer}", nothing, writes=buffer)
-    p.limit_memory(limit)  # a
-    if limit < 32 * 40:
-        with refused("the device buffers take 1,280 bytes, over the limit of 1,279 at {a}."):
-            finish(p)
-    else:
-        assert len(finish(p).structure.decisions) == 40
+
+
+def test_only_alternatives_that_fit_the_memory_limit_are_searched(p, x):
+    keep_or_swap(p, 3)
+    p.kernel("use", nothing, updates=x)
+    p.limit_memory(x.nbytes + 3 * 8)
+    schedules = all_schedules(GeneratedSpace(finish(p).structure, 1))
+    kept = {"".join(name[-1] for name, keep in each.choices if keep) for each in schedules}
+    assert kept == {"", "0", "1", "2", "01"}
+
+
+def test_a_program_that_is_over_its_memory_limit_as_written(p, x):
+    p.kernel("use", nothing, updates=x)
+    p.limit_memory(31)  # a
+    with refused("the device buffers take 32 bytes, over the limit of 31 at {a}."):
+        finish(p)
+
+
+def test_a_memory_limit_over_too_many_choices(p):
+    keep_or_swap(p, 40)
+    p.limit_memory(100)  # a
+    with refused("The memory limit at {a} depends on 40 choices"):
+        finish(p)
 
 
 def test_accumulating_ops_run_in_every_order_and_never_together(p, y, z):
@@ -168,6 +185,8 @@ def test_tuples_as_values_survive_a_run_folder(p, x):
     assert header_from_json(stored).structure == structure
     schedule = arrange(GeneratedSpace(structure, 1), {"tile": (2, 1)})
     assert schedule_from_json(json.loads(json.dumps(schedule_to_json(schedule)))) == schedule
+    keys = json.loads(json.dumps([("is", "tile", (2, 1)), ("is", "shape", (32, 8))]))
+    assert evaluate(keys, structure, [schedule]).tolist() == [[True, False]]
 
 
 def test_a_high_priority_holds_up_no_message(p, x):

@@ -93,6 +93,9 @@ class ndarray:
             raise NotImplementedError("CuPy would silently copy this array")
         return ndarray(self._values.reshape(*shape), self._region)
 
+    def view(self, dtype):
+        return ndarray(self._values.view(dtype), self._region)
+
     def get(self):
         # Only the current stream is waited for.
         get_current_stream().synchronize()

@@ -1,0 +1,71 @@
+"""Keep the search to the alternatives whose device buffers fit a memory limit.
+
+A buffer is held for the whole schedule, so their sum is the same for every order and stream.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dse.core.restrictions import Restriction
+from dse.core.schedule import Assignment
+from dse.core.structure import holds
+from dse.errors import ProgramError
+from dse.program.buffers import Buffer, whole
+from dse.program.restrictions import MAX_COMBINATIONS
+from dse.program.statements import Draft, MemoryLimit
+
+_Uses = dict[Buffer, set[Assignment]]  # The alternatives in which ops use each buffer.
+
+
+def memory_restrictions(draft: Draft) -> Iterator[Restriction]:
+    uses: _Uses = defaultdict(set)
+    for statement in draft.statements if draft.memory_limits else ():
+        for buffer in map(whole, statement.reads + statement.writes):
+            if not buffer.host:
+                uses[buffer].add(statement.op.when)
+    for limit in draft.memory_limits:
+        _check_as_written(draft, uses, limit)
+        if sum(buffer.nbytes for buffer in uses) > limit.nbytes:
+            yield _tabulated(draft, uses, limit)
+
+
+def _check_as_written(draft: Draft, uses: _Uses, limit: MemoryLimit) -> None:
+    written = {name: decision.default for name, decision in draft.decisions.items()}
+    used = [buffer for buffer, whens in uses.items() if any(holds(w, written) for w in whens)]
+    needed = sum(buffer.nbytes for buffer in used)
+    if holds(limit.when, written) and needed > limit.nbytes:
+        largest = max(used, key=lambda buffer: buffer.nbytes)
+        raise ProgramError(
+            f"As written, the device buffers take {needed:,} bytes, over the limit of "
+            f"{limit.nbytes:,.0f} at {limit.source}. The largest is '{largest.name}', with "
+            f"{largest.nbytes:,}. Write the alternatives that fit first."
+        )
+
+
+def _tabulated(draft: Draft, uses: _Uses, limit: MemoryLimit) -> Restriction:
+    sizes: dict[frozenset[Assignment], int] = defaultdict(int)
+    for buffer, whens in uses.items():
+        sizes[frozenset([()] if () in whens else whens)] += buffer.nbytes
+    names = sorted({name for whens in (*sizes, [limit.when]) for w in whens for name, _ in w})
+    values = {name: draft.decisions[name].values for name in names}
+    shape = [len(each) for each in values.values()]
+    if math.prod(shape) > MAX_COMBINATIONS:
+        raise ProgramError(
+            f"The memory limit at {limit.source} depends on {len(names)} choices, which have "
+            f"{math.prod(shape):,} combinations, but they may have {MAX_COMBINATIONS:,}."
+        )
+    axes = dict(zip(names, np.indices(shape, sparse=True), strict=True))
+
+    def where(when: Assignment) -> NDArray[np.bool_]:
+        met = (axes[name] == values[name].index(value) for name, value in when)
+        return reduce(np.logical_and, met, np.array(True))
+
+    needed = np.zeros(shape, np.int64)
+    for alternatives, nbytes in sizes.items():
+        needed += nbytes * reduce(np.logical_or, map(where, alternatives))
+    return Restriction.of(tuple(names), (needed <= limit.nbytes) | ~where(limit.when), limit.source)

@@ -89,7 +89,7 @@ class Builder:
         return Sketch.of(schedule, sketch.early) if schedule.decisions == made else None
 
     def _with_syncs(self, sketch: Sketch) -> Schedule:
-        predecessors = self.dag(sketch.choices).predecessors
+        predecessors = self.dag(sketch.choices).needs(sketch.launches)
         places = {op: (place, stream) for place, (op, stream) in enumerate(sketch.launches)}
         walk = SyncPlacer(sketch.launches, early_records=bool(sketch.early)).walk(predecessors)
         try:

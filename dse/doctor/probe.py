@@ -36,7 +36,7 @@ def try_messages(comm: mpi.Comm, backend: Backend, staging: Staging) -> str:
     """Collective. Run a small program as a trial is run. Returns what went wrong on any rank."""
     problem = ""
     try:
-        plan = finish(_program(comm), staging)
+        plan = finish(_program(comm), staging, comm)
         with closing(Binder(plan, backend, comm)) as binder:
             binder.bind(arrange(GeneratedSpace(plan.structure, 1))).run()
             for each in plan.draft.expectations:

@@ -2,6 +2,7 @@
 
 import csv
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -87,15 +88,19 @@ def export(
     run: _Run,
     format: Annotated[str, Option(metavar="NAME", help="python, cuda or trace.")],
     trial: Annotated[
-        int | None, Option(metavar="N", help="A trial's number, from 0. [default: the best]")
-    ] = None,
+        str,
+        Option(metavar="WHICH", help="A number, best, baseline, written, edited, or edit1, ..."),
+    ] = "best",
     out: _Out = None,
 ) -> None:
     """Write a schedule as code, or its timeline for Perfetto."""
     from dse.export import export as export_schedule
 
     _keep_clear(out, run)
-    show(export_schedule(_read(run).record, format, trial), out)
+    which: int | str = trial
+    with suppress(ValueError):
+        which = int(trial)
+    show(export_schedule(_read(run).record, format, which), out)
 
 
 def _read(path: Path) -> "Source":

@@ -8,6 +8,7 @@ from dse.core.lines import Line
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial
+from dse.core.wiring import Wiring
 
 Goal = Literal["rules", "fastest"]
 _L = TypeVar("_L", bound=Line)
@@ -34,6 +35,7 @@ class Header:
     environment: Mapping[str, Any] = field(default_factory=dict)
     # The schedules that a replay may search, without their times.
     candidates: tuple[Schedule, ...] | None = None
+    wiring: Wiring | None = None  # Tables and early runs have none.
 
     @property
     def provenance(self) -> str:

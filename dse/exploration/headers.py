@@ -39,6 +39,7 @@ def program_header(
         fingerprint={f"setting {name}": _digest(value) for name, value in settings.items()}
         | dict(digests),
         staging=plan.staging,
+        wiring=plan.wiring,
         strategy=options.strategy,
         goal=options.goal,
         seed=options.seed,

@@ -13,6 +13,6 @@ _WRITERS = {"python": python_source, "cuda": cpp_source, "trace": trace_json}
 FORMATS = tuple(_WRITERS)
 
 
-def export(record: Record, format: str, trial: int | None = None) -> str:
-    """The text of the file. `trial` counts from 0, and is by default the best."""
+def export(record: Record, format: str, trial: int | str | None = None) -> str:
+    """The text of the file. `trial` is a number from 0, or a name; by default, "best"."""
     return _WRITERS[match_name("export format", format, FORMATS)](pick(record, trial))

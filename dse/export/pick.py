@@ -1,5 +1,6 @@
 """Find the trial to export, and what every format needs to know about it."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,7 @@ from dse.analysis.finalists import best_trial, ok_times, standing
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
-from dse.errors import InputError
+from dse.errors import InputError, unknown_name
 from dse.execute.instructions import Instruction, lower
 from dse.space.checker import violations
 
@@ -18,6 +19,8 @@ _FAULTS = {"wrong": "gave a wrong answer", "failed": "failed", "timeout": "timed
 class Picked:
     record: Record
     index: int
+    label: str  # How it was asked for, as a C++ identifier.
+    rival: bool  # Whether it was asked for by a name, to stand beside the best.
 
     @property
     def schedule(self) -> Schedule:
@@ -67,9 +70,10 @@ class Picked:
         return f"{seconds * 1e6:,.1f} us an iteration, {self.record.header.provenance}"
 
 
-def pick(record: Record, trial: int | None) -> Picked:
+def pick(record: Record, trial: int | str | None) -> Picked:
     """Only a schedule that gave the right answer, and is safe, leaves the run."""
-    index = best_trial(record) if trial is None else trial
+    name = trial.strip().lower() if isinstance(trial, str) else "best" if trial is None else ""
+    index = _named(record, name) if name else trial
     if index is None or not record.trials:
         raise InputError(
             f"There is nothing to export: none of the {len(record.trials):,} trials is ok."
@@ -85,4 +89,28 @@ def pick(record: Record, trial: int | None) -> Picked:
         raise InputError(f"Trial {index} {fault}, so it is not exported. {chosen.message}".strip())
     if problems := violations(record.header.structure, chosen.schedule):
         raise InputError(f"Trial {index} is not safe, so it is not exported. {problems[0]}")
-    return Picked(record, int(index))
+    return Picked(record, int(index), name or f"trial_{index}", name not in ("", "best"))
+
+
+def _named(record: Record, name: str) -> int | None:
+    if name == "best":
+        return best_trial(record)
+    if name in ("baseline", "written"):
+        written = (i for i, each in enumerate(record.trials) if each.purpose == "written")
+        index = record.baseline if name == "baseline" else next(written, None)
+        if index is not None:
+            return index
+    elif not re.fullmatch(r"edit(ed|[1-9][0-9]{0,8})", name):
+        raise unknown_name("trial", name, ("best", "baseline", "written", "edited", "edit1"))
+    from dse.analysis.route import route
+
+    if name == "written" or (way := route(record)) is None:
+        raise InputError(
+            f"There is no {name} schedule, since the program's own was not timed. Give a trial's "
+            f"number."
+        )
+    trials = [way.start, *(edit.trial for edit in way.edits)]
+    number = int({"baseline": 0, "edited": len(way.edits)}.get(name, name.removeprefix("edit")))
+    if number >= len(trials):
+        raise InputError(f"There is no edit {number}: the report gives {len(way.edits) or 'none'}.")
+    return trials[number]

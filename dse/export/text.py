@@ -1,8 +1,10 @@
 """Keep users' names as text in generated code, and word the comments that both languages share."""
 
+import math
 import re
 from collections.abc import Iterable
 
+from dse.core.schedule import Value
 from dse.core.structure import Op
 from dse.export.pick import Picked
 
@@ -15,10 +17,29 @@ def quoted(text: object) -> str:
     return '"' + _one_line(str(text)).replace('"', '\\"') + '"'
 
 
-def identifiers(wanted: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """A distinct C++ identifier for each (prefix, name). The prefix keeps it off keywords."""
+def cpp_literal(value: Value) -> str:
+    if isinstance(value, tuple):
+        return f"std::make_tuple({', '.join(map(cpp_literal, value))})"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and not math.isfinite(value):
+        which = "quiet_NaN" if math.isnan(value) else "infinity"
+        return f"{'-' * (value < 0)}std::numeric_limits<double>::{which}()"
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
+        return repr(value)
+    # An octal escape has at most three digits, so it cannot swallow the next character.
+    raw = str(value).encode(errors="surrogatepass")
+    escaped = re.sub(rb'[^ -~]|["\\?]', lambda found: b"\\%03o" % found[0][0], raw)
+    return f'"{escaped.decode()}"'
+
+
+def identifiers(wanted: Iterable[tuple[str, str]], keys: Iterable[str] = ()) -> dict[str, str]:
+    """A distinct C++ identifier for each (prefix, name), by its key or else its name.
+
+    The prefix keeps it off keywords.
+    """
     given: dict[str, str] = {}
-    taken = set()
+    taken, remaining = set(), iter(keys)
     for prefix, name in wanted:
         plain = candidate = "_".join([prefix, *re.findall("[A-Za-z0-9]+", name)])
         count = 1
@@ -26,7 +47,7 @@ def identifiers(wanted: Iterable[tuple[str, str]]) -> dict[str, str]:
             count += 1
             candidate = f"{plain}_{count}"
         taken.add(candidate)
-        given[name] = candidate
+        given[next(remaining, name)] = candidate
     return given
 
 

@@ -212,9 +212,3 @@ def _difference(wrong: Values, actual: Values, right: Values, zeroed: bool) -> s
         f"differs in {cells.size:,} of {wrong.size:,} places{blanks}; "
         f"at {list(map(int, first))} it is {actual[first]} instead of {right[first]}"
     )
-
-
-def first_mismatch(expectations: Iterable[Any], memory: Memory, _: object) -> str:
-    answers = Answers(memory, memory._backend)
-    results = answers.unfamiliar(Check(**vars(each)) for each in expectations)
-    return "".join(answers.mismatch(result)[0] for result in results)

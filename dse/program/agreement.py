@@ -16,6 +16,7 @@ from dse.program.pairing import Transfer, check_transfers, transfers_of
 from dse.program.plan import Plan, check_cycles, finish
 from dse.program.restrictions import check_restrictions
 from dse.program.statements import HostCall, Launch, Post
+from dse.program.wiring import RankWiring, merged, wiring_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class _Share:
     checks: dict[tuple[str, Assignment, bool], str]  # Their sources.
     layout: str
     inputs: str
+    wiring: RankWiring
 
 
 def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
@@ -45,7 +47,9 @@ def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
     if isinstance(outcome, ProgramError):
         raise outcome
     distinct = {share.structure.ops: share.structure for share in shares or ()}
-    return replace(plan, structure=outcome[0], of_ranks=tuple(distinct.values())), outcome[1]
+    wiring = merged([share.wiring for share in shares]) if shares else None
+    agreed = replace(plan, structure=outcome[0], of_ranks=tuple(distinct.values()), wiring=wiring)
+    return agreed, outcome[1]
 
 
 def digest(parts: Iterable[object]) -> str:
@@ -83,6 +87,7 @@ def _share(plan: Plan) -> _Share:
         checks,
         digest(layout),
         inputs,
+        wiring_of(plan),
     )
 
 

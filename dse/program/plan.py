@@ -10,6 +10,7 @@ from typing import Any
 
 from dse.core.schedule import Assignment, Value
 from dse.core.structure import Op, Structure, holds
+from dse.core.wiring import Wiring
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, contains, overlap, whole
 from dse.program.builder import Program
@@ -35,6 +36,7 @@ class Plan:
     structure: Structure
     staging: Staging
     of_ranks: tuple[Structure, ...] = ()  # With each rank's own costs. Only rank 0 has them.
+    wiring: Wiring | None = None  # Of all ranks. Only rank 0 has it.
     warnings: tuple[str, ...] = ()  # About the program, from all ranks.
     unplaced: Program | None = None  # If it was finished with no communicator.
 

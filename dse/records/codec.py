@@ -17,6 +17,7 @@ from dse.core.schedule import Schedule, Step
 from dse.core.spans import Span
 from dse.core.structure import Decision, Edge, Op, Structure
 from dse.core.trial import Attempt, Proposal, Retime, Trial
+from dse.core.wiring import Wiring
 from dse.space import base as space
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def entry_from_json(data: Json) -> Entry | None:
 def header_to_json(header: Header) -> Json:
     structure = header.structure
     plain = {each.name: getattr(header, each.name) for each in fields(header)}
-    del plain["structure"], plain["environment"], plain["candidates"]
+    del plain["structure"], plain["environment"], plain["candidates"], plain["wiring"]
     data = {
         "format": FORMAT,
         "space_version": space.VERSION,
@@ -109,6 +110,8 @@ def header_to_json(header: Header) -> Json:
             {**asdict(each), "bits": base64.b64encode(zlib.compress(each.bits)).decode()}
             for each in structure.restrictions
         ]
+    if header.wiring is not None:
+        data["wiring"] = vars(header.wiring)
     if header.candidates is not None:
         data["candidates"] = _candidates_to_json(header.candidates)
     return data
@@ -128,6 +131,8 @@ def header_from_json(data: Json) -> Header:
         key: value for key, value in data.items() if key not in {*known, "format", "space_version"}
     }
     candidates = _candidates_from_json(data["candidates"]) if "candidates" in data else None
+    if "wiring" in data:
+        data = data | {"wiring": _build(Wiring, data["wiring"])}
     if data.get("backend") in ("cuda", "cpu"):
         data = {"executor": "python", **data}  # The only one, before a run recorded it.
     return _build(Header, data, structure=structure, environment=environment, candidates=candidates)

@@ -8,8 +8,9 @@ from dse import mpi
 from dse.execute.backends.signature import typed_arguments
 from dse.execute.transfers import flat
 from dse.export import export
-from dse.measure.answers import first_mismatch
+from dse.measure.answers import Answers
 from dse.program.buffers import Buffer
+from dse.program.checks import Checks
 from dse.program.kernels import CudaSource, Parameter, bind_function
 from dse.program.statements import Copy, HostCall, Launch, Post
 from tests.cuda.ranks import bench_of, bundled, report, varied_schedules, world
@@ -62,9 +63,9 @@ def transfer(statement, memory, tag):
     return [create(arrays[0], peer, tag) for peer, *_ in post.runs]
 
 
-def problem_of(source, plan, memory):
+def problem_of(source, binder):
     """What is wrong with the answer that the exported module gives."""
-    module = {}
+    plan, memory, module = binder.plan, binder.memory, {}
     exec(source, module)
     choices = tuple(module["CHOICES"].items())
     statements = plan.active(choices)
@@ -80,7 +81,9 @@ def problem_of(source, plan, memory):
     for _ in range(2):
         memory.poison()
         iteration()  # Nothing waits for the device after it.
-        problems.append(first_mismatch(plan.expectations(choices), memory, {}))
+        answers = Answers(memory, binder.backend)
+        results = answers.unfamiliar(Checks(plan).of(choices))
+        problems += [answers.mismatch(each)[0] for each in results]
     for requests in transfers.values():
         for request in requests if isinstance(requests, list) else ():
             request.Free()
@@ -91,7 +94,7 @@ def run_case(case):
     with bench_of(lambda: bundled(case)) as (bench, space):
         record = record_of(space.structure, varied_schedules(space, 4))
         sources = [export(record, "python", index) for index in range(4)]
-        run = partial(problem_of, plan=bench.binder.plan, memory=bench.binder.memory)
+        run = partial(problem_of, binder=bench.binder)
         right = [run(source) for source in sources]
         unsynced = run(sources[0].replace(".synchronize()", ""))
         bench.binder.backend.drain()

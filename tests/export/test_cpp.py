@@ -6,14 +6,17 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import dse
 from dse.export import export
-from dse.program.standin import structure_of
-from tests import structures
+from dse.program.standin import plan_without_mpi
+from dse.records.reader import read_folder
+from tests import jobs, structures
 from tests.cuda.devices import need_compiler
-from tests.execute.transfers import CASES, build
 from tests.export import records
+from tests.export.building import compiled
 
 # Stand-ins for the libraries, which print what they are asked to do. Handles are just numbers.
 LIBRARIES = r"""
@@ -64,6 +67,22 @@ int MPI_Iallreduce(const void*, void*, int n, MPI_Datatype, MPI_Op, MPI_Comm, MP
 int MPI_Ibcast(void*, int n, MPI_Datatype, int, MPI_Comm, MPI_Request* r) {
   *r = handle<MPI_Request>(n);
   return say("post", n);
+}
+"""
+RELEASED_USE = """
+namespace schedule_old {
+struct User { int calls; };
+void launch_pack(User& u, cudaStream_t) { u.calls += parameter_tile; }
+void launch_to_host_allreduce(User&, cudaStream_t) { check(cudaSuccess); }
+}
+void schedule_old::launch_to_device_allreduce(User&, cudaStream_t) {}
+int main() {
+  schedule_old::User user{};
+  [[maybe_unused]] schedule_old::Bcast unused{};
+  schedule_old::Transfers t{MPI_COMM_SELF, schedule_old::Allreduce{0, 0, 2, MPI_DOUBLE, MPI_SUM}};
+  schedule_old::Resources r;
+  auto* call = &schedule_old::iteration;
+  call(user, t, r);
 }
 """
 NAMED = r';  // ("(?:[^"\\]|\\.)*")'
@@ -146,14 +165,23 @@ def test_names_and_values_stay_text(tmp_path):
             assert float(shown) == value
 
 
-def test_every_kind_of_transfer_suits_the_mpi_header(tmp_path):
-    with (tmp_path / "all.cpp").open("w") as file:
-        for case in CASES:
-            structure = structure_of(lambda comm, case=case: build(case, comm)[0], 2, {})
-            file.write(export(records.drawn(structure), "cuda", 0))
-    command = ["g++", "-std=c++17", "-fsyntax-only", "-Wall", "-Werror", *includes(), "all.cpp"]
-    built = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert built.returncode == 0, built.stderr
+def test_an_early_run_folder_is_exported_with_hooks_alone(tmp_path):
+    stored = read_folder(jobs.ROOT / "tests/fixtures/format-1").record
+    assert "class Schedule" not in export(stored, "cuda")
+    assert run(stored, tmp_path)[0] == records.expected_calls(stored)
+
+
+def test_code_for_the_first_releases_header_still_builds(tmp_path):
+    def program(comm):
+        p = dse.Program("old")
+        x, y = p.input("x", np.ones(2)), p.buffer("y", 2)
+        p.kernel("pack", np.multiply, updates=x, args=(p.integer("tile", 3, 4),))
+        p.wait(p.allreduce(x, y))
+        return p
+
+    plan = plan_without_mpi(program, 1, {}, "all")[0]
+    record = records.drawn(plan.structure, ranks=1, wiring=plan.wiring)
+    compiled(tmp_path, export(record, "cuda", 0) + RELEASED_USE)
 
 
 def test_a_tables_schedule_is_drained(tmp_path):

@@ -1,13 +1,17 @@
 """Which trial is exported, and which are refused."""
 
+import json
 import sys
 from dataclasses import replace
 
 import pytest
 
+import dse
 from dse import InputError
 from dse.core.trial import Retime, Trial
 from dse.export import FORMATS, export
+from dse.export.pick import pick
+from dse.records.reader import read_folder
 from dse.records.tenzing import read_table
 from tests import jobs, structures
 from tests.export import records
@@ -48,7 +52,7 @@ def test_a_trial_that_is_not_ok_is_refused(record, format, status, words):
         export(record, format, 2)
 
 
-@pytest.mark.parametrize("trial", [-1, 4, 10**30, True, 1.5, "1"])
+@pytest.mark.parametrize("trial", [-1, 4, 10**30, True, 1.5])
 def test_a_number_out_of_range_is_refused(record, trial):
     with pytest.raises(InputError, match=f"no trial {trial!r}. The trials are .* 0 to 3"):
         export(record, "python", trial)
@@ -68,6 +72,31 @@ def test_a_schedule_that_lost_a_sync_is_refused(record):
     record.trials[0] = replace(record.trials[0], schedule=schedule._replace(steps=steps))
     with pytest.raises(InputError, match=r"Trial 0 is not safe.*may start before"):
         export(record, "cuda")
+
+
+@pytest.mark.slow
+def test_schedules_are_found_by_name(tmp_path):
+    found = dse.explore("spmv", backend="sim", budget=60, out=tmp_path, settings={"rows": 3000})
+    edits = json.loads((tmp_path / "report.json").read_text())["edits"]
+    record = read_folder(found.path).record
+    wanted = {"written": 0, " Baseline": record.baseline, "edited": edits[-1]["trial"]}
+    wanted |= {f"edit{number}": edit["trial"] for number, edit in enumerate(edits, 1)}
+    assert {name: pick(record, name).index for name in wanted} == wanted
+    with pytest.raises(InputError, match=f"no edit 9: the report gives {len(edits)}"):
+        pick(record, "edit9")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("basline", "Did you mean 'baseline'"),
+        ("edit0", "no trial named 'edit0'"),
+        ("baseline", "no baseline schedule, since the program's own was not timed"),
+    ],
+)
+def test_a_name_that_stands_for_no_schedule_is_refused(record, name, words):
+    with pytest.raises(InputError, match=words):
+        export(record, "cuda", name)
 
 
 def test_an_unknown_format_is_refused(record):

@@ -1,0 +1,134 @@
+"""Take down a plan's wiring: one rank's terms, and then all ranks' side by side."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from dse.core.wiring import IN_PLACE, Terms, Wiring
+from dse.program.buffers import Buffer, whole
+from dse.program.plan import Plan
+from dse.program.statements import Copy, HostCall, Launch, Post, Statement, Wait
+
+_Row = dict[str, Any]
+
+
+class RankWiring(NamedTuple):
+    buffers: dict[str, _Row]
+    ops: list[_Row]
+
+
+def wiring_of(plan: Plan) -> RankWiring:
+    notes = _Notes(plan)
+    ops = [row for statement in plan.statements for row in notes.rows(statement)]
+    return RankWiring(notes.buffers(), ops)
+
+
+def merged(ranks: Sequence[RankWiring]) -> Wiring:
+    keys = dict.fromkeys(key for rank in ranks for key in rank.buffers)
+    return Wiring(
+        {key: _columns([rank.buffers.get(key, {}) for rank in ranks]) for key in keys},
+        [_columns(rows) for rows in zip(*(rank.ops for rank in ranks), strict=True)],
+    )
+
+
+def _columns(rows: Sequence[Mapping[str, Any]]) -> Terms:
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = {name: [row.get(name) for row in rows] for name in names}
+    return {n: each[:1] if len(set(map(repr, each))) == 1 else each for n, each in columns.items()}
+
+
+class _Notes:
+    def __init__(self, plan: Plan) -> None:
+        self._names = {each.buffer: each.buffer.name for each in plan.draft.buffers}
+        self._declared = set(self._names)
+        self._written = {whole(buffer) for each in plan.statements for buffer in each.writes}
+        self._unstaged = {each.op: each.action for each in plan.draft.statements}
+        self._used: set[Buffer] = set()
+        for statement in plan.statements:
+            if isinstance(statement.action, Post):
+                for side, buffer in statement.action.buffers.items():
+                    self._names.setdefault(whole(buffer), f"{statement.op.name} {side}")
+
+    def rows(self, statement: Statement) -> Iterator[_Row]:
+        """One for each of the statement's rival ops."""
+        match statement.action:
+            case Launch(kernels):
+                yield from ({} for kernel in kernels.values())
+            case Copy(source, target):
+                size = min(source.nbytes, target.nbytes)
+                yield {**self._at("source", source), **self._at("target", target), "bytes": size}
+            case Post() as post if post.kind.family == "collective":
+                yield self._collective(post)
+            case Post() as post:
+                yield self._runs(post, self._unstaged[statement.op])
+            case HostCall() | Wait():
+                yield {}
+
+    def buffers(self) -> dict[str, _Row]:
+        """Those that the rows name. Rival alternatives may each declare one of a name."""
+        found: dict[str, _Row] = {}
+        for buffer in filter(self._used.__contains__, self._names):
+            known = found.get(key := self._key(buffer), {})
+            found[key] = {
+                "name": self._names[buffer],
+                "type": _type(buffer),
+                "size": max(buffer.size, known.get("size", 0)),
+                "host": buffer.host,
+                "written": buffer in self._written or known.get("written", False),
+                "staging": buffer not in self._declared,
+            }
+        return found
+
+    def _key(self, buffer: Buffer) -> str:
+        return f"{self._names[buffer]} ({_type(buffer)})"
+
+    def _at(self, term: str, buffer: Buffer, start: int = 0) -> _Row:
+        root, first = whole(buffer), 0
+        if not root.size and root not in self._declared:
+            return {}
+        self._used.add(root)
+        if buffer.box is not None and buffer.size:
+            for axis, length in zip(buffer.box, root.shape, strict=True):
+                first = first * length + axis.start
+        return {term: self._key(root), f"{term}_start": first + start}
+
+    def _runs(self, post: Post, unstaged: Any) -> _Row:
+        row: _Row = {"runs": ", ".join(" ".join(map(str, run)) for run in post.runs)}
+        for side, buffer in post.buffers.items():
+            if side in post.kind.split:
+                row |= {**self._at("buffer", buffer), "type": _type(buffer)}
+                continue
+            row |= {**self._at("window", buffer), "window_bytes": buffer.nbytes}
+            if buffer.initial is not None and buffer is not unstaged.buffers[side]:
+                row |= self._at("window_from", unstaged.buffers[side])
+        return row
+
+    def _collective(self, post: Post) -> _Row:
+        kind = post.kind
+        row: _Row = {"count": post.count, "root": post.root, "op": post.reduction}
+        for side, buffer in post.buffers.items():
+            counts = post.counts.get(side) or [post.count] * len(post.members)
+            offsets = [0, *accumulate(counts)][:-1]
+            row |= {"type": _type(buffer), f"{side}_counts": counts, f"{side}_offsets": offsets}
+            if post.uses(side):
+                row |= self._at(side if kind.has_send_buffer else "buffer", buffer)
+        row["counts"] = row.get("send_counts")
+        if post.in_place and (kind.at_root is None or post.rank == post.root):
+            row["receive" if kind.at_root == "send" else "send"] = IN_PLACE
+        elif post.in_place and kind.split and post.members:
+            # MPI has it only at the root. The others use their own run of the whole buffer.
+            start = row[f"{kind.at_root}_offsets"][post.rank]
+            row |= self._at("send" if kind.at_root == "receive" else "receive", buffer, start)
+        row = {
+            name: " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+            for name, value in row.items()
+            if name.removesuffix("_start") in kind.arguments
+        }
+        if post.comm is not None:
+            row |= {"color": next(iter(post.members), None), "key": post.rank}
+        return row
+
+
+def _type(buffer: Buffer) -> str:
+    """As NumPy reads it. A structured type is just its bytes."""
+    return buffer.dtype.name if buffer.dtype.fields is None else f"V{buffer.dtype.itemsize}"

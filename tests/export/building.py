@@ -1,0 +1,28 @@
+"""Compile exported headers: against the tutorial's stand-in for CUDA, and a real MPI."""
+
+import os
+import shutil
+
+import pytest
+
+from tests import jobs
+
+TUTORIAL = jobs.ROOT / "docs" / "cpp"
+STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def need(*programs):
+    """CI installs them all, so there a missing one is a failure."""
+    for program in programs:
+        if not shutil.which(program, path=jobs.environment()["PATH"]):
+            (pytest.fail if os.environ.get("DSE_CI") else pytest.skip)(
+                f"{program} is not installed"
+            )
+
+
+def compiled(folder, source, *flags):
+    need("g++", "mpicxx")
+    (folder / "main.cpp").write_text(source)
+    host = ["-I", TUTORIAL / "host", "-pthread", "-DOMPI_SKIP_MPICXX"]
+    jobs.run(["mpicxx", *STRICT, *host, "main.cpp", *flags, "-o", "main"], cwd=folder)
+    return folder / "main"

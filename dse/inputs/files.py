@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
 import os
 import tarfile
@@ -12,11 +13,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any, TypeAlias
 
 from dse.errors import InputError
 
 PathLike = str | os.PathLike[str]
+Stream: TypeAlias = "io.BufferedReader[Any]"
 
 MAX_LINE_BYTES = 1 << 20
 MAX_UNPACKED_BYTES = 1 << 40
@@ -32,8 +34,12 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
 
-class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_AS_WINDOWS := "dse.cp1252", _as_windows)
 
 
 def expanded(path: PathLike) -> Path:
@@ -45,7 +51,7 @@ def expanded(path: PathLike) -> Path:
 
 
 @contextmanager
-def open_input(path: PathLike) -> Iterator[io.BufferedReader]:
+def open_input(path: PathLike) -> Iterator[Stream]:
     """Open a file, and explain whatever goes wrong in reading or unpacking it."""
     try:
         with expanded(path).open("rb") as file:
@@ -74,10 +80,10 @@ def check_unpacked_size(path: PathLike, unpacked: int, packed: int) -> None:
         )
 
 
-class _Unpacked(io.RawIOBase):
+class Unpacked(io.RawIOBase):
     """The content of a packed file, which ends in an error once it grows past the limits."""
 
-    def __init__(self, content: Readable, file: IO[bytes], path: PathLike) -> None:
+    def __init__(self, content: IO[bytes], file: IO[bytes], path: PathLike) -> None:
         self._content, self._file, self._path = content, file, path
         self._size = 0
 
@@ -93,84 +99,37 @@ class _Unpacked(io.RawIOBase):
         return len(data)
 
 
-def unpacked(file: io.BufferedReader, path: PathLike) -> io.BufferedReader:
+def unpacked(file: Stream, path: PathLike) -> Stream:
     """The file's content. Its first bytes tell how it is packed, since names often lie."""
     start = file.peek(8)
     for magic, unpacker in _UNPACKERS.items():
         if start.startswith(magic):
             # Unpacking past the allowance at once shows an endless file before any slow parsing.
             ahead = PACKING_ALLOWANCE_BYTES + MAX_LINE_BYTES
-            return io.BufferedReader(_Unpacked(unpacker(file), file, path), ahead)
+            return io.BufferedReader(Unpacked(unpacker(file), file, path), ahead)
     return file
 
 
-def line_blocks(stream: Readable, path: PathLike) -> Iterator[bytes]:
-    """The text as blocks of whole lines, each ended by LF, with no BOM and never in UTF-16.
-
-    Only the last line can lack its LF, and then it is a block of its own.
-    """
-    rest = b""
-    for chunk in _narrow_chunks(stream):
-        # A CR at the very end must wait, since its LF may open the next chunk.
-        end = chunk.rfind(b"\n") + 1
-        end = max(end, chunk.rfind(b"\r", end, -1) + 1)
-        if end or rest.endswith(b"\r"):
-            block, rest = _with_lf(rest + memoryview(chunk)[:end]), chunk[end:]
-        else:
-            block, rest = b"", rest + chunk
-        if max(block.find(b"\n"), len(rest) - 1) > MAX_LINE_BYTES:
-            raise InputError(
-                f"{path} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB, "
-                "so it is not a text file of the kind needed."
-            )
-        if block:
-            yield block
-    if rest:
-        yield _with_lf(rest)
+def line_blocks(stream: Stream, path: PathLike, longest: int = MAX_LINE_BYTES) -> Iterator[str]:
+    """The text as blocks of whole lines, each ended by LF, but for the last. Closes the stream."""
+    with io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), _AS_WINDOWS) as text:
+        while block := text.read(MAX_LINE_BYTES):
+            if len(rest := text.readline(longest + 1)) > longest:
+                raise InputError(
+                    f"{path} has a line longer than the limit of {longest >> 20} MiB, "
+                    "so it is not a text file of the kind needed."
+                )
+            yield block + rest
 
 
-def all_blocks(stream: Readable, path: PathLike, limit: int) -> list[bytes]:
-    """Every one of `line_blocks`, for a text of at most `limit` bytes."""
+def whole_text(stream: Stream, path: PathLike, limit: int, longest: int = MAX_LINE_BYTES) -> str:
     blocks, size = [], 0
-    for block in line_blocks(stream, path):
+    for block in line_blocks(stream, path, longest):
         blocks.append(block)
         size += len(block)
         if size > limit:
             raise InputError(f"{path} holds more text than the limit of {limit >> 20} MiB.")
-    return blocks
-
-
-def _with_lf(text: bytes) -> bytes:
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
-
-
-def _narrow_chunks(stream: Readable) -> Iterator[bytes]:
-    chunk = stream.read(MAX_LINE_BYTES)
-    wide = _wide_encoding(chunk)
-    decoder = codecs.getincrementaldecoder(wide)("replace") if wide else None
-    chunk = chunk.removeprefix(codecs.BOM_UTF8)
-    while chunk:
-        yield decoder.decode(chunk).encode() if decoder else chunk
-        chunk = stream.read(MAX_LINE_BYTES)
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = [byte == 0 for byte in start[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else None
-
-
-def decode(text: bytes) -> str:
-    """UTF-8, or else the Western code page of Windows."""
-    try:
-        return text.decode()
-    except UnicodeDecodeError:
-        return text.decode("cp1252", "replace")
+    return "".join(blocks)
 
 
 def excerpt(text: str) -> str:

@@ -21,7 +21,7 @@ class MatrixRows:
 
 
 def read_matrix(path: PathLike) -> csr_array:
-    """Read Matrix Market (plain, packed or in an archive) or SciPy .npz.
+    """Read Matrix Market, Harwell-Boeing, MATLAB or SciPy .npz: plain, packed or in an archive.
 
     Symmetry is expanded, repeated entries are summed, and each row's columns are sorted.
     """

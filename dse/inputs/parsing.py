@@ -114,10 +114,10 @@ def bind_settings(
 def read_text(path: PathLike) -> str:
     """A small text file with LF line ends, whether it was saved as UTF-8, UTF-16 or cp1252."""
     with files.open_input(path) as file:
-        text = b"".join(files.all_blocks(file, path, MAX_TEXT_BYTES))
-    if b"\0" in text:
+        text = files.whole_text(file, path, MAX_TEXT_BYTES)
+    if "\0" in text:
         raise InputError(f"{path} is not a text file.")
-    return files.decode(text)
+    return text
 
 
 def _ambiguous(text: str) -> InputError:

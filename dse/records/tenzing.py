@@ -5,7 +5,6 @@ import math
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from dse.core.record import Header, Record
@@ -31,7 +30,7 @@ def read_table(path: PathLike) -> Source:
         return parse_table(files.unpacked(file, path), path)
 
 
-def parse_table(content: files.Readable, path: PathLike) -> Source:
+def parse_table(content: files.Stream, path: PathLike) -> Source:
     rows, cut_line = _read_rows(content, path)
     if len(rows) > 1 and cut_line is None and _last_stops_early(rows):
         cut_line = rows.pop().line
@@ -58,19 +57,13 @@ def parse_table(content: files.Readable, path: PathLike) -> Source:
     )
 
 
-def _lines(content: files.Readable, path: PathLike) -> Iterator[str]:
-    for block in files.all_blocks(content, path, MAX_TABLE_BYTES):
-        for line in block.splitlines():
-            # Files that were joined with `cat` keep their byte-order marks.
-            yield files.decode(line).lstrip("\ufeff")
-
-
-def _read_rows(content: files.Readable, path: PathLike) -> tuple[list[Row], int | None]:
+def _read_rows(content: files.Stream, path: PathLike) -> tuple[list[Row], int | None]:
     """The whole rows, and the number of the last line if that is a cut-off row."""
     rows: list[Row] = []
     cut_line = None
     fault = None  # Harmless at the end of the table, but an error if another row follows.
-    for number, text in enumerate(_lines(content, path), 1):
+    for number, line in enumerate(files.whole_text(content, path, MAX_TABLE_BYTES).split("\n"), 1):
+        text = line.lstrip("\ufeff")  # Files that were joined with `cat` keep their marks.
         if number - len(rows) > MAX_OTHER_LINES:
             cause = f"a table may have at most {MAX_OTHER_LINES:,} lines that are not rows."
             raise line_error(path, number, cause)

@@ -13,7 +13,7 @@ from dse.core.schedule import Schedule, Step, Value
 from dse.core.structure import Decision, Op, Structure
 from dse.core.trial import Trial
 from dse.errors import InputError
-from dse.inputs.files import PathLike, Readable, line_error
+from dse.inputs.files import PathLike, Stream, line_error, whole_text
 from dse.records.table import Source, fingerprint
 from dse.records.tuning_entries import Entry, EntryError, cache_entry, t4_entry
 
@@ -26,13 +26,14 @@ _BEFORE_ENTRY = re.compile(r'[\s,]*+(?:"(?:[^"\\]|\\.)*+"\s*:\s*)?')
 
 
 def is_tuning(start: bytes) -> bool:
-    text = _text(start)
+    text = start.decode(json.detect_encoding(start), "replace")
     return text.lstrip().startswith("{") and bool(_ENTRIES.search(text))
 
 
-def parse_tuning(content: Readable, path: PathLike) -> Source:
+def parse_tuning(content: Stream, path: PathLike) -> Source:
     """A Kernel Tuner cache or a T4 file. Repeats of a configuration make one trial."""
-    document, cut = _document(_whole_text(content, path), path)
+    text = whole_text(content, path, MAX_TUNING_BYTES, longest=MAX_TUNING_BYTES)
+    document, cut = _document(text, path)
     is_cache = isinstance(document.get("cache"), dict)
     entries = _entries(document, is_cache, path)
     decisions = _decisions(entries, path)
@@ -58,19 +59,6 @@ def parse_tuning(content: Readable, path: PathLike) -> Source:
     )
     warning = f"{path}: the last entry is cut off, so it was left out."
     return Source(Record(header, trials), rows, (warning,) if cut else ())
-
-
-def _text(data: bytes) -> str:
-    return data.decode(json.detect_encoding(data), "replace")
-
-
-def _whole_text(content: Readable, path: PathLike) -> str:
-    data = bytearray()
-    while chunk := content.read(1 << 24):
-        data += chunk
-        if len(data) > MAX_TUNING_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_TUNING_BYTES >> 30} GiB.")
-    return _text(bytes(data))
 
 
 def _document(text: str, path: PathLike) -> tuple[dict[str, Any], bool]:

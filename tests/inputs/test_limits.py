@@ -49,7 +49,7 @@ MATRICES = {
     "rows that would fit": (lambda: sized(f"{10**8} 9 1"), "rows for each entry"),
     "array": (lambda: sized("9999999 9999999").replace(b"coordinate", b"array"), "of memory"),
     "npz": (lying_npz, "more than it holds"),
-    "line": (lambda: bytes(3 << 20), "line longer than"),
+    "line": (lambda: b"x" * (3 << 20), "line longer than"),
     "header": (lambda: BANNER + "% a comment of some length\n" * 700_000, "header longer"),
     "blank lines": (lambda: sized("9 9 2") + b"\n" * 2_000_000, "blank and comment lines"),
     "surplus": (lambda: sized("9 9 2") + b"1 1 1\n" * 2_000_000, "more entries"),

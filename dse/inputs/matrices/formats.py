@@ -19,42 +19,47 @@ from dse.inputs.files import PathLike
 from dse.inputs.matrices.bulk import OutOfRangeError
 from dse.inputs.matrices.market import parse_market
 from dse.inputs.matrices.npz import parse_npz
+from dse.inputs.matrices.others import parse_other
 
 MAX_MEMBERS = 10_000
 _TAR_MAGIC = slice(257, 262)
 
 
 def parse_matrix(path: PathLike) -> csr_array:
+    # The quick way keeps no text, so it takes a second reading to name a line out of range.
+    with suppress(OutOfRangeError, OSError):
+        if files.expanded(path).is_file():
+            return _parse_file(path, careful=False)
+    return _parse_file(path, careful=True)
+
+
+def _parse_file(path: PathLike, careful: bool) -> csr_array:
     with files.open_input(path) as file:
-        # The quick way keeps no text, so it takes a second reading to name a line out of range.
-        if file.seekable():
-            with suppress(OutOfRangeError):
-                return _parse_file(file, path, careful=False)
+        if file.peek(4).startswith(b"PK"):
+            return _parse_zip(file, path, careful)
+        content = files.unpacked(file, path)
+        if not _is_tar(content.peek(tarfile.BLOCKSIZE)):
+            return _parse_plain(content, path, careful)
+        found = _scan_tar(content, path, None, careful)
+        if isinstance(found, list):
             file.seek(0)
-        return _parse_file(file, path, careful=True)
+            found = _scan_tar(files.unpacked(file, path), path, _choose(found, path), careful)
+        return found
 
 
-def _parse_file(file: io.BufferedReader, path: PathLike, careful: bool) -> csr_array:
-    if file.peek(4).startswith(b"PK"):
-        return _parse_zip(file, path, careful)
-    content = files.unpacked(file, path)
-    if not _is_tar(content.peek(tarfile.BLOCKSIZE)):
-        return parse_market(content, path, careful)
-    found = _scan_tar(content, path, None, careful)
-    if isinstance(found, list):
-        file.seek(0)
-        found = _scan_tar(files.unpacked(file, path), path, _choose(found, path), careful)
-    return found
+def _parse_plain(content: files.Stream, path: PathLike, careful: bool) -> csr_array:
+    matrix = parse_other(content, path)
+    return parse_market(content, path, careful) if matrix is None else matrix
 
 
 def _is_tar(start: bytes) -> bool:
     return start[_TAR_MAGIC] == b"ustar" and b"\0" in start
 
 
-def _is_market(name: str) -> bool:
+def _is_matrix(name: str) -> bool:
     # macOS adds a "._" file beside each member.
     member = PurePosixPath(name)
-    return member.suffix.lower() in (".mtx", ".mm") and not member.name.startswith("._")
+    return member.suffix.lower() in (".mtx", ".mm", ".rb") and not member.name.startswith("._")
 
 
 def _is_main(name: str) -> bool:
@@ -80,7 +85,7 @@ def _choose(names: Sequence[str], path: PathLike) -> str:
 class _Ending:
     """Raises at the stream's end, where tarfile would skip on for as long as a header says."""
 
-    def __init__(self, content: io.BufferedReader) -> None:
+    def __init__(self, content: files.Stream) -> None:
         self._content = content
 
     def read(self, size: int) -> bytes:
@@ -90,7 +95,7 @@ class _Ending:
 
 
 def _scan_tar(
-    content: io.BufferedReader, path: PathLike, wanted: str | None, careful: bool
+    content: files.Stream, path: PathLike, wanted: str | None, careful: bool
 ) -> csr_array | list[str]:
     """The wanted or main matrix, or else the names of the matrices to choose from."""
     names = []
@@ -99,7 +104,7 @@ def _scan_tar(
         for count, member in enumerate(archive):
             if count >= MAX_MEMBERS:
                 raise InputError(f"{path} has more members than the limit of {MAX_MEMBERS:,}.")
-            if not member.isfile() or not _is_market(member.name):
+            if not member.isfile() or not _is_matrix(member.name):
                 continue
             names.append(member.name)
             if member.name == wanted or (wanted is None and _is_main(member.name)):
@@ -108,16 +113,16 @@ def _scan_tar(
                         f"The archive {path} holds several matrices, such as "
                         f"{files.excerpt(member.name)}. Unpack it and give one of them."
                     )
-                stream = cast(IO[bytes], archive.extractfile(member))
                 name = f"{path} ({files.excerpt(member.name)})"
-                matrices.append(parse_market(stream, name, careful))
+                stream = files.Unpacked(cast(IO[bytes], archive.extractfile(member)), content, path)
+                matrices.append(_parse_plain(io.BufferedReader(stream), name, careful))
     # The packing's checksum comes last, and damage before it may have parsed without a fault.
     while content.read(1 << 20):
         pass
     return matrices[0] if matrices else names
 
 
-def _parse_zip(file: io.BufferedReader, path: PathLike, careful: bool) -> csr_array:
+def _parse_zip(file: files.Stream, path: PathLike, careful: bool) -> csr_array:
     packed = file.seek(0, io.SEEK_END)
     try:
         with zipfile.ZipFile(file) as archive:
@@ -130,8 +135,8 @@ def _parse_zip(file: io.BufferedReader, path: PathLike, careful: bool) -> csr_ar
             names = archive.namelist()
             if any(name.endswith(".npy") for name in names):
                 return parse_npz(archive, file, path)
-            name = _choose(list(filter(_is_market, names)), path)
-            with archive.open(name) as member:
-                return parse_market(member, f"{path} ({files.excerpt(name)})", careful)
+            name = _choose(list(filter(_is_matrix, names)), path)
+            with io.BufferedReader(cast(io.RawIOBase, archive.open(name))) as member:
+                return _parse_plain(member, f"{path} ({files.excerpt(name)})", careful)
     except (RuntimeError, UnicodeDecodeError) as error:  # Such as for a missing password.
         raise InputError(f"{path} cannot be unpacked: {error}.") from None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dse.errors import InputError, match_name
-from dse.inputs.files import PathLike, decode, excerpt, line_error
+from dse.inputs.files import PathLike, excerpt, line_error
 from dse.inputs.matrices.limits import check_size
 
 MAX_HEADER_BYTES = 16 << 20
@@ -51,10 +51,12 @@ def read_header(blocks: Iterator[bytes], path: PathLike) -> tuple[MarketHeader, 
         start = 0
         if words is None and (banner := _TEXT_LINE.search(block)):
             start = banner.end()
-            words = _parse_banner(decode(banner[0]), path, lines + block.count(b"\n", 0, start) + 1)
+            words = _parse_banner(
+                banner[0].decode(), path, lines + block.count(b"\n", 0, start) + 1
+            )
         if words and (sizes := _UNCOMMENTED_LINE.search(block, start)):
             line = lines + block.count(b"\n", 0, sizes.start()) + 1
-            return _parse_sizes(decode(sizes[0]), words, path, line), block[sizes.end() + 1 :]
+            return _parse_sizes(sizes[0].decode(), words, path, line), block[sizes.end() + 1 :]
         lines += block.count(b"\n")
         size += len(block)
         if size > MAX_HEADER_BYTES:
@@ -67,8 +69,8 @@ def _parse_banner(text: str, path: PathLike, line: int) -> list[str]:
     first, *words = text.split() or [""]
     if first.lstrip("%").lower() != "matrixmarket":
         raise InputError(
-            f"{path} is neither Matrix Market nor SciPy .npz: it starts with {excerpt(text)}, "
-            f"where Matrix Market has a line such as {_EXAMPLE}."
+            f"{path} is neither Matrix Market nor Harwell-Boeing, MATLAB or SciPy .npz: it starts "
+            f"with {excerpt(text)}, where Matrix Market has a line such as {_EXAMPLE}."
         )
     if len(words) != len(_BANNER_WORDS):
         cause = f"the banner {excerpt(text)} must have five words, as {_EXAMPLE} has."

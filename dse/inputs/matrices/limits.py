@@ -1,10 +1,11 @@
-"""What a matrix's header may claim, checked before anything is allocated for it."""
+"""What a matrix's file may claim, checked before anything is allocated for it."""
 
 import os
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from dse.errors import InputError
 from dse.inputs.files import PathLike
@@ -27,6 +28,14 @@ def check_size(path: PathLike, shape: tuple[int, int], entries: int) -> None:
             f"{claim}. Past {ROW_ALLOWANCE:,} rows, the limit is {MAX_ROWS_PER_ENTRY} rows for "
             "each entry."
         )
+
+
+def check_indices(matrix: Any) -> None:
+    """SciPy's readers trust a file's indices, and its conversions crash on false ones."""
+    if hasattr(matrix, "indptr"):
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("its index pointers decrease")
+        matrix.check_format(full_check=True)
 
 
 def check_memory(claim: str, needed: int) -> None:

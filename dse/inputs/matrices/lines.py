@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from dse.inputs.files import PathLike, decode, excerpt, line_error
+from dse.inputs.files import PathLike, excerpt, line_error
 from dse.inputs.matrices.header import MarketHeader
 from dse.inputs.matrices.screen import count_plain_entries
 
@@ -70,7 +70,7 @@ class LineChecker:
         """The slow way, a line at a time. It finds every fault, and entries beyond `room`."""
         entries: list[str] = []
         for number, line in enumerate(original.splitlines(), first_line):
-            fields = decode(line.partition(b"%")[0]).replace("\x1a", " ").split()
+            fields = line.partition(b"%")[0].decode().replace("\x1a", " ").split()
             if not fields:
                 continue
             try:

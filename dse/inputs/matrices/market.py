@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 
 from dse.errors import InputError
-from dse.inputs.files import PathLike, Readable, line_blocks
+from dse.inputs.files import PathLike, Stream, line_blocks
 from dse.inputs.matrices.bulk import OutOfRangeError, parse_plain
 from dse.inputs.matrices.header import MarketHeader, read_header
 from dse.inputs.matrices.lines import Block, LineChecker
@@ -21,16 +21,13 @@ _VALUE_TYPES = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": n
 Entries = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # Rows, columns and values.
 
 
-def parse_market(stream: Readable, path: PathLike, careful: bool) -> csr_array:
+def parse_market(stream: Stream, path: PathLike, careful: bool) -> csr_array:
     """If `careful`, it is slower, but names the line where it would raise OutOfRangeError."""
-    blocks = line_blocks(stream, path)
+    blocks = map(str.encode, line_blocks(stream, path))
     header, rest = read_header(blocks, path)
-    rows, columns, values = _read_entries(chain([rest], blocks), header, path, careful)
-    if header.symmetry != "general":
-        _check_one_triangle(rows, columns, values, header, path)
-        mirrored = rows != columns
-        values = np.concatenate([values, _mirror(values[mirrored], header.symmetry)])
-        rows, columns = np.append(rows, columns[mirrored]), np.append(columns, rows[mirrored])
+    entries = _read_entries(chain([rest], blocks), header, path, careful)
+    rows, columns, values = expand(entries, header.symmetry, header.shape[0], path)
+    del entries
     if not header.shape[0] <= len(rows) < 2**31 or np.any(rows[1:] < rows[:-1]):
         return coo_array((values, (rows, columns)), header.shape).tocsr()
     # Entries that come row by row are CSR already, but for the pointers.
@@ -111,32 +108,35 @@ def _array_positions(
     return size - (ends[columns] - places), columns
 
 
-def _mirror(values: NDArray[Any], symmetry: str) -> NDArray[Any]:
-    if symmetry == "skew-symmetric":
-        return -values
-    return values.conj() if symmetry == "hermitian" else values
+def expand(entries: Entries, symmetry: str, size: int, path: PathLike) -> Entries:
+    """With the triangle that a symmetry leaves out."""
+    if symmetry == "general":
+        return entries
+    _check_one_triangle(entries, symmetry, size, path)
+    rows, columns, values = entries
+    mirrored = rows != columns
+    others = values[mirrored].conj() if symmetry == "hermitian" else values[mirrored]
+    return (
+        np.append(rows, columns[mirrored]),
+        np.append(columns, rows[mirrored]),
+        np.append(values, -others if symmetry == "skew-symmetric" else others),
+    )
 
 
-def _check_one_triangle(
-    rows: NDArray[Any],
-    columns: NDArray[Any],
-    values: NDArray[Any],
-    header: MarketHeader,
-    path: PathLike,
-) -> None:
+def _check_one_triangle(entries: Entries, symmetry: str, size: int, path: PathLike) -> None:
     """Either triangle will do, or a mixture, but mirroring must not double an entry."""
+    rows, columns, values = entries
     above, below = rows < columns, rows > columns
     if above.any() and below.any():
-        size = np.int64(header.shape[0])
         lower = rows[below].astype(np.int64) * size + columns[below]
         both = np.intersect1d(lower, columns[above].astype(np.int64) * size + rows[above])
         if both.size:
             row, column = (int(index) + 1 for index in divmod(both[0], size))
             raise InputError(
-                f"{path} is {header.symmetry}, but it lists the entry ({row}, {column}) and also "
+                f"{path} is {symmetry}, but it lists the entry ({row}, {column}) and also "
                 f"({column}, {row}). Keep one triangle, or write 'general' in the banner."
             )
-    if header.symmetry == "skew-symmetric":
+    if symmetry == "skew-symmetric":
         diagonal = rows[(rows == columns) & (values != 0)] + 1
         if diagonal.size:
             raise InputError(

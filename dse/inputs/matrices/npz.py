@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, load_npz
 
 from dse.errors import InputError
 from dse.inputs.files import PathLike
-from dse.inputs.matrices.limits import check_memory, check_size
+from dse.inputs.matrices.limits import check_indices, check_memory, check_size
 
 _INDEX_ARRAYS = ("shape", "indices", "indptr", "row", "col", "coords", "offsets")
 _MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, ArithmeticError)
@@ -33,10 +33,7 @@ def parse_npz(archive: zipfile.ZipFile, file: IO[bytes], path: PathLike) -> csr_
         check_size(path, (rows, columns), counts["data.npy"])
         file.seek(0)
         matrix = load_npz(file)
-        if hasattr(matrix, "indptr"):
-            if np.any(matrix.indptr[1:] < matrix.indptr[:-1]):
-                raise ValueError("its index pointers decrease")
-            matrix.check_format(full_check=True)
+        check_indices(matrix)
         matrix = csr_array(matrix)
         matrix.sum_duplicates()
     except InputError:

@@ -11,8 +11,8 @@ from dse.errors import ProgramError
 from dse.execute.backends.base import Backend
 from dse.execute.memory import Memory, Values, poison_of
 from dse.execute.scans import count_outside
-from dse.measure.closeness import allowance, differing, largest, nudge_size
-from dse.program.buffers import Array, fields_of, to_numpy
+from dse.measure.closeness import Terms, allowance, differing, largest, terms_behind
+from dse.program.buffers import Array, Buffer, fields_of, to_numpy
 from dse.program.checks import Check
 from dse.program.regions import Box, index_of
 
@@ -33,10 +33,10 @@ class Answers:
         self._memory = memory
         self._backend = backend
         self._written: dict[tuple[str, bool], Values] = {}  # By name and poison.
-        self._terms: dict[str, Values] = {}
+        self._terms: dict[str, Terms] = {}
         self._passed: dict[tuple[Check, bool], set[int]] = defaultdict(set)
         self._bounds: dict[tuple[Check, bool], list[Array]] = {}
-        self._largest_input: float | None = None
+        self._unfilled: dict[tuple[Buffer, int], int] = {}  # By checksum.
         self.blanks: dict[Check, str] = {}  # Words on the cells that passed but hold no number.
 
     def take_as_written(self, checks: Iterable[Check], zeroed: bool) -> None:
@@ -93,10 +93,19 @@ class Answers:
                 wrong[index_of(box)] = False
             if wrong.any():
                 right = np.broadcast_to(right, wrong.shape)
-                doubts = self._doubts(check, actual[wrong], right[wrong])
+                rounded = actual.dtype.kind in "fc" and check.atol is None
+                rounded = rounded and bool(np.isfinite([actual[wrong], right[wrong]]).all())
+                doubts = {float(np.finfo(actual.dtype).eps)} if rounded else set()
                 return f"'{name}' {_difference(wrong, actual, right, result.zeroed)}", doubts
         self._remember(result, reference)
         return "", set()
+
+    def count_unfilled(self, buffer: Buffer) -> int:
+        """The cells that still hold the first poison."""
+        key = buffer, self._memory.checksum(buffer)
+        if key not in self._unfilled:
+            self._unfilled[key] = _count_poison(to_numpy(self._memory.array(buffer)), zeroed=False)
+        return self._unfilled[key]
 
     def snapshot(self, checks: Iterable[Check], epsilon: float) -> dict[str, Values]:
         """The results of that precision whose tolerance is left to dse."""
@@ -108,14 +117,20 @@ class Answers:
             if values.dtype.kind in "fc" and np.finfo(values.dtype).eps == epsilon
         }
 
-    def learn(self, name: str, plain: Values, nudged: Values, epsilon: float) -> None:
-        """From how far a result moved when the inputs were nudged."""
-        with np.errstate(invalid="ignore", over="ignore"):
-            moved = np.abs(nudged - plain).astype(float)
-            # A jump, as at a comparison with a fill value, says nothing of rounding.
-            smooth = moved <= epsilon**0.5 * max(largest(plain), self._input_size())
-        terms = np.where(smooth, moved, 0) / nudge_size(epsilon)
-        self._terms[name] = np.maximum(self._terms.get(name, 0), terms)
+    def learn(self, plain: dict[str, Values], nudged: Iterable[dict[str, Values]]) -> None:
+        """From how far the results move when the inputs are nudged."""
+        moves: dict[str, tuple[Values, Values]] = {}
+        for snapshot in nudged:
+            for name, values in snapshot.items():
+                with np.errstate(invalid="ignore", over="ignore"):
+                    moved = np.abs(values - plain[name]).astype(float)
+                least, most = moves.get(name, (moved, moved))
+                moves[name] = np.minimum(least, moved), np.maximum(most, moved)
+        inputs = [(values.size, largest(values)) for _, values in self._memory.first_values()]
+        cells, size = np.max(inputs or [(1, 0)], axis=0).tolist()
+        for name, (least, most) in moves.items():
+            count = cells / max(most.size, 1)
+            self._terms[name] = terms_behind(plain[name], least, most, size, count)
 
     def learn_nothing(self, result: Result, epsilon: float) -> None:
         """For a result that the program as written does not have."""
@@ -123,8 +138,8 @@ class Answers:
             name = result.check.buffer.name + field
             if values.dtype.kind in "fc" and np.finfo(values.dtype).eps == epsilon:
                 known = self._terms.get(name)
-                if known is None or known.shape != values.shape:
-                    self._terms[name] = np.zeros(values.shape)
+                if known is None or known.sizes.shape != values.shape:
+                    self._terms[name] = Terms(np.zeros(values.shape))
 
     def _download(self, check: Check) -> Values:
         array = self._memory.array(check.buffer)
@@ -134,22 +149,6 @@ class Answers:
         if result.check.reference is not None:
             return to_numpy(result.check.reference)
         return self._written[result.check.buffer.name, result.zeroed]
-
-    def _input_size(self) -> float:
-        if self._largest_input is None:
-            sizes = (largest(values) for _, values in self._memory.first_values())
-            self._largest_input = max(sizes, default=0.0)
-        return self._largest_input
-
-    def _doubts(self, check: Check, actual: Values, right: Values) -> set[float]:
-        if actual.dtype.kind not in "fc" or check.atol is not None:
-            return set()
-        epsilon = float(np.finfo(actual.dtype).eps)
-        reference = to_numpy(self._written.get((check.buffer.name, False), check.reference))
-        size = max(self._input_size(), *(largest(each) for _, each in fields_of(reference)))
-        with np.errstate(invalid="ignore", over="ignore"):
-            slight = np.abs(actual - right) <= 8 * max(check.rtol or 0, epsilon**0.5) * size
-        return {epsilon} if slight.all() else set()
 
     def _remember(self, result: Result, reference: Values) -> None:
         check, dtype = result.check, result.values.dtype
@@ -201,12 +200,16 @@ def _mask(shape: tuple[int, ...], boxes: Iterable[Box] | None) -> Values:
     return mask
 
 
+def _count_poison(cells: Values, zeroed: bool) -> int:
+    blank = np.isnan(cells) if cells.dtype.kind in "fc" else cells == poison_of(cells.dtype, zeroed)
+    return int(np.count_nonzero(blank))
+
+
 def _difference(wrong: Values, actual: Values, right: Values, zeroed: bool) -> str:
     first: Any = np.unravel_index(wrong.argmax(), wrong.shape)
     cells = actual[wrong]
-    real = cells.dtype.kind in "fc"
-    blank = np.count_nonzero(np.isnan(cells) if real else cells == poison_of(cells.dtype, zeroed))
-    kind = "NaN or never written" if real else "perhaps never written"
+    blank = _count_poison(cells, zeroed)
+    kind = "NaN or never written" if cells.dtype.kind in "fc" else "perhaps never written"
     blanks = f" ({blank:,} {kind})" if blank else ""
     return (
         f"differs in {cells.size:,} of {wrong.size:,} places{blanks}; "

@@ -11,9 +11,9 @@ from dse.errors import DseError, ProgramError
 from dse.execute.binding import Binder, Bound
 from dse.execute.instructions import Instruction
 from dse.measure.answers import Answers
-from dse.measure.closeness import nudged
+from dse.measure.closeness import Values, nudged
 from dse.measure.heartbeat import Heartbeat
-from dse.program.buffers import Buffer, to_numpy, whole
+from dse.program.buffers import Buffer, whole
 from dse.program.checks import Checks, only_read
 from dse.program.kernels import Call
 from dse.program.loader import users_traceback
@@ -60,8 +60,10 @@ class Checker:
         }
         try:
             self._first_run(bound)
-            problem = self._wrong_answer(bound)
-            if not forms <= self._audited:
+            is_new = not forms <= self._audited
+            skipped = self._first_of_ranks(self._skipped_scratch(schedule)) if is_new else ""
+            problem = self._wrong_answer(bound) or skipped
+            if is_new:
                 self._memory.repair()
                 problem = self._audit(bound, bool(problem)) or problem
         except TrialFailedError:
@@ -91,6 +93,8 @@ class Checker:
         for zeroed in (False, True) if both else (False,):
             self._first_run(bound, zeroed)
             self._answers.take_as_written(checks, zeroed)
+            if not zeroed:
+                unfilled = self._count_unfilled(self._written)
             self._memory.repair()  # The audit will say who spoilt them.
         problem = ""
         try:
@@ -98,11 +102,11 @@ class Checker:
         except ProgramError as error:
             problem = str(error)
         self._fail_together(problem)
-        self._unfilled = self._count_unfilled(self._written)
+        self._unfilled = unfilled
 
     def _count_unfilled(self, schedule: Schedule) -> dict[Buffer, int]:
         return {
-            buffer: int(np.isnan(to_numpy(self._memory.array(buffer))).sum())
+            buffer: self._answers.count_unfilled(buffer)
             for buffer in self.checks.to_be_filled(schedule.choices)
             if self._binder.plan.structure.decisions
         }
@@ -172,8 +176,6 @@ class Checker:
             self._memory.repair()
             return problem
         self._fail_together(error)
-        if problem := self._first_of_ranks(self._skipped_scratch(bound.schedule)):
-            return problem
         if any(self._comm.allgather(self._memory.has_whole_numbers)):
             return self._wrong_answer(bound)
         return ""
@@ -234,13 +236,15 @@ class Checker:
         self._first_run(bound)
         plain = self._answers.snapshot(checks, epsilon)
         change = partial(nudged, epsilon=epsilon, rng=np.random.default_rng(self._comm.Get_rank()))
-        for _ in range(_NUDGES):
+
+        def nudged_run() -> dict[str, Values]:
             self._heartbeat.beat("measuring the rounding error", bound)
             with self._memory.altered(change):
                 self._comm.Barrier()
-                if not self._first_of_ranks(self._step_through(bound)):
-                    for name, values in self._answers.snapshot(checks, epsilon).items():
-                        self._answers.learn(name, plain[name], values, epsilon)
+                refused = self._first_of_ranks(self._step_through(bound))
+                return {} if refused else self._answers.snapshot(checks, epsilon)
+
+        self._answers.learn(plain, (nudged_run() for _ in range(_NUDGES)))
 
     def _fail_together(self, problem: str) -> None:
         """Raise on every rank if any has a problem."""

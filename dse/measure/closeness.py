@@ -1,6 +1,6 @@
 """When two arrays of numbers count as the same answer. docs/measuring.md gives the reasons."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,30 +10,52 @@ Values = np.ndarray[Any, Any]
 _SAMPLE = 2**16
 
 
-def allowance(check: Check, reference: Values, dtype: np.dtype[Any], terms: Values | None) -> Any:
-    """How far each cell may be off.
+class Terms(NamedTuple):
+    """What the cells of a result were made from."""
 
-    `terms` is the size of the numbers that each cell was made from: 0 where that is unknown, and
-    None before it has been measured, which allows the least.
-    """
+    sizes: Values  # 0 where that is unknown.
+    per_cell: float = 1  # How many of them a cell may be the sum of.
+
+
+def allowance(check: Check, reference: Values, dtype: np.dtype[Any], terms: Terms | None) -> Any:
+    """How far each cell may be off. Before `terms` has been measured, that is the least."""
     epsilon = float(np.finfo(dtype).eps) if dtype.kind in "fc" else 0.0
     # Half the digits: a sum in another order passes, and a missing term does not.
     rtol = epsilon**0.5 if check.rtol is None else check.rtol
     sizes = np.abs(reference.astype(np.result_type(reference, float), copy=False))
     sizes = np.where(np.isfinite(sizes), sizes, 0)
-    if check.atol is not None or (terms is None and epsilon):
+    if check.atol is not None or terms is None:
         return rtol * sizes + (check.atol or 0)
     some = sizes.reshape(-1)
     if some.size > _SAMPLE:  # At random, since a stride could meet only one column.
         some = np.random.default_rng(0).choice(some, _SAMPLE)
-    small, usual = np.quantile(some[some > 0], (0.1, 0.5), method="lower") if some.any() else (0, 0)
-    if terms is None:
-        return rtol * (sizes + small)
-    rounding = min(rtol, epsilon**0.75, 1024 * epsilon) * terms
-    return rtol * (sizes + np.where(terms > 0, np.minimum(terms, usual), small)) + rounding
+    # Each value also counts once, so that a fill value sets no scale however often it comes.
+    small, usual = np.minimum(
+        *(np.quantile(each, (0.1, 0.5), method="lower") for each in (some, np.unique(some)))
+    )
+    rounding = min(rtol, max(min(epsilon**0.75, 1024 * epsilon), terms.per_cell * epsilon))
+    return rtol * sizes + np.where(
+        terms.sizes > 0,
+        rtol * np.minimum(terms.sizes, usual) + rounding * terms.sizes,
+        rtol * small + rounding * min(some.max(), 1),
+    )
 
 
-def differing(check: Check, actual: Values, reference: Values, terms: Values | None) -> Values:
+def terms_behind(
+    plain: Values, least: Values, most: Values, input_size: float, count: float
+) -> Terms:
+    """From the least and the most that each cell moved when the inputs were nudged."""
+    epsilon = float(np.finfo(plain.dtype).eps)
+    term = max(largest(plain), input_size, input_size * input_size)
+    reach = max(epsilon**-0.5 / 32, 8 * count**0.5) * term
+    with np.errstate(invalid="ignore", over="ignore"):
+        sizes = most / _nudge_size(epsilon)
+        # A jump, as at a comparison with a fill value, says nothing of rounding. It is too large
+        # for the inputs, or the same whatever the nudge.
+        return Terms(np.where((sizes <= reach) & (least < 0.99 * most), sizes, 0), count)
+
+
+def differing(check: Check, actual: Values, reference: Values, terms: Terms | None) -> Values:
     dtype = actual.dtype
     if dtype.kind not in "fc":
         exact = not (check.rtol or check.atol)
@@ -46,19 +68,22 @@ def differing(check: Check, actual: Values, reference: Values, terms: Values | N
     return np.array(~(close | (actual == reference) | (np.isnan(actual) & np.isnan(reference))))
 
 
-def nudge_size(epsilon: float) -> float:
+def _nudge_size(epsilon: float) -> float:
     """Enough steps of `epsilon` that two terms which cancel are seldom nudged alike."""
-    return min(32 * epsilon, epsilon**0.5 / 8)
+    return min(4096 * epsilon, epsilon**0.5 / 8)
 
 
 def nudged(values: Values, epsilon: float, rng: np.random.Generator) -> Values:
-    """Reals grown in their last bits. Whole numbers among them still truncate alike."""
+    """Reals changed in their last bits. They grow, so that small whole numbers truncate alike."""
     if values.dtype.kind not in "fc":
         return values
-    factors = 1 + rng.uniform(epsilon, nudge_size(epsilon), values.shape)
+    top = max(epsilon, rng.uniform(0.5, 1) * _nudge_size(epsilon))
+    factors = 1 + rng.uniform(epsilon, top, values.shape)
     with np.errstate(over="ignore", invalid="ignore"):
         grown = np.asarray(values * factors).astype(values.dtype)
-    return np.where(np.isfinite(grown), grown, values)
+        # None leaves the array's range, where a position would be an index out of bounds.
+        inside = np.abs(grown) <= largest(values)
+        return np.where(inside, grown, values / factors).astype(values.dtype)
 
 
 def largest(values: Values) -> float:

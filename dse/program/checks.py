@@ -96,7 +96,8 @@ class Checks:
             use.buffer
             for name, use in self._uses(choices).items()
             if not use.is_result
-            and use.buffer.dtype.kind in "fc"
+            # A short integer may equal its poison by chance.
+            and use.buffer.dtype.kind in ("fc" if use.buffer.dtype.itemsize < 4 else "fciu")
             and name in self._first
             and use.statements == self._first[name].statements
             and not any(

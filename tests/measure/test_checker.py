@@ -7,6 +7,7 @@ import pytest
 
 import dse
 from dse.space.encoding import arrange
+from tests.cuda.devices import DEVICES, outcomes
 from tests.measure.benches import open_bench, verdict
 
 pytestmark = pytest.mark.mpi
@@ -41,10 +42,12 @@ def verdict_on_rival(*arguments, **options):
     return rival
 
 
+@pytest.mark.parametrize("dtype", [float, int])
 @pytest.mark.parametrize("declared", ["the row", "a named part", "all"])
-def test_reading_one_row_hides_none_of_the_others(declared):
+def test_reading_one_row_hides_none_of_the_others(declared, dtype):
     p = dse.Program("row")
-    u, v, out = p.input("u", RNG.random((20, 5))), p.buffer("v", (20, 5)), p.buffer("out", 5)
+    u = p.input("u", np.arange(100, dtype=dtype).reshape(20, 5))
+    v, out = p.buffer("v", (20, 5), dtype), p.buffer("out", 5, dtype)
     p.kernel("op", {"whole": double, "rival": first_row}, reads=u, writes=v)
     read = {"the row": v.part("row", slice(1)), "a named part": v.part("row"), "all": v}[declared]
     p.kernel("pack", lambda v, out: np.copyto(out, v[0]), reads=read, writes=out)
@@ -101,6 +104,58 @@ def test_a_sum_may_be_reordered_but_not_lose_a_term(dtype, cancelled):
 
     assert verdict_on_rival(x, pairwise, backwards, 200) == ""
     assert "differs" in verdict_on_rival(x, pairwise, lambda x, y: pairwise(x[:, 1:], y), 200)
+
+
+@pytest.mark.parametrize("others", [np.zeros(50), np.arange(1.0, 3)])
+@pytest.mark.parametrize("dtype", [float, int])
+def test_a_fill_value_excuses_neither_zeros_nor_cells_that_no_input_moves(others, dtype):
+    def filled(extra):
+        def kernel(x, y):
+            y[:] = 1e20
+            y[: others.size] = x + extra
+
+        return kernel
+
+    found = verdict_on_rival(others.astype(dtype), filled(0), filled(1e-3), 100, float)
+    assert f"differs in {others.size} of 100" in found
+
+
+def test_a_fill_value_that_is_masked_out_excuses_nothing():
+    x, fill = 1 + RNG.random(10_000, np.float32), np.float32(1e20)
+    x[7] = fill
+
+    def mean(factor):
+        return lambda x, y: y.fill(np.where(x == fill, 0, x).mean() * factor)
+
+    assert "differs" in verdict_on_rival(x, mean(1), mean(1.01), 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 200_000), (100, 2_000)])
+def test_long_sums_of_large_products_may_cancel_in_any_order(dtype, shape):
+    half = RNG.uniform(1e6, 2e6, shape)
+    x = np.hstack([half, -half[:, ::-1]]).astype(dtype)
+
+    def pairwise(x, y):
+        (x * abs(x)).sum(axis=1, out=y)
+
+    def serial(x, y):
+        y[:] = (x * abs(x)).cumsum(axis=1)[:, -1]
+
+    assert verdict_on_rival(x, pairwise, serial, shape[0]) == ""
+    assert "differs" in verdict_on_rival(x, pairwise, lambda x, y: serial(x[:, 9:], y), shape[0])
+
+
+def test_a_nudged_position_stays_inside_the_domain():
+    seen = []
+
+    def look(x, y):
+        seen.append(x.max())
+        y[:] = x
+
+    x = np.linspace(0.5, np.nextafter(1, 0), 20)
+    assert "differs" in verdict_on_rival(x, look, double)
+    assert len(set(seen)) > 1 and max(seen) < 1
 
 
 def test_a_jump_at_the_inputs_widens_no_tolerance():
@@ -261,3 +316,11 @@ def test_checks_keep_no_more_memory_as_trials_go_on():
         kept, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert kept < x.nbytes and peak < 8 * x.nbytes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", DEVICES)
+def test_on_cuda_only_an_answer_in_doubt_is_downloaded(device):
+    found = outcomes(device, "tests.measure.job_downloads")
+    assert found["steady"] == found["unsteady"] == [["", 8]] * 2
+    assert "'z' differs in 4,096 of 4,096" in found["off"][0][0]

@@ -99,7 +99,7 @@ def _nothing_to_check_against(search: Search, bench: LiveBench) -> bool:
     return any(
         trial.purpose == "written"
         and trial.status != "ok"
-        and any(e.reference is None for e in bench.binder.plan.expectations(trial.schedule.choices))
+        and bench.checker.checks.need_the_written_answer(trial.schedule.choices)
         for trial in search.record.trials[:1]
     )
 

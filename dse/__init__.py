@@ -13,12 +13,15 @@ if TYPE_CHECKING:
     from dse.inputs.matrix import read_matrix, read_matrix_rows
     from dse.program.buffers import Buffer
     from dse.program.builder import Program
-    from dse.program.kernels import CudaSource, Kernel, Parameter, Prepared
+    from dse.program.foreign.function import CFunction
+    from dse.program.kernels import CudaSource, Kernel, Prepared
+    from dse.program.parameters import Parameter
     from dse.program.statements import Request
     from dse.runner import Runner
 
 __all__ = [
     "Buffer",
+    "CFunction",
     "CudaSource",
     "DseError",
     "InputError",
@@ -45,7 +48,9 @@ _MODULES = {
     "inputs.matrix": ("read_matrix", "read_matrix_rows"),
     "program.buffers": ("Buffer",),
     "program.builder": ("Program",),
-    "program.kernels": ("CudaSource", "Kernel", "Parameter", "Prepared"),
+    "program.foreign.function": ("CFunction",),
+    "program.kernels": ("CudaSource", "Kernel", "Prepared"),
+    "program.parameters": ("Parameter",),
     "program.statements": ("Request",),
     "runner": ("Runner",),
 }

@@ -58,6 +58,8 @@ class Runner:
         self._binder.memory.restore()
         bound.run(iterations)
         self._binder.backend.drain()
+        if failure := self._binder.statuses.take_failure():
+            raise DseError(failure)
 
     def time(self, schedule: Schedule) -> Timing:
         """Check and time the schedule as a search does."""

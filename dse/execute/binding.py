@@ -4,20 +4,22 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from dse import mpi
 from dse.core.schedule import Schedule, Value
 from dse.errors import DseError, ProgramError
 from dse.execute.backends.base import Backend, Work
+from dse.execute.c_calls import Statuses, bind_c
 from dse.execute.executors import Loop
 from dse.execute.instructions import Instruction, lower
 from dse.execute.memory import Memory
 from dse.execute.transfers import Transfers, flat
 from dse.program.buffers import Buffer
-from dse.program.kernels import Call, CudaSource, Parameter, axes, bind_function
+from dse.program.foreign.calls import CCall
+from dse.program.kernels import Blocks, Call, CudaSource, axes, bind_function
 from dse.program.loader import users_traceback
 from dse.program.mistakes import check_statements
+from dse.program.parameters import resolved
 from dse.program.plan import Plan
 from dse.program.statements import Copy, HostCall, Launch, Statement
 from dse.space.checker import violations
@@ -87,6 +89,7 @@ class Binder:
         self.plan = plan
         self.backend = backend
         self.memory = Memory(plan, backend)
+        self.statuses = Statuses(plan.statements)
         self.transfers = Transfers(plan, self.memory, comm, backend.executor.name == "native")
 
     def bind(self, schedule: Schedule) -> Bound:
@@ -132,27 +135,31 @@ class Binder:
     def _op(
         self, instruction: Instruction, statement: Statement, decisions: Mapping[str, Value]
     ) -> Call | None:
-        def resolve(argument: Any) -> Any:
-            if isinstance(argument, Buffer):
-                return self.memory.array(argument)
-            return decisions[argument.name] if isinstance(argument, Parameter) else argument
-
         action, stream = statement.action, instruction.stream
+        if isinstance(action, Launch | HostCall):
+            arguments = tuple(
+                self.memory.array(each) if isinstance(each, Buffer) else resolved(each, decisions)
+                for each in action.arguments
+            )
         if isinstance(action, Launch):
             kernel = action.kernels.get(None) or action.kernels[decisions[statement.op.name]]
-            # A kernel that is not CUDA C has no grid, and the schedule then no sizes for it.
-            threads, block = (
-                tuple(n for each in axes(extent) for n in axes(resolve(each)))
-                if isinstance(kernel.cuda, CudaSource)
-                else ()
-                for extent in (action.threads, action.block)
-            )
-            arguments = tuple(map(resolve, action.arguments))
-            return self.backend.launch(
-                Work(kernel, arguments, threads, block, str(statement)), stream
-            )
+            work = Work(kernel, arguments, (), (), str(statement))
+            # Only CUDA source has a grid, and only then does the schedule have sizes for it.
+            if isinstance(kernel.cuda, CudaSource):
+                threads, block = (
+                    tuple(n for each in axes(extent) for n in axes(resolved(each, decisions)))
+                    for extent in (action.threads, action.block)
+                )
+                work = work._replace(
+                    kernel=replace(kernel, cuda=kernel.cuda.variant(decisions)),
+                    threads=Blocks(threads) if isinstance(action.threads, Blocks) else threads,
+                    block=block,
+                )
+            return self.backend.launch(work, stream)
         if isinstance(action, HostCall):
-            return bind_function(action.function, tuple(map(resolve, action.arguments)))
+            if isinstance(action.function, CCall):
+                return bind_c(action.function, arguments, self.backend.executor)
+            return bind_function(action.function, arguments)
         if isinstance(action, Copy):
             source, target = flat(self.memory, action.source), flat(self.memory, action.target)
             return (

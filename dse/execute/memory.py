@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dse.errors import ProgramError
 from dse.execute.backends.base import Backend
 from dse.execute.scans import checksum
 from dse.program.buffers import Array, Buffer, fields_of, to_numpy, view, whole
@@ -107,6 +108,8 @@ class Memory:
         self._backend.drain()
 
     def _create(self, buffer: Buffer) -> Array:
+        if buffer.borrowed is not None:
+            return self._borrow(buffer, buffer.borrowed)
         if buffer.initial is None:
             return self._backend.allocate(buffer.shape, buffer.dtype, buffer.host)
         adopted = self._backend.adopt(buffer.initial, buffer.host)
@@ -117,6 +120,23 @@ class Memory:
         array[...] = adopted
         if buffer in self._written:
             self._originals[buffer] = adopted
+        return array
+
+    def _borrow(self, buffer: Buffer, array: Array) -> Array:
+        changes = buffer in self._written or buffer.initial is None
+        try:
+            if changes and isinstance(array, np.ndarray) and not array.flags.writeable:
+                raise ProgramError("It is read-only, but ops write it.")
+            self._backend.borrow(array, buffer.host)
+        except ProgramError as error:
+            raise ProgramError(f"The memory of '{buffer.name}' cannot be used. {error}") from None
+        if not buffer.size:  # A pointer to nothing is on neither side.
+            array = self._backend.allocate(buffer.shape, buffer.dtype, buffer.host)
+        if changes and buffer.initial is not None:
+            self._originals[buffer] = self._backend.allocate(
+                buffer.shape, buffer.dtype, buffer.host
+            )
+            self._originals[buffer][...] = array
         return array
 
 

@@ -41,9 +41,9 @@ class LiveBench:
             if problem := self.check(bound):
                 return Trial(schedule, "wrong", message=problem)
             rivals = [bound] if reference is None else [self._bound_reference(reference), bound]
+            *beside, samples = self._in_turns(rivals)
         except TrialFailedError as error:
             return Trial(schedule, "failed", message=str(error))
-        *beside, samples = self._in_turns(rivals)
         if problem := self.checker.after_timing(bound):
             return Trial(schedule, "wrong", message=f"After repeated runs, {problem}")
         seconds, error_of_own = estimate(samples)
@@ -90,6 +90,7 @@ class LiveBench:
         if bound.carried:
             self.binder.memory.restore(bound.carried)
         restoring = perf_counter() - began
+        self.binder.statuses.take_failure()
         collecting = gc.isenabled()
         gc.disable()
         try:
@@ -102,13 +103,16 @@ class LiveBench:
         self.binder.backend.drain()
         # The wait in the barrier is left out, since rank 0 may have been searching.
         cost = restoring + perf_counter() - start
-        local = np.array([seconds, cost, bool(self.heartbeat.stop_reason())], float)
-        slowest = np.empty(3)
+        failure = self.binder.statuses.take_failure()
+        local = np.array([seconds, cost, bool(self.heartbeat.stop_reason()), bool(failure)], float)
+        slowest = np.empty(4)
         self.comm.Allreduce(local, slowest, mpi.api().MAX)
         if slowest[2]:
             raise StopRequestedError(
                 next(filter(None, self.comm.allgather(self.heartbeat.stop_reason())))
             )
+        if slowest[3]:
+            self.checker.fail_together(failure)
         self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, slowest[1])
         iterations = batch * self.binder.plan.structure.iterations(bound.schedule.choices)
         return float(slowest[0]) / iterations, float(slowest[1])

@@ -45,7 +45,7 @@ class Checker:
             bound = self._binder.bind(schedule)
         except DseError as error:
             problem = str(error)
-        self._fail_together(problem)
+        self.fail_together(problem)
         return bound
 
     def before_timing(self, bound: Bound) -> str:
@@ -101,7 +101,7 @@ class Checker:
             self._answers.refuse_poison(checks)
         except ProgramError as error:
             problem = str(error)
-        self._fail_together(problem)
+        self.fail_together(problem)
         self._unfilled = unfilled
 
     def _count_unfilled(self, schedule: Schedule) -> dict[Buffer, int]:
@@ -115,11 +115,14 @@ class Checker:
         self._heartbeat.beat("waiting for the other ranks", bound)
         self._memory.poison(zeroed)
         self._comm.Barrier()
+        self._binder.statuses.take_failure()  # What other runs left is not this one's fault.
+        problem = ""
         if bound.schedule.decisions == self._written.decisions:
             bound.run()
             self._binder.backend.drain()
         else:
-            self._fail_together(self._step_through(bound))
+            problem = self._step_through(bound)
+        self.fail_together(self._binder.statuses.take_failure() or problem)
 
     def _step_through(
         self, bound: Bound, make: Callable[[Instruction, Call], object] = lambda _, call: call()
@@ -175,7 +178,7 @@ class Checker:
         if (problem := self._first_of_ranks(found[0] if found else "")) or known_wrong:
             self._memory.repair()
             return problem
-        self._fail_together(error)
+        self.fail_together(error)
         if any(self._comm.allgather(self._memory.has_whole_numbers)):
             return self._wrong_answer(bound)
         return ""
@@ -246,7 +249,7 @@ class Checker:
 
         self._answers.learn(plain, (nudged_run() for _ in range(_NUDGES)))
 
-    def _fail_together(self, problem: str) -> None:
+    def fail_together(self, problem: str) -> None:
         """Raise on every rank if any has a problem."""
         if first := self._first_of_ranks(problem):
             raise TrialFailedError(first)

@@ -10,9 +10,13 @@ import numpy as np
 
 from dse.core.schedule import Step, Value
 from dse.core.structure import Decision
-from dse.program.blame import refusal
-from dse.program.buffers import Array, Buffer, has_gaps
-from dse.program.kernels import Extent, Parameter, axes
+from dse.program.blame import blamed, refusal
+from dse.program.buffers import Array, Buffer, address_of, has_gaps
+from dse.program.foreign.memory import as_array, borrowed
+from dse.program.foreign.values import is_pointer
+from dse.program.kernels import Blocks, Extent, axes
+from dse.program.parameters import Parameter
+from dse.program.statements import Draft
 
 Buffers = Buffer | Iterable["Buffers"]
 
@@ -44,11 +48,51 @@ def checked_extent(what: str, value: Any, least: int = 0) -> Extent:
 
 def input_array(name: str, array: Any) -> Array:
     """A NumPy or device array of the same memory, wherever that can be."""
-    if hasattr(array, "__cuda_array_interface__"):
+    if is_pointer(array):
+        raise refusal(f"'{name}' is given a pointer. Use borrow(), with a shape and a dtype.")
+    if not isinstance(array := as_array(array), np.ndarray):
         return array
-    array = np.asarray(array)
     # Neither MPI nor a GPU takes the other byte order, which many file formats have.
     return array.astype(checked_dtype(name, array.dtype), copy=False)
+
+
+def borrowed_array(
+    name: str, memory: Any, shape: Any, dtype: Any, others: Iterable[Buffer]
+) -> Array:
+    shape = None if shape is None else checked_shape(name, shape)
+    dtype = None if dtype is None else checked_dtype(name, dtype)
+    with blamed():
+        array = borrowed(name, memory, shape, dtype)
+    for other in others:
+        if other.borrowed is not None and other.size and array.size:
+            ahead = address_of(other.borrowed) - address_of(array)
+            if -other.nbytes < ahead < array.nbytes:
+                raise refusal(
+                    f"'{name}' shares memory with '{other.name}', so their ops could not be "
+                    f"ordered. Borrow the memory once, and use part()."
+                )
+    return array
+
+
+def launch_extents(
+    op: str, threads: Any, grid: Any, block: Any, shape: tuple[int, ...], draft: Draft
+) -> tuple[Extent, Extent]:
+    """The threads or blocks, and the block. By default each cell of `shape` gets a thread."""
+    block = checked_extent(f"The block of {op}", block, least=1)
+    if grid is not None:
+        if threads is not None:
+            raise refusal(f"{op} takes threads or grid, not both.")
+        return Blocks(axes(checked_extent(f"The grid of {op}", grid))), block
+    if threads is None:
+        tuned = draft.decisions.get(block.name) if isinstance(block, Parameter) else None
+        count = len(axes(tuned.default if tuned else block))
+        if count not in (1, len(shape)):
+            raise refusal(
+                f"The block of {op} has {count} axes, but its output has {len(shape)}. Give "
+                f"threads or grid."
+            )
+        threads = math.prod(shape) if count == 1 else shape[::-1]
+    return checked_extent(f"The threads of {op}", threads), block
 
 
 def checked_amount(what: str, value: Any) -> float | None:

@@ -1,6 +1,9 @@
-"""Find the user's line, for statements and for errors."""
+"""Find the user's line, for statements and for errors, and the files that it names."""
 
 import inspect
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -11,19 +14,53 @@ _HERE = Path(__file__).parent
 
 def caller() -> str:
     """file:line of the user's statement that is being taken down."""
+    path, line = calling_line()
+    return f"{path.name}:{line}"
+
+
+def calling_line() -> tuple[Path, int]:
     frame = inspect.currentframe()
     while frame is not None:
-        if name := _users_file(frame.f_code.co_filename):
-            return f"{name}:{frame.f_lineno}"
+        code = frame.f_code
+        from_dataclass = (code.co_filename, code.co_name) == ("<string>", "__init__")
+        if not from_dataclass and (path := _users_code(code.co_filename)):
+            return path, frame.f_lineno
         frame = frame.f_back
-    return "?"
+    return Path("?"), 0
 
 
 def refusal(message: str) -> ProgramError:
     return ProgramError(f"{caller()}: {message}")
 
 
+@contextmanager
+def blamed() -> Iterator[None]:
+    """Put the user's line before a refusal from code that knows nothing of it."""
+    try:
+        yield
+    except ProgramError as error:
+        raise refusal(str(error)) from None
+
+
+def users_file(given: str | os.PathLike[str]) -> Path | None:
+    """A file in the working folder, or else beside the user's code."""
+    places = (Path.cwd(), calling_line()[0].absolute().parent)
+    return next(filter(Path.is_file, (each / Path(given).expanduser() for each in places)), None)
+
+
+def read_source(given: str | os.PathLike[str]) -> tuple[Path, str]:
+    """A file of C, whose comments may be in any encoding."""
+    if (path := users_file(given)) is None:
+        raise ProgramError(
+            f"There is no file {os.fspath(given)!r} in {Path.cwd()}, or beside the program's file."
+        )
+    text = path.read_text("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise ProgramError(f"{path} is not UTF-8 text.")
+    return path, text
+
+
 @cache
-def _users_file(filename: str) -> str | None:
+def _users_code(filename: str) -> Path | None:
     path = Path(filename)
-    return None if path.parent == _HERE or path.name == "contextlib.py" else path.name
+    return None if path.is_relative_to(_HERE) or path.name == "contextlib.py" else path

@@ -14,7 +14,7 @@ Array = Any  # A NumPy or CuPy array.
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Buffer:
-    """A handle. The memory behind it belongs to the backend that runs the program."""
+    """A handle. Unless it is borrowed, its memory belongs to the backend that runs the program."""
 
     name: str
     shape: tuple[int, ...]
@@ -23,6 +23,7 @@ class Buffer:
     initial: Array = None  # An input's contents.
     parent: "Buffer | None" = None
     box: tuple[range, ...] | None = None  # The cells of the parent that a part is a view of.
+    borrowed: Array = None  # The application's own memory, which ops use in place.
 
     def part(self, name: str, index: slice | tuple[slice, ...] | None = None) -> "Buffer":
         """A piece that ops can use while others use other pieces.
@@ -32,7 +33,7 @@ class Buffer:
         """
         if self.parent is not None:
             raise refusal(f"'{self.name}' is already a part. Take parts of the whole buffer.")
-        part = replace(self, name=f"{self.name}[{name}]", initial=None, parent=self)
+        part = replace(self, name=f"{self.name}[{name}]", initial=None, borrowed=None, parent=self)
         if index is None:
             return part
         slices = index if isinstance(index, tuple) else (index,)
@@ -96,6 +97,10 @@ def view(buffer: Buffer, array: Array) -> Array:
     if buffer.box is None:
         return array
     return array[tuple(slice(axis.start, axis.stop) for axis in buffer.box)]
+
+
+def address_of(array: Array) -> int:
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
 def to_numpy(array: Array) -> np.ndarray[Any, Any]:

@@ -8,7 +8,7 @@ import networkx as nx
 from numpy.typing import DTypeLike
 
 from dse.core.schedule import Step, Value
-from dse.core.structure import HIGH, NORMAL, holds
+from dse.core.structure import HIGH, NORMAL, compatible, holds
 from dse.errors import unknown_name
 from dse.program import arguments, statements
 from dse.program.arguments import Buffers
@@ -16,7 +16,8 @@ from dse.program.blame import caller, refusal
 from dse.program.buffers import Array, Buffer
 from dse.program.communication import Communication
 from dse.program.edges import infer_edges
-from dse.program.kernels import CudaSource, Extent, Function, Kernel, Parameter, Prepared, as_kernel
+from dse.program.kernels import CudaSource, Extent, Function, Kernel, Prepared, as_kernel
+from dse.program.parameters import Parameter
 from dse.program.recorder import Recorder
 from dse.program.restrictions import tabulate
 
@@ -45,6 +46,28 @@ class Program(Communication):
         """Scratch or output memory, on the device unless `host` asks for pinned memory."""
         return self._recorder.declare(name, shape, dtype, host, None)
 
+    def borrow(
+        self,
+        name: str,
+        memory: Any,
+        shape: int | Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        host: bool = False,
+        scratch: bool = False,
+    ) -> Buffer:
+        """The application's own array, or a pointer with a shape and type. Ops use it in place.
+
+        It is an input, unless it is `scratch`, whose first contents do not matter.
+        """
+        recorder = self._recorder
+        others = (
+            d.buffer for d in recorder.draft.buffers if compatible(d.when, dict(recorder.when))
+        )
+        array = arguments.borrowed_array(name, memory, shape, dtype, others)
+        initial = None if scratch else array
+        return recorder.declare(name, array.shape, array.dtype, host, initial, array)
+
     def inputs(self, /, **arrays: Array) -> tuple[Buffer, ...]:
         """Several device inputs."""
         return tuple(self.input(name, array) for name, array in arrays.items())
@@ -64,6 +87,7 @@ class Program(Communication):
         writes: Buffers = (),
         args: Sequence[Any] = (),
         threads: Extent | None = None,
+        grid: Extent | None = None,
         block: Extent = 256,
         flops: float | None = None,
         bytes: float | None = None,
@@ -71,8 +95,8 @@ class Program(Communication):
     ) -> None:
         """Work on a stream. A mapping offers rival kernels, of which the first is as written.
 
-        `threads` (by default, one for each element of the first output) and `block` size the
-        grid of a `CudaSource`.
+        A `CudaSource` is launched on `threads` (by default, one for each element of the first
+        output), or on a `grid` of blocks. These and `block` have up to three axes, x first.
         """
         op = self._recorder.op(name, "kernel", group, flops, bytes)
         given = reads, updates, accumulates, writes
@@ -85,10 +109,10 @@ class Program(Communication):
             self._recorder.decide(
                 arguments.listed_decision(op.name, kernel, kind="choice", op=op.name)
             )
-        if threads is None:
-            threads = next(iter(written or read)).size if written or read else 1
-        threads = arguments.checked_extent(f"The threads of {op.name}", threads)
-        block = arguments.checked_extent(f"The block of {op.name}", block, least=1)
+        shape = (written or read)[0].shape if written or read else ()
+        threads, block = arguments.launch_extents(
+            op.name, threads, grid, block, shape, self._recorder.draft
+        )
         kernels = {key: as_kernel(rival) for key, rival in rivals.items()}
         self._recorder.add(
             op, statements.Launch(kernels, passed, threads, block), read, written, summed

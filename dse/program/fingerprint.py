@@ -22,8 +22,10 @@ import numpy as np
 
 from dse.program.agreement import digest
 from dse.program.buffers import Buffer, to_numpy
-from dse.program.kernels import CudaSource, Parameter
+from dse.program.foreign.calls import c_calls
+from dse.program.kernels import CudaSource
 from dse.program.loader import is_users
+from dse.program.parameters import Parameter
 from dse.program.plan import Plan
 from dse.program.statements import HostCall, Launch
 
@@ -55,6 +57,9 @@ def op_parts(plan: Plan, comm: Any) -> dict[str, str]:
             found[BLOCK + name].append(exact(action.block))
         work = action.kernels if isinstance(action, Launch) else action.function
         found[CODE + name].append(digest([loose(work), loose(args)]))
+        for call in c_calls(statement):
+            for library, content in call.function.digests.items():
+                found[f"library {library}"].append(content)
     everyone = comm.gather({name: _merged(texts) for name, texts in found.items()}, root=0) or [{}]
     return {name: _merged([each.get(name, "") for each in everyone]) for name in everyone[0]}
 
@@ -108,7 +113,7 @@ class _Describer:
             entries = value.tocoo()
             return self((entries.shape, entries.row, entries.col, entries.data))
         if isinstance(value, CudaSource):
-            return self((_tokens(value.code), value.function, value.options))
+            return self((_tokens(str(value.code)), value.function, value.options))
         members = self._members(value)
         return kind if members is None else kind + self(members)
 

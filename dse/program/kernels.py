@@ -1,25 +1,67 @@
-"""The ways to give a kernel, and the parameters that the search passes to it."""
+"""The ways to give a kernel."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+from dse.core.schedule import Value
+from dse.program.blame import blamed, calling_line, read_source, refusal
+from dse.program.parameters import Parameter, parameters_of, resolved
 
 Call = Callable[[], object]
 
 
 @dataclass(frozen=True)
 class CudaSource:
-    """An `extern "C" __global__` function in CUDA C, launched on a one-dimensional grid.
+    """A `__global__` function in CUDA C++. `code` is its source, or the path of a file.
 
-    `lanes` threads are started for each of the op's `threads`: 32 gives each a warp.
+    `lanes` threads are started for each of the op's `threads` along x: 32 gives each a warp.
+    `shared_bytes`, the values of `macros` and the arguments in `template` may be parameters.
     """
 
-    code: str
+    code: str | os.PathLike[str]
     function: str
     lanes: int = 1
-    shared_bytes: int = 0
+    shared_bytes: int | Parameter = 0
     options: tuple[str, ...] = ()
+    _: KW_ONLY
+    macros: Mapping[str, Value | Parameter] = field(default_factory=dict, hash=False)
+    template: Sequence[Value | Parameter] = ()
+    # The file that the code was read from, or else the Python file that gave it.
+    file: Path = field(default_factory=lambda: calling_line()[0].absolute(), compare=False)
+
+    def __post_init__(self) -> None:
+        # Any source has a bracket.
+        if not isinstance(self.code, str) or ("(" not in self.code and "." in self.code):
+            with blamed():
+                vars(self)["file"], vars(self)["code"] = read_source(self.code)
+        if not isinstance(self.macros, Mapping):
+            raise refusal(f"macros must map names to values, not be {self.macros!r}.")
+        vars(self).update(
+            options=axes(self.options), macros=dict(self.macros), template=axes(self.template)
+        )
+
+    def variant(self, decisions: Mapping[str, Value]) -> "CudaSource":
+        """The same with no parameters: macros are options, and the function is an instance."""
+        macros = resolved(self.macros, decisions)
+        listed = ", ".join(map(_in_c, resolved(self.template, decisions)))
+        return replace(
+            self,
+            function=f"{self.function}<{listed}>" if listed else self.function,
+            shared_bytes=resolved(self.shared_bytes, decisions),
+            options=(*self.options, *(f"-D{k}={_in_c(value)}" for k, value in macros.items())),
+            macros={},
+            template=(),
+        )
+
+
+def _in_c(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_in_c, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 @dataclass(frozen=True)
@@ -43,15 +85,12 @@ class Kernel:
     cuda: Function | CudaSource | None = None
 
 
-@dataclass(frozen=True)
-class Parameter:
-    """Stands for the value that the search picks. Pass it in an op's `args`, or as `block`."""
-
-    name: str
-
-
 # A count of threads or blocks, or one for each of up to three axes, x first.
 Extent = int | Parameter | tuple[int | Parameter, ...]
+
+
+class Blocks(tuple[Any, ...]):
+    """An extent that counts blocks, where threads are the rule."""
 
 
 def parameters_in(
@@ -59,9 +98,9 @@ def parameters_in(
 ) -> tuple[str, ...]:
     """The names of the parameters that a launch depends on."""
     used = list(arguments)
-    if isinstance(kernel.cuda, CudaSource):
-        used += [*axes(block), *axes(threads)]
-    return tuple(dict.fromkeys(each.name for each in used if isinstance(each, Parameter)))
+    if isinstance(source := kernel.cuda, CudaSource):
+        used += [*axes(block), *axes(threads), source.shared_bytes, source.macros, source.template]
+    return parameters_of(used)
 
 
 def axes(extent: Any) -> tuple[Any, ...]:

@@ -17,9 +17,10 @@ from dse.program.builder import Program
 from dse.program.concurrency import exclusions_of, pins_of, priorities_of
 from dse.program.edges import infer_edges
 from dse.program.footprint import memory_restrictions
-from dse.program.kernels import Parameter, parameters_in, prototype_of
+from dse.program.kernels import parameters_in, prototype_of
 from dse.program.membership import placed
 from dse.program.mistakes import check_acyclic, check_staged_names, check_statements
+from dse.program.parameters import parameters_of
 from dse.program.staging import Staging, stage
 from dse.program.statements import Draft, Expectation, HostCall, Launch, Statement
 
@@ -138,8 +139,8 @@ def _combinations(draft: Draft) -> Iterator[Mapping[str, Value]]:
 def _variants(statement: Statement) -> Iterator[Op]:
     op, action = statement.op, statement.action
     if isinstance(action, HostCall):
-        names = dict.fromkeys(each.name for each in action.arguments if isinstance(each, Parameter))
-        yield replace(op, parameters=tuple(names), function=prototype_of(action.function))
+        names = parameters_of(action.arguments)
+        yield replace(op, parameters=names, function=prototype_of(action.function))
     elif isinstance(action, Launch):
         for key, kernel in action.kernels.items():
             used = parameters_in(kernel, action.arguments, action.threads, action.block)

@@ -11,6 +11,7 @@ from dse.program import arguments
 from dse.program.arguments import Buffers
 from dse.program.blame import caller, refusal
 from dse.program.buffers import Array, Buffer, overlap
+from dse.program.foreign.calls import with_checked_calls
 from dse.program.statements import Constraint, Declaration, Draft, Post, Request, Statement, Wait
 
 MAX_STATEMENTS = 20_000
@@ -32,10 +33,12 @@ class Recorder:
         """The name of an op, a message or a buffer, of which each iteration has its own."""
         return self.named(name) + ("" if self.iteration is None else f"@{self.iteration}")
 
-    def declare(self, name: str, shape: Any, dtype: Any, host: bool, initial: Array) -> Buffer:
+    def declare(
+        self, name: str, shape: Any, dtype: Any, host: bool, initial: Array, borrowed: Array = None
+    ) -> Buffer:
         name = self.numbered(name)
         shape, dtype = arguments.checked_shape(name, shape), arguments.checked_dtype(name, dtype)
-        buffer = Buffer(name, shape, dtype, bool(host), initial)
+        buffer = Buffer(name, shape, dtype, bool(host), initial, borrowed=borrowed)
         self.draft.buffers.append(Declaration(buffer, self.when, caller()))
         self.known.add(buffer)
         return buffer
@@ -130,5 +133,6 @@ class Recorder:
     ) -> Statement:
         if len(self.draft.statements) == MAX_STATEMENTS:
             raise refusal(f"A program may have {MAX_STATEMENTS:,} ops over all its alternatives.")
-        self.draft.statements.append(Statement(op, action, reads, writes, summed))
+        statement = Statement(op, action, reads, writes, summed)
+        self.draft.statements.append(with_checked_calls(statement, self.draft.decisions))
         return self.draft.statements[-1]

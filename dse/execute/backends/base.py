@@ -15,7 +15,7 @@ class Work(NamedTuple):
 
     kernel: Kernel
     arguments: tuple[Any, ...]
-    threads: int | tuple[int, ...]
+    threads: int | tuple[int, ...]  # Or `Blocks`.
     block: int | tuple[int, ...]
     label: str = ""  # Its op.
 
@@ -37,6 +37,9 @@ class Backend(Protocol):
 
     def prioritise(self, streams: frozenset[int]) -> None:
         """In the calls that are made from now on, just these streams have a high priority."""
+
+    def borrow(self, array: Array, host: bool) -> None:
+        """Make the application's memory fit for ops where it lies, or refuse it."""
 
     def launch(self, work: Work, stream: int) -> Call | None:
         """None if there is nothing to launch."""

@@ -13,8 +13,10 @@ import numpy as np
 
 from dse.errors import ProgramError
 from dse.execute.backends.base import Work
+from dse.execute.c_calls import bind_c
 from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array, to_numpy
+from dse.program.foreign.calls import CCall
 from dse.program.kernels import Call, bind_function
 
 if TYPE_CHECKING:
@@ -106,12 +108,19 @@ class CpuBackend:
     def prioritise(self, streams: frozenset[int]) -> None:
         pass  # Only root may raise a thread's priority.
 
+    def borrow(self, array: Array, host: bool) -> None:
+        if not isinstance(array, np.ndarray):
+            raise ProgramError("It is on a GPU, where the cpu backend cannot use it.")
+
     def launch(self, work: Work, stream: int) -> Call:
         if work.kernel.cpu is None:
             raise ProgramError(
                 "It has no version for the cpu backend. Give one as Kernel(cpu=...)."
             )
-        call = bind_function(work.kernel.cpu, work.arguments)
+        if isinstance(work.kernel.cpu, CCall):
+            call = bind_c(work.kernel.cpu, work.arguments, self.executor)
+        else:
+            call = bind_function(work.kernel.cpu, work.arguments)
         call = partial(call) if self.executor.name == "python" else self.executor.prepare(call)
         vars(call)["label"] = work.label
         return self._streams[stream].put(call)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from functools import partial
 from threading import Thread
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 import cupy
 import cupyx
@@ -17,12 +17,15 @@ import numpy as np
 from dse.errors import ProgramError
 from dse.execute.backends.base import Work
 from dse.execute.backends.signature import typed_arguments
+from dse.execute.c_calls import bind_c
 from dse.execute.executors import Executor, Stamp
-from dse.program.buffers import Array, to_numpy
+from dse.program.buffers import Array, address_of, to_numpy
+from dse.program.foreign.calls import CCall
 from dse.program.kernels import Call, CudaSource, Function, axes, bind_function
 
 _MAX_BLOCKS = 2**31 - 1
 _WARP = 32
+_UNREGISTERED = 0  # cudaMemoryTypeUnregistered
 _MPS_ENABLED, _MPS_SINCE = 133, 12030  # A device attribute, and the first driver that has it.
 
 
@@ -42,6 +45,7 @@ class CudaBackend:
         self._urgent: frozenset[int] = frozenset()
         self._events: dict[int, Any] = defaultdict(partial(cupy.cuda.Event, disable_timing=True))
         self._kernels: dict[tuple[str, ...], Any] = {}
+        self._pinned: list[Array] = []
         self._origin, self._origin_on_host = cupy.cuda.Event(), 0.0
         # Filling needs NVRTC, so a broken toolkit shows here and not in every trial.
         cupy.empty(1).fill(1)
@@ -84,12 +88,30 @@ class CudaBackend:
             self._streams[number], self._twins[number] = self._twins[number], self._streams[number]
         self._urgent = streams
 
+    def borrow(self, array: Array, host: bool) -> None:
+        self.drain()  # The application may still be filling it.
+        if array.size and isinstance(array, np.ndarray) != host:
+            lies, mend = ("on a GPU", "without") if host else ("in host memory", "with")
+            raise ProgramError(f"It is {lies}. Borrow it {mend} host=True, or use input().")
+        # An asynchronous copy blocks the host unless the memory is pinned.
+        runtime, start = cupy.cuda.runtime, address_of(array)
+        if host and array.size and runtime.pointerGetAttributes(start).type == _UNREGISTERED:
+            runtime.hostRegister(start, array.nbytes, 0)
+            self._pinned.append(array)
+
     def launch(self, work: Work, stream: int) -> Call | None:
         given = work.kernel.cuda
         if given is None:
             raise ProgramError(
                 "It has no version for the cuda backend. Give one as Kernel(cuda=...)."
             )
+        if isinstance(given, CCall):
+            if None not in given.slots:
+                raise ProgramError(
+                    f"{given.prototype} has no cudaStream_t parameter, so its work would not be "
+                    f"on the op's stream. Add one, or pass --backend cpu if it is host code."
+                )
+            return bind_c(given, work.arguments, self.executor, self._streams[stream])
         if not isinstance(given, CudaSource):
             return self._function(given, work.arguments, self._streams[stream])
         kernel = self._compiled(given)
@@ -98,7 +120,7 @@ class CudaBackend:
         if blocks <= 0:
             return None  # CUDA refuses an empty grid.
         return self._kernel(
-            kernel, blocks, axes(work.block)[0], given.shared_bytes, arguments, stream
+            kernel, blocks, axes(work.block)[0], cast(int, given.shared_bytes), arguments, stream
         )
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
@@ -148,6 +170,8 @@ class CudaBackend:
         self._device.synchronize()
 
     def close(self) -> None:
+        while self._pinned:
+            cupy.cuda.runtime.hostUnregister(address_of(self._pinned.pop()))
         self._events.clear()
         self._streams.clear()
         self._twins.clear()
@@ -175,7 +199,7 @@ class CudaBackend:
         return on_stream
 
     def _compiled(self, source: CudaSource) -> Any:
-        key = (source.code, source.function, *source.options)
+        key = (str(source.code), source.function, *source.options)
         if key not in self._kernels:
             self._kernels[key] = _compile(source)
         kernel = self._kernels[key]
@@ -209,7 +233,7 @@ def _compile(source: CudaSource) -> Any:
 def _grid(source: CudaSource, work: Work, largest_block: int) -> int:
     """The number of blocks. What CUDA would refuse is refused here, where the ranks can agree."""
     name = source.function
-    if source.lanes < 1 or source.shared_bytes < 0:
+    if source.lanes < 1 or cast(int, source.shared_bytes) < 0:
         raise ProgramError(
             f"{name} needs lanes of at least 1 and shared_bytes of at least 0, but has "
             f"{source.lanes} and {source.shared_bytes}."

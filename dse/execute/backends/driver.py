@@ -8,7 +8,7 @@ import numpy as np
 
 from dse.execute.backends.cuda import CudaBackend
 from dse.execute.native.calls import Number, foreign
-from dse.program.buffers import Array
+from dse.program.buffers import Array, address_of
 from dse.program.kernels import Call
 
 _DRIVER = ctypes.CDLL("libcuda.so.1")
@@ -17,7 +17,7 @@ _DRIVER = ctypes.CDLL("libcuda.so.1")
 class DriverBackend(CudaBackend):
     def copy(self, source: Array, target: Array, stream: int) -> Call:
         way = "to".join("H" if isinstance(each, np.ndarray) else "D" for each in (source, target))
-        ends = _address(target), _address(source)
+        ends = address_of(target), address_of(source)
         return _call(
             f"cuMemcpy{way}Async_v2",
             *ends,
@@ -55,10 +55,6 @@ def _call(name: str, *arguments: Any, owners: object = None) -> Call:
     """Streams, events and functions are passed by their handles."""
     passed: list[Number | int] = [getattr(each, "ptr", each) for each in arguments]
     return foreign(_DRIVER[name], passed, partial(_failure, name), (arguments, owners))
-
-
-def _address(array: Array) -> int:
-    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
 def _failure(name: str, status: int) -> Exception:

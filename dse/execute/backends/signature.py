@@ -69,7 +69,7 @@ def parameters_of(code: str, function: str) -> tuple[CParameter, ...] | None:
 
 def typed_arguments(source: CudaSource, arguments: Sequence[Any]) -> tuple[Any, ...]:
     """The arguments, with each number in the width that the function declares."""
-    parameters = parameters_of(source.code, source.function)
+    parameters = parameters_of(str(source.code), source.function)
     if parameters is None:
         parameters = (CParameter("of unknown type", None, None),) * len(arguments)
     if len(parameters) != len(arguments):

@@ -44,18 +44,22 @@ def foreign(
     arguments: Sequence[Number | int],
     failure: Failure | None = None,
     owners: object = None,
+    keep: np.ndarray[Any, Any] | None = None,
 ) -> NativeCall:
     """A call of a C function, given by ctypes or by its address. A plain int is a pointer or size.
 
-    With `failure`, the function returns an int, and any but 0 becomes that exception.
+    With `failure`, the function returns an int, and any but 0 becomes that exception. With
+    `keep`, it returns an integer of that array's type, and any but 0 is stored there.
     """
     address = function if isinstance(function, int) else _address(function)
-    values = [np.uintp(each) if isinstance(each, int) else each for each in (address, *arguments)]
+    given = (address, 0 if keep is None else keep.ctypes.data, *arguments)
+    values = [np.uintp(each) if isinstance(each, int) else each for each in given]
     packed = np.frombuffer(
         b"".join(np.asarray(each).tobytes().ljust(_SLOT, b"\0") for each in values), np.uint8
     )
-    _, entry = _adapter(tuple(np.asarray(each).dtype for each in values[1:]), failure is not None)
-    return NativeCall(entry, packed.ctypes.data, failure, (function, packed, owners))
+    types = tuple(np.asarray(each).dtype for each in values[2:])
+    _, entry = _adapter(types, failure is not None, 0 if keep is None else keep.itemsize)
+    return NativeCall(entry, packed.ctypes.data, failure, (function, packed, owners, keep))
 
 
 def as_native(call: Call) -> NativeCall:
@@ -134,22 +138,26 @@ def _flattened(value: Any) -> list[Number | int]:
 
 
 @cache
-def _adapter(types: tuple[np.dtype[Any], ...], has_status: bool) -> tuple[Any, int]:
+def _adapter(
+    types: tuple[np.dtype[Any], ...], has_status: bool, kept_bytes: int
+) -> tuple[Any, int]:
     """Code that unpacks a function's address and arguments and calls it, with what keeps it alive.
 
     LLVM knows each machine's way to pass arguments, and builds this in a few milliseconds.
     """
     status, byte = ir.IntType(32), ir.IntType(8)
     passed = [_FLOATS[t.itemsize] if t.kind == "f" else ir.IntType(8 * t.itemsize) for t in types]
-    target = ir.FunctionType(status if has_status else ir.VoidType(), passed).as_pointer()
+    kept = ir.IntType(8 * kept_bytes or 8)
+    returned = kept if kept_bytes else status if has_status else ir.VoidType()
+    target = ir.FunctionType(returned, passed).as_pointer()
     module = ir.Module()
     adapter = ir.Function(module, ir.FunctionType(status, [byte.as_pointer()]), "adapter")
     build = ir.IRBuilder(adapter.append_basic_block())
-    function, *arguments = (
+    function, keep, *arguments = (
         build.load(
             build.bitcast(build.gep(adapter.args[0], [status(_SLOT * slot)]), kind.as_pointer())
         )
-        for slot, kind in enumerate([target, *passed])
+        for slot, kind in enumerate([target, kept.as_pointer(), *passed])
     )
     # C compilers expect the caller to have widened a narrow integer.
     widening = {
@@ -158,6 +166,9 @@ def _adapter(types: tuple[np.dtype[Any], ...], has_status: bool) -> tuple[Any, i
         if kind.itemsize < 4
     }
     result = build.call(function, arguments, arg_attrs=widening)
+    if kept_bytes:
+        with build.if_then(build.icmp_signed("!=", result, kept(0)), likely=False):
+            build.store(result, keep)
     build.ret(result if has_status else status(0))
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

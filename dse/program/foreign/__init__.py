@@ -1,0 +1,1 @@
+"""The application's own functions and memory. Read `function.py` first."""

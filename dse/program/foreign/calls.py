@@ -1,0 +1,180 @@
+"""Match an op's buffers and args to a C function's parameters, before anything runs."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from dse.core.schedule import Value
+from dse.core.structure import Decision
+from dse.errors import ProgramError, unknown_name
+from dse.program.buffers import Buffer, has_gaps
+from dse.program.foreign.function import CFunction
+from dse.program.foreign.types import CParameter, CType, as_ctype, holds_pointers
+from dse.program.foreign.values import Bytes, check_items, is_pointer
+from dse.program.kernels import Kernel
+from dse.program.parameters import parameters_of, resolved
+from dse.program.statements import HostCall, Launch, Statement
+
+_LOOSE, _MISFIT = 1, 1000  # What it costs to give a value to a parameter.
+
+
+@dataclass(frozen=True)
+class CCall:
+    """A function as one op uses it."""
+
+    function: CFunction = field(compare=False)
+    prototype: str
+    slots: tuple[int | None, ...]  # Which argument each parameter gets; None for the stream.
+    # Keeps a status that is not 0. An iteration cannot stop there, or the other ranks would hang.
+    status: Bytes | None = field(compare=False)
+
+    def matched(self, arguments: Sequence[Any], stream: Any = None) -> list[tuple[CParameter, Any]]:
+        """Each parameter, with what it gets."""
+        given = (stream if slot is None else arguments[slot] for slot in self.slots)
+        return list(zip(self.function.declared.parameters, given, strict=True))
+
+
+def with_checked_calls(statement: Statement, decisions: Mapping[str, Decision]) -> Statement:
+    """The statement with a `CCall` for each `CFunction`."""
+    action = statement.action
+    if not isinstance(action, Launch | HostCall):
+        return statement
+    arguments = list(action.arguments)
+
+    def checked(given: Any) -> Any:
+        if not isinstance(given, CFunction):
+            return given
+        defaults = {name: decision.default for name, decision in decisions.items()}
+        try:
+            return _call(given, statement, arguments, defaults)
+        except ProgramError as error:
+            raise ProgramError(f"{statement} cannot call {given.declared.name}. {error}") from None
+
+    if isinstance(action, HostCall):
+        action = replace(action, function=checked(action.function))
+    else:
+        rivals = {key: Kernel(checked(k.cpu), checked(k.cuda)) for key, k in action.kernels.items()}
+        action = replace(action, kernels=rivals)
+    return replace(statement, action=replace(action, arguments=tuple(arguments)))
+
+
+def c_calls(statement: Statement) -> list[CCall]:
+    """Of all its rivals, on both backends."""
+    action = statement.action
+    found: list[Any] = [action.function] if isinstance(action, HostCall) else []
+    if isinstance(action, Launch):
+        found = [each for kernel in action.kernels.values() for each in (kernel.cuda, kernel.cpu)]
+    return [each for each in found if isinstance(each, CCall)]
+
+
+def _call(
+    function: CFunction, statement: Statement, arguments: list[Any], defaults: Mapping[str, Value]
+) -> CCall:
+    """Bare addresses in `arguments` become pointers, which a resumed run does not compare."""
+    result = function.result_type()
+    if result is not None and result.names:
+        raise ProgramError("It returns a struct, where an op returns a status or nothing.")
+    status = np.zeros((), result) if function.declared.has_status else None
+    call = CCall(function, function.declared.text, _slots(function, arguments), status)
+    # Only reads come before the first buffer that is written.
+    first_written = sum(isinstance(each, Buffer) for each in arguments) - len(statement.writes)
+    for place, slot in enumerate(call.slots):
+        if slot is None:
+            continue
+        kind, value = function.declared.parameters[place].type, arguments[slot]
+        if isinstance(value, Buffer):
+            _check_buffer(function.label(place), kind, value, slot >= first_written)
+        elif defaults.keys() >= set(parameters_of(value)):
+            owners: list[Any] = []
+            passed = function.converted(place, resolved(value, defaults), owners)
+            is_address = isinstance(value, int | np.integer) and not kind.reference
+            hides_address = passed.dtype.names and not parameters_of(value)
+            if (is_address or hides_address) and holds_pointers(passed.dtype):
+                arguments[slot] = as_ctype(passed.dtype).from_buffer_copy(passed.tobytes())
+                arguments[slot].owners = owners
+    return call
+
+
+def _slots(function: CFunction, arguments: Sequence[Any]) -> tuple[int | None, ...]:
+    parameters = function.declared.parameters
+    places = [place for place, each in enumerate(parameters) if not each.type.is_stream]
+    if len(places) != len(arguments):
+        buffers = sum(isinstance(each, Buffer) for each in arguments)
+        besides = " besides its stream" * (len(places) < len(parameters))
+        raise ProgramError(
+            f"It has {len(places)} parameters{besides}, but is given {len(arguments)} arguments "
+            f"({buffers} buffers and {len(arguments) - buffers} args): {function.declared.text}."
+        )
+    by_name = {parameters[place].name: place for place in places}
+    for name in function.order:
+        if name not in by_name:
+            raise ProgramError(str(unknown_name("parameter for order", name, by_name)))
+    named = [by_name[name] for name in dict.fromkeys(function.order)]
+    others = [place for place in places if place not in named]
+    turns = _merged([parameters[place].type for place in others], arguments[len(named) :])
+    slots = {place: slot for slot, place in enumerate(named)}
+    slots |= {place: len(named) + turn for place, turn in zip(others, turns, strict=True)}
+    return tuple(map(slots.get, range(len(parameters))))
+
+
+def _merged(kinds: Sequence[CType], arguments: Sequence[Any]) -> tuple[int, ...]:
+    """The argument for each type. Buffers keep their order, and so do args.
+
+    Of the ways that fit best, this is the one that has the buffers soonest.
+    """
+    buffers = sum(isinstance(each, Buffer) for each in arguments)
+
+    @cache
+    def best(buffer: int, arg: int) -> tuple[int, tuple[int, ...]]:
+        ways = []
+        for slot, end, rest in (
+            (buffer, buffers, (buffer + 1, arg)),
+            (arg, len(kinds), (buffer, arg + 1)),
+        ):
+            if slot < end:
+                cost, slots = best(*rest)
+                kind = kinds[buffer + arg - buffers]
+                ways.append((cost + _cost(kind, arguments[slot]), (slot, *slots)))
+        return min(ways, default=(0, ()))
+
+    return best(0, buffers)[1]
+
+
+def _cost(kind: CType, value: Any) -> int:
+    is_array = isinstance(value, Buffer) or (hasattr(value, "flags") and not np.isscalar(value))
+    if kind.to is None:
+        unknown = kind.dtype is None
+        return _MISFIT * (is_array or value is None or (is_pointer(value) and not unknown))
+    if is_array or value is None:
+        return _LOOSE * (kind.to.dtype is None)
+    if kind.to.dtype is None or kind.to.dtype.names:
+        return 0
+    fits = (
+        kind.reference
+        or is_pointer(value)
+        or isinstance(value, str | bytes | ctypes._SimpleCData | ctypes.Array)
+    )
+    return _LOOSE if fits else _MISFIT
+
+
+def _check_buffer(what: str, kind: CType, buffer: Buffer, written: bool) -> None:
+    given = f"the buffer '{buffer.name}'"
+    if kind.to is None:
+        raise ProgramError(f"{what} is not a pointer, but is given {given}.")
+    if written and kind.to.const:
+        raise ProgramError(
+            f"{what} is a const pointer, but is given {given}, which the op writes. Pointers get "
+            f"reads, updates, then writes; if the function has another order, name the parameters "
+            f"that get them with CFunction(..., order=(...))."
+        )
+    size = (buffer if buffer.box else buffer.parent or buffer).size
+    check_items(what, kind.to, given, buffer.dtype, size)
+    if has_gaps(buffer):
+        raise ProgramError(
+            f"{what} is given {given}, a view with gaps, which C cannot see. Use part() with no "
+            f"index, which passes the whole array."
+        )

@@ -1,0 +1,115 @@
+"""Prototypes are read as they stand in headers."""
+
+import pytest
+
+from dse import ProgramError
+from dse.program.foreign.header import read_prototype
+
+
+def short(kind):
+    if kind.is_stream:
+        return "stream"
+    if kind.to is not None:
+        return short(kind.to) + "*&"[kind.reference]
+    name = "void" if kind.is_void else "?" if kind.dtype is None else kind.dtype.base.str[1:]
+    return "const " * kind.const + name
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("void f()", ""),
+        ("void f(void);", ""),
+        (
+            'extern "C" int f(const double *x, double const* y, double* const z);',
+            "const f8*, const f8*, f8*",
+        ),
+        ('\ufeff// a (b);\r\nextern "C" {\r\nint f(int n, /* c, d */\r\n float a);\r\n}', "i4, f4"),
+        (
+            "int f(size_t, std::int64_t, unsigned, long long int, unsigned char, bool)",
+            "u8, i8, u4, i8, u1, b1",
+        ),
+        ("int f(float* __restrict__ a, float *restrict b, float* RESTRICT c)", "f4*, f4*, f4*"),
+        (
+            "int f(int n, double a[], const double b[n][3], double (*c)[3], double d[static 4])",
+            "i4, f8*, const f8*, f8*, f8*",
+        ),
+        (
+            "typedef float real; typedef const real* in; using id = long; void f(in x, real, id i)",
+            "const f4*, f4, i8",
+        ),
+        ("#define REAL float\nREAL f(REAL* x)", "f4*"),
+        ("MY_API const char* MY_CALL f(int n) MY_NOEXCEPT;", "i4"),
+        ("MY_API STATUS f(int N, double* A)", "i4, f8*"),
+        (
+            '[[nodiscard]] __attribute__((visibility("default"))) int f(int n = g(1, 2)) noexcept;',
+            "i4",
+        ),
+        ("static inline int f(int n) { if (n) { return 1; } return 0; }", "i4"),
+        (
+            "cublasStatus_t f(cublasHandle_t, Solver* s, const struct Mesh* m, MPI_Comm c)",
+            "?, ?*, const ?*, ?",
+        ),
+        (
+            "void f(cudaStream_t, CUstream s, const cudaStream_t& r, cudaStream_t* out)",
+            "stream, stream, stream, stream*",
+        ),
+        ("typedef void* cudaStream_t; typedef cudaStream_t queue; void f(queue q)", "stream"),
+        (
+            "void f(std::complex<double>* a, float _Complex b, cuDoubleComplex* c, __half* d)",
+            "c16*, c8, c16*, f2*",
+        ),
+        ("enum E {A, B = 2}; enum class F : uint8_t {C}; void f(E e, enum E g, F h)", "i4, i4, u1"),
+        (
+            "typedef struct N N; struct N { char c; N* next; int a[2*2]; }; void f(N, const N& r)",
+            "V32, const V32&",
+        ),
+        (
+            "void f(void (*callback)(int), double** rows, const std::vector<int>& v)",
+            "void*, f8**, const ?&",
+        ),
+        # A layout that cannot be known is not guessed.
+        ("#if A\ntypedef float r;\n#else\ntypedef double r;\n#endif\nvoid f(r x)", "?"),
+        ("struct S { int a;\n#if A\nint b;\n#endif\n}; void f(S s)", "?"),
+        ("struct __attribute__((packed)) S { char a; int b; }; void f(S s)", "?"),
+        ("#pragma pack(1)\nstruct S { char a; int b; }; void f(S s)", "?"),
+        (
+            "struct S { int a : 3; }; struct T { int a[N]; }; union U { int a; }; void f(S, T, U)",
+            "?, ?, ?",
+        ),
+        ("struct S { char a; double2 b; }; void f(S s, long double x)", "?, ?"),
+    ],
+)
+def test_parameters(text, expected):
+    prototype = read_prototype(text)
+    assert prototype.name == "f"
+    assert ", ".join(short(each.type) for each in prototype.parameters) == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "is_status"),
+    [("int", True), ("cudaError_t", True), ("void", False), ("bool", False), ("int*", False)],
+)
+def test_which_results_are_statuses(result, is_status):
+    assert read_prototype(f"{result} f()").has_status == is_status
+
+
+def test_the_stored_text_is_one_line_in_the_users_own_names():
+    text = 'typedef float real;\nextern "C" API int f(const real* x, // in\n const int& n = 1);'
+    assert read_prototype(text).text == "int f(const real *x, const int &n)"
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "words"),
+    [
+        ("scale", None, "has no prototype"),
+        ("int f(int n", None, "cannot be read: int f"),
+        ("__global__ void f(int n)", None, "give its source to CudaSource"),
+        ("int f(const char* format, ...)", None, "variable number"),
+        ("int f(); int g();", None, "2 functions. Choose one, as in name='f'"),
+        ("int first(); int g();", "frist", "Did you mean 'first'"),
+    ],
+)
+def test_refusals(text, name, words):
+    with pytest.raises(ProgramError, match=words):
+        read_prototype(text, name)

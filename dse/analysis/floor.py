@@ -36,8 +36,11 @@ class Roofline:
     working_set: int = 0  # The bytes of that trial's buffers, on the rank with most.
 
 
+_Kind = Literal["chain", "memory", "arithmetic", "host", "network", "device"]
+
+
 class LowerBound(NamedTuple):
-    kind: Literal["chain", "memory", "arithmetic", "host", "network"]
+    kind: _Kind
     seconds: float
     ops: tuple[str, ...]  # What it consists of, longest first; for a chain, in order.
     valid: bool  # False if a timed schedule, or a kernel run alone, has beaten its premise.
@@ -96,7 +99,7 @@ def measured_floor(record: Record, roof: Roofline, fastest: float) -> Floor:
     iterations = structure.iterations(choices)
     seconds /= iterations
     bounds = [LowerBound("chain", seconds, chain, seconds <= fastest)]
-    work: dict[Literal["memory", "arithmetic"], dict[str, float]] = {
+    work: dict[_Kind, dict[str, float]] = {
         "memory": {kernel.name: kernel.bytes / roof.bandwidth for kernel in roof.kernels},
         "arithmetic": {kernel.name: kernel.flops / roof.flops for kernel in roof.kernels},
     }
@@ -130,13 +133,12 @@ def modelled_floor(
         network[name] = value("transfer", message.transfer)
         seconds[name] = network[name] + min(value("latency", op) for op in message.posts)
     length, chain = _longest_chain(graph, seconds)
-    totals = length, sum(host.values()), sum(network.values())
-    length, calls, traffic = (each / structure.iterations(schedule.choices) for each in totals)
-    bounds = (
-        LowerBound("chain", length, chain, length <= fastest),
-        LowerBound("host", calls, _longest_first(host), calls <= fastest),
-        LowerBound("network", traffic, _longest_first(network), traffic <= fastest),
-    )
+    device = {op.name: seconds[op.name] * value("share", op) for op in ops if op.on_stream}
+    sums: dict[_Kind, dict[str, float]] = {"host": host, "network": network, "device": device}
+    totals: list[tuple[_Kind, float, tuple[str, ...]]] = [("chain", length, chain)]
+    totals += [(kind, sum(each.values()), _longest_first(each)) for kind, each in sums.items()]
+    count = structure.iterations(schedule.choices)
+    bounds = (LowerBound(kind, t / count, names, t / count <= fastest) for kind, t, names in totals)
     return Floor(trial, True, tuple(bound for bound in bounds if bound.seconds > 0), seconds)
 
 

@@ -128,5 +128,11 @@ def _open_search(
         f"exploring {header.structure.name} on {len(places)} rank{'s' * (len(places) > 1)} "
         f"and the {backend} backend ({chosen.why}){staged}"
     )
-    search.begin(first, hosts=hosts, warnings=placement_warnings(places, backend, header.streams))
+    warnings = placement_warnings(places, backend, header.streams)
+    if backend == "cpu" and any(op.priority for op in header.structure.ops):
+        warnings.append(
+            "Streams have no priority on the cpu backend. It checks that each setting gives the "
+            "right answer, but cannot show what a high priority gains. Use cuda, or sim to predict."
+        )
+    search.begin(first, hosts=hosts, warnings=warnings)
     return search

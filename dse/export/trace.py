@@ -27,6 +27,7 @@ def trace_json(picked: Picked) -> str:
         "trial": picked.index,
         "time": picked.timing,
         "timeline": source,
+        "iterations": picked.iterations,
     }
     document = {"traceEvents": events, "displayTimeUnit": "ns", "otherData": about}
     return json.dumps(document, indent=1) + "\n"

@@ -107,6 +107,7 @@ def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Standing) 
         "arithmetic": "the kernels' arithmetic at the measured peak",
         "host": "the host's own calls, one after another",
         "network": "the messages, one after another on the network",
+        "device": "the work of all streams, which share the device",
     }[bound.kind]
     made, used = (decisions(findings.record.trials[each.trial].schedule) for each in (floor, best))
     if made and made == used:
@@ -126,9 +127,9 @@ def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Standing)
     kernel = next((k for k in roof.kernels if k.name == longest), None) if roof else None
     if bound.kind == "host":
         fix = "make fewer calls: fuse kernels or merge messages"
-    elif bound.kind not in ("chain", "memory", "arithmetic"):
+    elif bound.kind == "network":
         fix = "send fewer bytes"
-    elif bound.kind != "chain":
+    elif bound.kind in ("memory", "arithmetic"):
         fix = "move fewer bytes" if bound.kind == "memory" else "do less arithmetic"
     else:
         fix = f"speed up {longest} ({duration(floor.op_seconds[longest])}"
@@ -154,8 +155,8 @@ def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Standing)
 
 def _left_out(floor: Floor, bound: LowerBound) -> str:
     if floor.modelled:
-        sums = {"host": "sum of the host's calls", "network": "sum of the messages"}
-        what = sums.get(bound.kind, "longest chain")
+        sums = {"host": "host's calls", "network": "messages", "device": "streams' work"}
+        what = f"sum of the {sums[bound.kind]}" if bound.kind in sums else "longest chain"
         return f"The model's {what} is not used as a bound, since a schedule has beaten it."
     return {
         "chain": "The longest chain of ops is no bound here: timed alone, they add up to more "

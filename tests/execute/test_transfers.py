@@ -19,6 +19,10 @@ from tests.execute.transfers import CASES, build
 WAYS = ("native/none", "python/none", "native/all")
 
 
+def variables(backend):
+    return {"DOUBLE_AWARE_MPI": 1, **environment_for("double")} if backend == "cuda" else {}
+
+
 @pytest.mark.mpi
 @pytest.mark.parametrize(
     ("backend", "ranks"),
@@ -29,9 +33,10 @@ WAYS = ("native/none", "python/none", "native/all")
     ],
 )
 def test_the_answers_are_numpys(backend, ranks):
-    double = {"DOUBLE_AWARE_MPI": 1, **environment_for("double")} if backend == "cuda" else {}
     ways = (f"{backend}/{way}" for way in WAYS)
-    job = jobs.run_ranks(ranks, Path(__file__).with_name("job_transfers.py"), *ways, **double)
+    job = jobs.run_ranks(
+        ranks, Path(__file__).with_name("job_transfers.py"), *ways, **variables(backend)
+    )
     wrong = json.loads(job.stdout)
     assert len(wrong) == len(CASES) * len(WAYS)
     assert {case: buffers for case, buffers in wrong.items() if buffers} == {}
@@ -51,3 +56,10 @@ def test_every_kind_is_simulated_and_checked_for_deadlock():
                 assert f"can block for ever, because {op.name} comes after it" in problems
                 seen.add(op.transfer)
     assert seen == set(KINDS)
+
+
+@pytest.mark.mpi
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_accumulating_priorities_tuples_and_unrolling_together(backend):
+    jobs.run_ranks(2, Path(__file__).with_name("job_wider_space.py"), backend, **variables(backend))

@@ -210,3 +210,13 @@ def test_an_allreduce_costs_as_much_as_its_two_halves(p):
             p.wait(post(whole, whole))
     structure = finish(p).structure
     assert seconds(structure, {"halves": True}) == pytest.approx(seconds(structure), rel=0.01)
+
+
+def test_the_floor_counts_kernels_that_share_the_device(p):
+    for name in "ab":
+        p.kernel(name, nothing, bytes=1e9)
+    structure = finish(p).structure
+    together = seconds(structure, streams={"b": 1})
+    schedule = arrange(GeneratedSpace(structure, 2))
+    bound = modelled_floor(structure, Platform(), 0, schedule, together).binding
+    assert (bound.kind, bound.seconds) == ("device", pytest.approx(together, rel=0.01))

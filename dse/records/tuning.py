@@ -27,7 +27,8 @@ _BEFORE_ENTRY = re.compile(r'[\s,]*+(?:"(?:[^"\\]|\\.)*+"\s*:\s*)?')
 
 def is_tuning(start: bytes) -> bool:
     text = start.decode(json.detect_encoding(start), "replace")
-    return text.lstrip().startswith("{") and bool(_ENTRIES.search(text))
+    is_json = text.lstrip().startswith("{") or '"tune_params"' in text or '"invalidity"' in text
+    return is_json and bool(_ENTRIES.search(text))
 
 
 def parse_tuning(content: Stream, path: PathLike) -> Source:
@@ -103,7 +104,8 @@ def _entries(document: Mapping[str, Any], is_cache: bool, path: PathLike) -> lis
         except EntryError as error:
             raise InputError(f"{path}, entry {number}: {error}") from None
         except (AttributeError, LookupError, OverflowError, TypeError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
+            lacking = isinstance(error, KeyError)
+            cause = f"it lacks {error}" if lacking else f"it is malformed ({error})"
             form = "an entry of a Kernel Tuner cache" if is_cache else "a result of a T4 file"
             raise InputError(f"{path}, entry {number}: {cause}, so it is not {form}.") from None
     return entries

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 
 def cache_entry(entry: Json, cache: Json) -> Entry:
     objectives = _listed(cache.get("objective") or "time")
-    if "time" not in objectives:
+    if "time" not in (each.strip().lower() for each in objectives):
         raise _not_a_time(objectives, "objective")
     names = cache.get("tune_params_keys") or cache["tune_params"]
     values = {name: _value(entry[name]) for name in names}

@@ -48,14 +48,14 @@ def test_what_scipy_writes_is_read(read):
     [
         *(
             SAVED_AS[form](harwell())
-            for form in ("plain", "crlf", "bom", "gzip", "no last newline")
+            for form in ("plain", "crlf", "cr", "bom", "gzip", "no last newline")
         ),
         "".join(f"{line:80}\n" for line in harwell().splitlines()),
         harwell(formats="(3I3)(3I3)(1P,2D10.2)").replace("E+", "D+"),
         harwell(body=["F   1   0", *LOWER, "  1.00E+00  1.00E+00"], sides=1),
         tar({"m/m.rb": harwell("RRA").lower(), "m/m_b.mtx": ""}),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_forms_of_harwell_boeing(read, content):
     assert read(content) == [[1.5, 0], [-2, 0.25]]

@@ -50,7 +50,7 @@ def test_a_cache_is_one_kernel_with_parameters(read):
         cache().replace("\n", "\r\n").encode("utf-16"),
         cache().encode("utf-8-sig"),
         json.dumps(json.loads(cache()), sort_keys=True, indent=2),
-        cache(objective=["time"]),
+        cache(objective=["Time"]),
         cache(objective=["energy", "time"]),
         cache(ENTRIES[::-1]),
         stopped_cache(),
@@ -171,11 +171,12 @@ def test_lists_and_mixed_values_are_categories(read):
         (t4([]), "no whole entry"),
         (cache([FIRST, {"time": 1.0}]), "entry 2: it lacks 'block_size_x'"),
         (cache([FIRST | {"time": "1,5"}]), "must be a plain number"),
+        ("# A100\n" + cache(), "line 1: the JSON is damaged"),
         (t4([3]), "entry 1: it is malformed"),
         (t4([result(FIRST), result(FIRST) | {"configuration": {}}]), "sets 'block_size_x'"),
         ('{"metadata": {"hardware": {}}}', "neither a Kernel Tuner cache nor a T4 file"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_refusals_name_the_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):

@@ -15,7 +15,7 @@ from dse.inputs.files import PathLike, Stream, excerpt, expanded, whole_text
 from dse.inputs.matrices.limits import check_indices, check_size
 from dse.inputs.matrices.market import expand
 
-_HARWELL = re.compile(rb".*\n[\d\s]+\n[rcip][usrhz][ae](?: +\d+){3}", re.I)
+_HARWELL = re.compile(rb".*[\r\n][\d\s]+[\r\n][rcip][usrhz][ae](?: +\d+){3}", re.I)
 # It has no magic number, only a type, two sizes, a flag and the length of a name.
 _MATLAB_4 = re.compile(rb"(?s)[\0-\x34]\0{3}.{8}[\0\1]\0{3}[^\0]\0{3}|\0\0[\3\4].{9}\0{3}[\0\1]")
 _SYMMETRIES = {"S": "symmetric", "H": "hermitian", "Z": "skew-symmetric"}

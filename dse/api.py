@@ -110,7 +110,7 @@ class Run:
 
 
 def load(source: PathLike) -> Run:
-    """Open a run folder or a Tenzing table. It needs no GPU and no MPI."""
+    """Open a run folder, a Tenzing table or a kernel's tuning. It needs no GPU and no MPI."""
     return Run(open_source(source), Path(source))
 
 

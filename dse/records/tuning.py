@@ -112,19 +112,19 @@ def _entries(document: Mapping[str, Any], is_cache: bool, path: PathLike) -> lis
 
 
 def _decisions(entries: Sequence[Entry], path: PathLike) -> tuple[Decision, ...]:
-    """With the values that were tried. Nothing is "as written", so any one entry stands in."""
+    """With the values tried. Nothing is "as written", so the lowest entry that works stands in."""
     first = entries[0].values
     for number, entry in enumerate(entries, 1):
         if odd := sorted(entry.values.keys() ^ first.keys()):
             raise InputError(f"{path}: only one of the entries 1 and {number} sets {odd[0]!r}.")
-    decisions = []
-    # Chosen by its values, so that the order of the entries plays no part.
-    for name, default in min((entry.values for entry in entries), key=repr).items():
+    values, ordered = {}, {}
+    for name in first:
         seen: set[Value] = {entry.values[name] for entry in entries}
-        ordered = all(type(value) in (int, float) for value in seen)
-        values = sorted(seen) if ordered else sorted(seen, key=repr)
-        decisions.append(Decision(name, "parameter", tuple(values), default, ordered))
-    return tuple(decisions)
+        ordered[name] = all(type(value) in (int, float) for value in seen)
+        values[name] = tuple(sorted(seen) if ordered[name] else sorted(seen, key=repr))
+    working = [entry.values for entry in entries if entry.seconds] or [first]
+    lowest = min(working, key=lambda each: [values[n].index(each[n]) for n in sorted(first)])
+    return tuple(Decision(n, "parameter", values[n], lowest[n], ordered[n]) for n in first)
 
 
 def _merge(schedule: Schedule, repeats: Sequence[Entry]) -> Trial:

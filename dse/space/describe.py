@@ -7,7 +7,7 @@ from dse.core.restrictions import Restriction, valid_share
 from dse.core.schedule import Assignment
 from dse.core.structure import Decision
 from dse.space.base import Space
-from dse.space.size import size_of
+from dse.space.size import counted
 
 _VALUES_SHOWN = 8
 
@@ -35,7 +35,7 @@ def _lines(space: Space) -> Iterator[str]:
     if structure.restrictions:
         yield from _restrictions(structure.restrictions)
     streams = "one stream" if space.streams == 1 else f"up to {space.streams} streams"
-    yield f"\nSchedules on {streams}: {size_of(space)}"
+    yield f"\nSchedules on {streams}: {counted(space)}"
 
 
 def _restrictions(restrictions: Sequence[Restriction]) -> Iterator[str]:

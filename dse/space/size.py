@@ -4,10 +4,12 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from dse.core.restrictions import valid_share
 from dse.core.schedule import Assignment, Schedule
 from dse.core.structure import Structure
 from dse.space.base import Fork, Space, all_schedules, follow_path
@@ -105,3 +107,14 @@ def size_of(space: Space) -> Size:
     if schedules is None:
         return Size(estimate(space)[0])
     return Size(math.log10(len(schedules)), len(schedules))
+
+
+def counted(space: Space) -> Size:
+    """Like `size_of`, but exact for any number of parameters if there are no choices."""
+    structure = space.structure
+    share = valid_share(frozenset(structure.restrictions))
+    if share is None or any(decision.kind == "choice" for decision in structure.decisions):
+        return size_of(space)
+    valid = int(share * math.prod(len(decision.values) for decision in structure.decisions))
+    each = size_of(GeneratedSpace(replace(structure, decisions=(), restrictions=()), space.streams))
+    return Size(each.log10 + math.log10(valid), each.exact and each.exact * valid)

@@ -165,7 +165,7 @@ def test_a_needle_in_a_vast_space():
         return p
 
     space = space_of(program)
-    assert valid_share(frozenset(space.structure.restrictions)) * 40**30 == math.comb(40, 30)
+    assert describe(space).endswith(f"Schedules on one stream: {math.comb(40, 30):,}")
     values = list(draw(space, random.Random(0)).decisions.values())
     assert values == sorted(set(values))
 

@@ -34,6 +34,7 @@ def test_a_cache_is_one_kernel_with_parameters(read):
         ("tile", (1, 2, 4), True),
         ("layout", ("col", "row"), False),
     ]
+    assert record.header.structure.complete() == {"block_size_x": 32, "tile": 1, "layout": "col"}
     assert record.trials[0].seconds == pytest.approx(1.0032e-3)
     assert record.trials[0].error == pytest.approx(1.0032e-5)
     [failed] = [trial for trial in record.trials if trial.status != "ok"]

@@ -60,10 +60,6 @@ class Record:
     def lines(self, kind: type[_L]) -> list[_L]:
         return [entry for entry in self.entries if isinstance(entry, kind)]
 
-    def of_kind(self, kind: str) -> list[dict[str, Any]]:
-        found: list[Any] = [dict(vars(entry)) for entry in self.entries if entry.kind == kind]
-        return [e | {"ops": [op._asdict() for op in e["ops"]]} if "ops" in e else e for e in found]
-
     @property
     def users_baseline(self) -> int | None:
         """The user's own schedule. If it left the syncs to us, in the fastest placing timed."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from dse.core.schedule import Schedule
-from dse.core.spans import Span as Span
 
 # A schedule's time is this quantile of its samples. Interference only ever adds time, so a low
 # one is steadier than the median.

@@ -7,7 +7,6 @@ from typing import Protocol
 
 from dse.program.kernels import Call
 
-EXECUTORS = ("native", "python")
 # A call that notes the time, and a function that gives its last note, by the host's clock.
 Stamp = tuple[Call, Callable[[], float]]
 

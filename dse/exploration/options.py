@@ -144,9 +144,3 @@ class Options(SearchOptions, ProgramOptions):
         task = (self.streams, str(self.platform), self.strategy, self.goal, self.seed)
         parts = [run, task, *(["python"] if self.executor == "python" else [])]
         return Path("runs") / f"{stem[:40]}-{digest(parts)[:6]}"
-
-
-if TYPE_CHECKING:
-    from dse.exploration.search import Outcome as Outcome
-else:
-    Outcome = Any

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dse import search as strategies
 from dse.cluster.stop import Stop
@@ -147,9 +147,6 @@ class Search:
 
     def write(self, line: Line) -> None:
         self._store(replace(line, part=self.journal.part))
-
-    def note(self, kind: str, **fields: Any) -> None:
-        self.write(next(each for each in Line.__subclasses__() if each.kind == kind)(**fields))
 
     def stage(self, name: str, work: Callable[[], None]) -> bool:
         """Re-time schedules that have worked, unless that keeps ending the job. False if so."""

@@ -8,8 +8,7 @@ from pathlib import Path
 from dse.core.lines import Roof, Traced
 from dse.core.record import Header, Record
 from dse.core.schedule import Schedule
-from dse.core.trial import Attempt as Attempt
-from dse.core.trial import Retime, Trial
+from dse.core.trial import Attempt, Retime, Trial
 from dse.errors import InputError
 from dse.records import codec
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import dse
 
 WORD = 8  # bytes
+WORDS_PER_KIB = 1024 // WORD
 _BLOCK = 2**15  # The words held at once during set-up.
 
 

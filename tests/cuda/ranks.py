@@ -31,6 +31,15 @@ CASES = {
     "cg": ("cg", {"rows": 601, "per_row": 3, "tune": True}),
     "cg with an empty rank": ("cg", {"rows": 1}),
     "pipeline": ("pipeline", {"window_kib": 72, "max_chunks": 4}),
+    "pipeline with a filter": (
+        "pipeline",
+        {"window_kib": 144, "max_chunks": 2, "keep": 0.6, "host_share": True},
+    ),
+    "jacobi": ("jacobi", {"size": 5}),
+    "transpose": ("transpose", {"size": 8, "fields": 2}),
+    "transpose with an empty rank": ("transpose", {"size": 1, "fields": 1}),
+    "train": ("train", {"layers": 4, "width": 17, "batch": 5, "noise": 0.1}),
+    "lookup": ("lookup", {"rows": 64, "width": 5, "batch": 70, "lifetime": 3}),
 }
 
 
@@ -77,4 +86,6 @@ def report(outcomes):
     everyone = world().gather(outcomes)
     if everyone:
         by_name = {name: [each[name] for each in everyone] for name in outcomes}
-        Path(sys.argv[1]).write_text(json.dumps(by_name))
+        Path(sys.argv[1]).write_text(
+            json.dumps(by_name, default=abs)
+        )  # JSON has no complex numbers.

@@ -20,11 +20,11 @@ def launch(request):
     need_compiler()
     blocks, threads = request.param
 
-    def run(folder, function, *arguments):
+    def run(folder, function, *arguments, shared=0):
         code = next((ROOT / folder).glob("*.cu")).read_text()
         given = [asarray(each) if isinstance(each, np.ndarray) else each for each in arguments]
         given = [np.int32(each) if type(each) is int else each for each in given]
-        RawKernel(code, function)((blocks,), (threads,), tuple(given))
+        RawKernel(code, function)((blocks,), (threads,), tuple(given), shared_mem=shared)
         return [each.get() for each in given if hasattr(each, "get")]
 
     return run
@@ -92,10 +92,43 @@ def test_pipeline_transform_and_reduce(launch):
     close(sums, np.bincount(np.arange(1001) % 100, values))
 
 
+@pytest.mark.parametrize("room", [0, 430, 1001])
+def test_pipeline_sift_keeps_or_sums_every_word_that_passes(launch, room):
+    words, terms = RNG.integers(-(2**63), 2**63, 1001), np.array([2.0**-126, 2.0**-63])
+    sizes = np.int64(1001), np.int64(room), 10, 2, 0.5
+    *_, rest, kept = launch(
+        "programs/pipeline", "sift", terms, words, unwritten(10), np.full(1001, -1), *sizes
+    )
+    passed = words[np.abs(words) <= 2**62]
+    spilled = np.setdiff1d(passed, kept)
+    assert np.count_nonzero(kept[:room]) + len(spilled) == len(passed)
+    assert (len(spilled) == 0) == (room == 1001)
+    close(rest.sum(), np.polyval([*terms, 0], spilled).sum())
+
+
+def test_jacobi_relax_and_add_rows(launch):
+    old = RNG.normal(size=(7, 302))
+    _, new, changes = launch(
+        "programs/jacobi", "relax", old, old[1:-1].copy(), unwritten(5), 5, 300
+    )
+    mean = ndimage.correlate(old, np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]]) / 4)[1:-1, 1:-1]
+    close(new, np.c_[old[1:-1, 0], mean, old[1:-1, -1]])
+    close(changes, ((mean - old[1:-1, 1:-1]) ** 2).sum(axis=1))
+    close(launch("programs/jacobi", "add_rows", old, unwritten(7), 7, 302)[-1], old.sum(axis=1))
+
+
+def test_fft_of_lines_longer_than_a_block(launch):
+    x = RNG.normal(size=(2, 3, 512)).view(complex)
+    point, roots = np.arange(256), np.exp(-2j * np.pi * np.arange(128) / 256)
+    take, put = (np.stack(np.broadcast_arrays(*a)) for a in [(point, 768, 256), (6 * point, 3, 1)])
+    y = launch("programs/transpose", "fft", x, take, put, roots, 0 * x, 2, 3, 256, shared=4096)[-1]
+    close(y.reshape(256, 2, 3), np.fft.fft(x).transpose(2, 0, 1))
+
+
 def test_the_rooflines_loads_do_the_work_that_is_counted(launch):
     a, b, count = np.ones(500), np.full(500, 2.0), np.int64(500)
-    close(launch("dse/measure", "update", a, b, count, 3)[-1], b + 3)
+    close(launch("dse/measure/roofline", "update", a, b, count, 3)[-1], b + 3)
     # These two write only a negative sum, which their real inputs never give.
-    assert launch("dse/measure", "scan", -a, b, np.int64(1), 3)[-1][0] == -6
-    sink = launch("dse/measure", "multiply_add", a, -1.0, np.int64(1), 1)[0]
+    assert launch("dse/measure/roofline", "scan", -a, b, np.int64(1), 3)[-1][0] == -6
+    sink = launch("dse/measure/roofline", "multiply_add", a, -1.0, np.int64(1), 1)[0]
     assert sink[0] == -(np.arange(8) + 1).sum()

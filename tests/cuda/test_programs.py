@@ -56,7 +56,8 @@ def test_both_executors_give_the_same_answers(ran, case):
 
 def test_only_cusparse_and_the_pipelines_host_ops_call_python(ran):
     assert ran["spmv"][0]["called back"] == ["y_local", "y_remote"]
-    assert ran["halo"][0]["called back"] == []
+    for case in ("halo", "jacobi", "transpose", "train", "lookup"):
+        assert ran[case][0]["called back"] == []
     assert {"read_0", "add_up"} <= set(ran["pipeline"][0]["called back"])
 
 

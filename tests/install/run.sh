@@ -13,7 +13,7 @@ explore() {
   timeout 600 mpirun -n 3 dse explore spmv --set matrix=ring.mtx --budget 3 --out "$1" >report.txt
   grep -q "measured on the cpu backend" report.txt
   test -s "$1/report.html"
-  for program in halo cg pipeline; do
+  for program in halo cg pipeline jacobi transpose train lookup; do
     dse explore "$program" --backend sim --strategy random --budget 2 --out "$1-$program" >/dev/null
   done
 }

@@ -11,8 +11,12 @@ from scipy import io, sparse
 import dse
 from dse.programs.cg import State, cg, iterate
 from dse.programs.halo import halo
+from dse.programs.jacobi import jacobi
+from dse.programs.lookup import lookup
 from dse.programs.pipeline import pipeline
 from dse.programs.spmv import partition, spmv
+from dse.programs.train import train
+from dse.programs.transpose import transpose
 
 CG_STEPS = 6
 FILE_BYTES = 41_003  # Several windows, and a ragged last word.
@@ -51,7 +55,10 @@ MATRICES = {
 def write_inputs(folder):
     for name, matrix in MATRICES.items():
         io.mmwrite(folder / f"{name}.mtx", sparse.coo_array(matrix), precision=17)
-    (folder / "data.bin").write_bytes(np.random.default_rng(0).bytes(FILE_BYTES))
+    # Far more of the last words pass a filter than of the first.
+    words = np.random.default_rng(0).integers(-(2**63), 2**63, FILE_BYTES // 8 + 1)
+    words[-1000:] //= 2
+    (folder / "data.bin").write_bytes(words.tobytes()[:FILE_BYTES])
 
 
 def solve(comm, matrix):
@@ -92,6 +99,20 @@ PIPELINE_WAYS = tuple(
     for buffers, place in product((1, 2), ("host", "device"))
 )
 
+SIFTINGS = (
+    {"compaction": "after the copy", "the host's share": 0.25},
+    {"compaction": "before the copy", "the host's share": 0.5},
+    {"the place of the transform": "host", "the host's share": 0.25},
+)
+NETWORK = {"layers": 5, "width": 6, "batch": 3}
+TABLE = {"rows": 64, "width": 3, "batch": 40, "lifetime": 3}
+
+
+def ending_with(program, settings, decisions, keep, **options):
+    """A case whose buffers are those that these decisions leave."""
+    return Case(program, settings, keep, random_schedules=0, decisions=(decisions,), **options)
+
+
 CASES = {
     **{f"spmv {name}": spmv_of(name, random_schedules=1) for name in MATRICES},
     "spmv wide, staged": spmv_of("wide", staging="all"),
@@ -112,6 +133,32 @@ CASES = {
     "pipeline pass": Case(
         pipeline, {"file": Path("data.bin"), "window_kib": 8}, ("total",), iterations=6
     ),
+    "pipeline, filtered": Case(
+        pipeline,
+        {"window_kib": 4, "max_chunks": 2, "keep": 0.3, "host_share": True},
+        decisions=SIFTINGS,
+    ),
+    "pipeline pass, filtered": ending_with(
+        pipeline,
+        {"file": Path("data.bin"), "window_kib": 8, "max_chunks": 2, "keep": 0.5},
+        {"compaction": "before the copy"},
+        ("total",),
+        iterations=6,
+    ),
+    "jacobi": Case(jacobi, {"size": 4}, breakable="add_rows@0"),
+    "jacobi, staged": Case(jacobi, {"size": 3}, staging="all", random_schedules=1),
+    "jacobi solve": ending_with(
+        jacobi, {"size": 3}, {"unroll": 2}, ("even", "residuals"), iterations=3
+    ),
+    "transpose": Case(transpose, {"size": 8, "fields": 4}, ("x", "y"), breakable="fft_rows_0"),
+    "transpose with idle ranks, staged": Case(transpose, {"size": 2, "fields": 3}, staging="all"),
+    "train": Case(train, NETWORK, ("x", "y", "weights", "gradients"), breakable="update_0"),
+    "train with noise, staged": Case(train, NETWORK | {"noise": 0.5}, staging="all"),
+    "train on noise": Case(
+        train, {"layers": 1, "width": 64, "batch": 1, "noise": 1000.0}, ("gradients", "weights")
+    ),
+    "lookup": Case(lookup, TABLE, ("table", "out"), breakable="misses"),
+    "lookup of one row, staged": Case(lookup, TABLE | {"batch": 1}, staging="all"),
     "collectives": Case(collectives),
     "collectives, staged": Case(collectives, staging="collectives"),
 }

@@ -16,6 +16,7 @@ import dse
 from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
+from dse.exploration.baselines import baselines
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
 from dse.program.agreement import agree
@@ -57,10 +58,11 @@ def try_case(case, folder):
         name: folder / value if isinstance(value, Path) else value
         for name, value in case.settings.items()
     }
-    plan, _ = agree(finish(case.program(comm, **settings), case.staging), comm)
+    plan, _ = agree(finish(case.program(comm, **settings), case.staging, comm), comm)
     space = GeneratedSpace(plan.structure, 3)
     written = arrange(space)
-    schedules = [written, *(arrange(space, decisions) for decisions in case.decisions)]
+    schedules = [proposal.schedule for proposal in baselines(plan, space)]
+    schedules += [arrange(space, decisions) for decisions in case.decisions]
     schedules += [draw(space, rng) for _ in range(case.random_schedules)]
     with (
         closing(CpuBackend(choose_executor("native"))) as backend,

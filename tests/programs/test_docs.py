@@ -83,6 +83,7 @@ def test_the_references_example_builds_and_is_refused_as_shown(tmp_path, monkeyp
 def test_the_references_alternatives_build():
     p = dse.Program("pieces")
     x, y = p.input("x", np.ones(8)), p.buffer("y", 8)
-    exec(python_blocks(REFERENCE)[1], {"p": p, "x": x, "y": y, "np": np})
+    [block] = (each for each in python_blocks(REFERENCE) if "the number of pieces" in each)
+    exec(block, {"p": p, "x": x, "y": y, "np": np})
     structure = finish(p).structure
     assert len(structure.active_ops({"the number of pieces": 4})) == 4

@@ -7,13 +7,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import ndimage, sparse
+from scipy import fft, ndimage, optimize, sparse, stats
 
-from dse.program.standin import on_ranks
+from dse.program.standin import on_ranks, plan_without_mpi
 from dse.programs.spmv import band_rows
+from dse.programs.train import train
 from dse.programs.values import value_at
 from tests.jobs import run_ranks
-from tests.programs.cases import CASES, CG_STEPS, MATRICES, write_inputs
+from tests.programs.cases import CASES, CG_STEPS, MATRICES, NETWORK, write_inputs
 
 pytestmark = pytest.mark.mpi
 
@@ -36,7 +37,7 @@ def joined(job, case, buffer):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_program_as_written_and_random_schedules_are_right(job, case):
+def test_the_program_as_written_its_baseline_and_random_schedules_are_right(job, case):
     assert set(job.outcomes[case]["problems"]) == {""}
 
 
@@ -88,9 +89,61 @@ def test_cg_takes_the_steps_of_the_textbook_method(job):
     assert_allclose(joined(job, "cg solve", "x"), x, atol=1e-9)
 
 
-def test_repeating_the_pipeline_passes_over_the_whole_file(job):
+@pytest.mark.parametrize(("case", "keep"), [("pipeline pass", 1), ("pipeline pass, filtered", 0.5)])
+def test_repeating_the_pipeline_passes_over_the_whole_file(job, case, keep):
     contents = (job.folder / "data.bin").read_bytes()
     x = np.frombuffer(contents + bytes(-len(contents) % 8), np.int64) / 2**63
+    x = x[np.abs(x) <= keep]
     a, b, c, d = value_at(np.arange(4))
     total = np.sum(a * x**4 + b * x**3 + c * x**2 + d * x)
-    assert_allclose(joined(job, "pipeline pass", "total"), [total] * job.ranks, rtol=1e-11)
+    assert_allclose(joined(job, case, "total"), [total] * job.ranks, rtol=1e-11)
+
+
+def test_repeating_jacobi_matches_scipy_on_the_whole_grid(job):
+    grid = value_at(np.arange((3 * job.ranks + 2) * 5)).reshape(-1, 5)
+    cross, residuals = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]]) / 4, []
+    for _ in range(6):
+        inside = ndimage.correlate(grid, cross)[1:-1, 1:-1]
+        residuals.append(np.sum((inside - grid[1:-1, 1:-1]) ** 2))
+        grid[1:-1, 1:-1] = inside
+    for rank, arrays in enumerate(job.outcomes["jacobi solve"]["arrays"]):
+        assert_allclose(arrays["even"], grid[3 * rank : 3 * rank + 5])
+        assert_allclose(arrays["residuals"][:2], residuals[-2:])
+
+
+def test_transpose_matches_scipy_on_the_whole_fields(job):
+    x, y = (np.concatenate(of_each_rank(job, "transpose", name), axis=1) for name in "xy")
+    assert_allclose(y.swapaxes(1, 2), fft.fft2(x), atol=1e-12)
+
+
+def test_train_descends_the_slope_that_finite_differences_give(job):
+    x, y = (joined(job, "train", name) for name in "xy")
+    declared = plan_without_mpi(train, 1, NETWORK)[0].draft.buffers
+    start = next(each.buffer.initial for each in declared if each.buffer.name == "weights")
+
+    def loss(weights):
+        values = x
+        for layer in weights.reshape(start.shape):
+            values = (values @ layer).clip(0)
+        return np.mean((values - y) ** 2)
+
+    slope = optimize.approx_fprime(start.ravel(), loss).reshape(start.shape)
+    assert all(np.abs(layer).max() > 1e-3 for layer in slope)
+    assert len(np.unique(x)) == x.size
+    for arrays in job.outcomes["train"]["arrays"]:
+        assert_allclose(arrays["gradients"], slope, atol=1e-6)
+        assert_allclose(arrays["weights"], start - 0.1 * slope, atol=1e-6)
+
+
+def test_the_noise_on_the_gradients_is_gaussian_with_the_spread_asked_for(job):
+    first, *others = of_each_rank(job, "train on noise", "gradients")
+    assert stats.kstest(first.ravel() / 1000, "norm").pvalue > 0.01
+    assert all(np.array_equal(first, other) for other in others)
+
+
+def test_lookup_gives_rows_of_every_ranks_table(job):
+    tables = of_each_rank(job, "lookup", "table")
+    owners = {row.tobytes(): rank for rank, table in enumerate(tables) for row in table}
+    assert len(owners) == sum(map(len, tables))
+    for out in of_each_rank(job, "lookup", "out"):
+        assert {owners[row.tobytes()] for row in out} == set(range(job.ranks))

@@ -18,12 +18,20 @@ from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 from dse.execute.instructions import Instruction
+from dse.exploration.baselines import baselines
+from dse.model.timeline.platform import Platform
+from dse.model.timeline.sim import SimBench
+from dse.program.buffers import whole
 from dse.program.standin import plan_without_mpi, structure_of
 from dse.programs.cg import cg
 from dse.programs.halo import halo
+from dse.programs.jacobi import jacobi
+from dse.programs.lookup import lookup
 from dse.programs.pipeline import pipeline
 from dse.programs.pipeline.sharing import MAX_RING
 from dse.programs.spmv import spmv
+from dse.programs.train import train
+from dse.programs.transpose import transpose
 from dse.space.generated import GeneratedSpace
 from dse.space.size import size_of
 from tests.jobs import ROOT
@@ -39,6 +47,11 @@ TINY = [
     (halo, {"size": 2}),
     (cg, {"rows": 20}),
     (pipeline, {"window_kib": 8}),
+    (pipeline, {"window_kib": 8, "max_chunks": 2, "keep": 0.5, "host_share": True}),
+    (jacobi, {"size": 3}),
+    (transpose, {"size": 4, "fields": 2}),
+    (train, {"width": 2, "batch": 2, "noise": 1.0}),
+    (lookup, {"rows": 16, "batch": 9}),
 ]
 
 
@@ -95,6 +108,66 @@ def test_pipeline_leaves_four_choices_to_the_search():
         "the place of the transform": ("device", "host"),
         "the number of buffers": (1, 2),
     }
+
+
+def test_pipeline_keeps_the_fingerprint_of_its_stored_runs():
+    _, digests = plan_without_mpi(pipeline, 3, {"window_kib": 64, "max_chunks": 4})
+    assert digests["buffers and arguments"] == "c565ecd364e28c5dd586bb8c80727710"
+    assert digests["input data"] == "93bc7976e3cda670dfda63dcc85aafd7"
+
+
+def test_compacting_before_the_copy_and_a_share_on_the_host_each_copy_less():
+    structure = structure_of(pipeline, 1, {"window_kib": 64, "keep": 0.25, "host_share": True})
+
+    def copied(when, share):
+        made = structure.complete({"compaction": when, "the host's share": share})
+        return sum(op.bytes for op in structure.active_ops(made) if op.group == "copy_in") / 2**16
+
+    assert (copied("after the copy", 0), copied("after the copy", 0.25)) == (1, 0.75)
+    assert 0.25 < copied("before the copy", 0) < 0.3
+
+
+def test_jacobi_lets_the_next_interior_overlap_this_exchange_and_residual():
+    structure = structure_of(jacobi, 3, {"size": 5})
+    graph = structure.graph(structure.complete({"unroll": 2, "the sweep": "split"}))
+    assert nx.ancestors(graph, "interior@1") == {"interior@0", "top@0", "bottom@0"}
+    assert "wait_recv_down@0" in nx.ancestors(graph, "top@1")
+
+
+@pytest.mark.parametrize(("mib", "swapped"), [(None, 3), (2.26, 4), (2.7, 1), (float("inf"), 0)])
+def test_train_swaps_as_few_activations_as_fit_the_limit(mib, swapped):
+    plan, _ = plan_without_mpi(train, 2, {"memory_mib": mib})
+    used = {whole(buffer) for each in plan.statements for buffer in each.reads + each.writes}
+    assert sum(buffer.nbytes for buffer in used if not buffer.host) <= (mib or 2.4) * 2**20
+    assert sum(op.kind == "copy" for op in plan.structure.ops) == 2 * swapped
+
+
+def test_the_noise_is_one_more_op_that_may_follow_any_gradient():
+    quiet, noisy = (structure_of(train, 2, {"width": 2, "noise": noise}) for noise in (0, 0.1))
+    assert set(noisy.op_names) - set(quiet.op_names) == {"noise"}
+    graph = noisy.graph()
+    assert nx.ancestors(graph, "noise") == {"begin"}
+    assert not {f"gradient_{n}" for n in range(1, 7)} & nx.descendants(graph, "noise")
+
+
+def test_the_lookups_best_cache_is_neither_the_smallest_nor_the_largest():
+    structure = structure_of(lookup, 2, {"rows": 4096, "width": 1, "batch": 512})
+    sizes = sorted(decisions(structure)["the rows in the cache"])
+    fetched = [
+        op.bytes
+        for size in sizes
+        for op in structure.active_ops({"the rows in the cache": size, "the transfer": "one-sided"})
+        if op.name == "post_get"
+    ]
+    assert min(fetched) < min(fetched[0], fetched[-1])
+
+
+@pytest.mark.parametrize("program", [jacobi, transpose, train, lookup])
+def test_the_experts_schedule_beats_the_serial_order_on_sim(program):
+    plan, _ = plan_without_mpi(program, 2, {})
+    bench, space = SimBench(plan.structure, Platform(), 0), GeneratedSpace(plan.structure, 2)
+    written, *experts = (bench.seconds(each.schedule) for each in baselines(plan, space, 12))
+    assert min(experts) < written
 
 
 @pytest.mark.parametrize("buffers", [1, 2])
@@ -175,6 +248,9 @@ def test_building_again_gives_the_same_fingerprint_and_every_op_a_cost(program, 
         (halo, {"size": 48}),
         (cg, {"rows": 200_000, "per_row": 1}),
         (pipeline, {}),
+        (jacobi, {"size": 256}),
+        (transpose, {"size": 128, "fields": 4}),
+        (train, {"layers": 3, "width": 200, "batch": 200, "noise": 1.0}),
     ],
 )
 def test_cpu_kernels_allocate_no_arrays(program, settings):
@@ -212,6 +288,12 @@ def test_cpu_kernels_allocate_no_arrays(program, settings):
         (pipeline, {"file": Path("absent.bin")}, "cannot read absent.bin: it does not exist."),
         (pipeline, {"file": Path("empty.bin")}, "cannot read empty.bin: it is empty."),
         (pipeline, {"file": Path()}, "it is not a regular file."),
+        (pipeline, {"keep": 25}, "keep must be from 0 to 1, not 25."),
+        (jacobi, {"size": 2}, "size must be from 3 to 32768, not 2."),
+        (transpose, {"size": 100}, "size must be a power of two, not 100."),
+        (train, {"memory_mib": 1}, "memory_mib must be at least 2.26 for this network, not 1."),
+        (train, {"noise": float("nan")}, "noise must be from 0 to 1000, not nan."),
+        (lookup, {"lifetime": 0}, "lifetime must be from 1 to"),
     ],
 )
 def test_a_bad_setting(program, settings, message, tmp_path, monkeypatch):

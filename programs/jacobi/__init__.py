@@ -1,0 +1,5 @@
+"""Jacobi iterations of a 2-D stencil with open boundaries, and their residuals."""
+
+from dse.programs.jacobi.program import jacobi
+
+__all__ = ["jacobi"]

@@ -13,7 +13,7 @@ from dse.execute.backends.choose import Chosen, choose_backend, choose_executor,
 from dse.exploration.options import ProgramOptions
 from dse.inputs.parsing import bind_settings
 from dse.program.agreement import agree
-from dse.program.cautions import input_warnings
+from dse.program.cautions import warnings_about
 from dse.program.fingerprint import op_parts
 from dse.program.loader import ProgramFunction, call_program, load_program
 from dse.program.plan import Plan, finish
@@ -60,7 +60,7 @@ def _build(
     function: ProgramFunction, given: Mapping[str, Any], staging: Staging, own: Any, comm: Any
 ) -> tuple[Plan, dict[str, str]]:
     plan, digests = agree(finish(call_program(function, own, given), staging, own), comm)
-    warnings = plan.warnings + input_warnings(plan.draft, comm)
+    warnings = plan.warnings + warnings_about(plan.draft, comm)
     return replace(plan, warnings=warnings), digests | op_parts(plan, comm)
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from dse.core.record import Header
 from dse.exploration.options import Options
 from dse.program.agreement import digest
-from dse.program.checks import Checks
 from dse.program.plan import Plan
 
 _LIBRARIES = ("cuda-mpi-dse", "mpi4py", "numpy", "scipy", "scikit-learn", "networkx")
@@ -29,8 +28,6 @@ def program_header(
     **rest: Any,
 ) -> Header:
     rest["environment"] = {**rest["environment"], "warnings": list(plan.warnings)}
-    if rest["backend"] != "sim":
-        rest["environment"]["checked"] = Checks(plan).summary()
     return Header(
         plan.structure,
         streams=options.streams_for(plan.structure),

@@ -25,6 +25,7 @@ from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Outcome, Search
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
+from dse.program.checks import Checks
 from dse.records.reader import read_header
 from dse.records.writer import Journal
 from dse.space.recorded import space_of
@@ -50,11 +51,11 @@ def explore_live(options: Options, stop: Stop) -> Outcome:
             built, chosen = build_on(options, world, comm, earlier)
             cleanup.callback(chosen.backend.close)
         places = survey(world, chosen.backend)
-        search = None
+        checked, search = Checks(built.plan).summary(comm), None
         with together(meeting):
             if rank == 0:
                 stop.before_allocation_ends()
-                search = _open_search(options, built, chosen, places, stop, cleanup)
+                search = _open_search(options, built, chosen, places, checked, stop, cleanup)
         alarms = cleanup.enter_context(alarm_box(folder, world))
         stop.adopt(world.bcast(stop.time_left()))
         heartbeat = Heartbeat(stop.reason)
@@ -99,6 +100,7 @@ def _open_search(
     built: Built,
     chosen: Chosen,
     places: Sequence[Place],
+    checked: str,
     stop: Stop,
     cleanup: ExitStack,
 ) -> Search:
@@ -109,6 +111,7 @@ def _open_search(
         "devices": [place.device for place in places],
         "libraries": {**library_versions(), "MPI": mpi.library()},
         "backend_reason": chosen.why,
+        "checked": checked,
     }
     header = program_header(
         options,

@@ -1,4 +1,4 @@
-"""Warn where ops will not see an input as the user's own code would."""
+"""Warn where a program will not run, or be checked, as its author would expect."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from dse.core.structure import compatible
-from dse.program.buffers import Array, whole
-from dse.program.statements import Declaration, Draft
+from dse.program.buffers import Array, contains, overlap, whole
+from dse.program.statements import Declaration, Draft, Launch
 
 _OVERLAP_WORK = 10**6  # Past this, NumPy gives up on an exact answer.
 
 
-def input_warnings(draft: Draft, comm: Any) -> tuple[str, ...]:
+def warnings_about(draft: Draft, comm: Any) -> tuple[str, ...]:
     """Collective. Rank 0 gets those of all ranks."""
     used = {whole(b) for each in draft.statements for b in each.reads + each.writes}
     inputs = [d for d in draft.buffers if d.buffer.initial is not None and d.buffer in used]
-    mine = [*_reordered(inputs), *_shared(inputs, draft)]
+    mine = [*_reordered(inputs), *_shared(inputs, draft), *_overwritten(draft)]
     return tuple(dict.fromkeys(text for each in comm.gather(mine, root=0) or () for text in each))
 
 
@@ -51,6 +51,24 @@ def _shared(inputs: list[Declaration], draft: Draft) -> Iterator[str]:
                 f"to '{changed[0]}' does not show in the other. Declare the memory once and use "
                 f"part(), or pass a .copy() if they are meant to be apart."
             )
+
+
+def _overwritten(draft: Draft) -> Iterator[str]:
+    for place, first in enumerate(draft.statements):
+        has_rivals = isinstance(first.action, Launch) and len(first.action.kernels) > 1
+        for part in first.writes if has_rivals else ():
+            for later in draft.statements[place + 1 :]:
+                if not compatible(later.op.when, dict(first.op.when)):
+                    continue
+                if any(overlap(part, each) for each in later.reads):
+                    break
+                if later.fills and any(contains(each, part) for each in later.writes):
+                    yield (
+                        f"{later} overwrites what {first} leaves in '{part.name}' before any op "
+                        f"reads it, so a rival kernel that gets it wrong would pass. Give each of "
+                        f"the two a buffer of its own."
+                    )
+                    break
 
 
 def _layout(array: Array) -> np.ndarray[Any, Any]:

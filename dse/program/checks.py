@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from dse.core.schedule import Assignment
 from dse.core.structure import holds
@@ -40,8 +41,10 @@ class _Use:
             return []
         return without(self.written, self.unread)
 
-    def read(self, part: Buffer) -> None:
+    def read(self, part: Buffer, consumed: bool) -> None:
         self.ends_read = True
+        if not consumed:
+            return
         if is_unplaced(part):
             self.unread_parts.discard(part.name)
             return
@@ -106,26 +109,33 @@ class Checks:
             )
         ]
 
-    def summary(self) -> str:
-        """One line for the report."""
-        checks = self.of(self.as_written)
-        given = [each.buffer.name for each in checks if each.reference is not None]
-        other = [each.buffer.name for each in checks if each.reference is None]
-        kinds = ((given, "the given reference"), (other, "the program as written"))
-        checked = [f"{_listed(names)} against {what}" for names, what in kinds if names]
+    def summary(self, comm: Any) -> str:
+        """Collective. One line for the report. A buffer that is scratch on some ranks may not be."""
+        found = [each for ranks in comm.allgather(list(self._coverage())) for each in ranks]
+        results = {name for kind, name in found if kind != "scratch"}
+
+        def listed(kind: str) -> str:
+            names = [name for each, name in found if each == kind]
+            return _listed([name for name in names if kind != "scratch" or name not in results])
+
+        kinds = {"given": "the given reference", "written": "the program as written"}
+        checked = [f"{listed(kind)} against {what}" for kind, what in kinds.items() if listed(kind)]
         line = f"Checked: {'; '.join([*checked, 'that no op changes what it only reads'])}."
-        left = []
+        for kind, words in (("left", "Not checked"), ("scratch", "Scratch, not checked itself")):
+            line += f" {words}: {listed(kind)}." if listed(kind) else ""
+        return line
+
+    def _coverage(self) -> Iterator[tuple[str, str]]:
+        checks = self.of(self.as_written)
+        for check in checks:
+            yield "written" if check.reference is None else "given", check.buffer.name
         for name, use in self._first.items():
             boxes = [box_of(each.buffer) for each in checks if whole(each.buffer) is use.buffer]
             if without(use.written, boxes):
-                left.append((not use.is_result, f"the rest of {name}" if boxes else name))
+                yield "left" if use.is_result else "scratch", "the rest of " * bool(boxes) + name
         others = (whole(b).name for each in self._plan.draft.statements for b in each.writes)
-        named = {whole(each.buffer).name for each in self._stated}
-        left += [(True, name) for name in others if name not in self._first and name not in named]
-        for scratch, words in ((False, "Not checked"), (True, "Scratch, not checked itself")):
-            if names := [name for is_scratch, name in left if is_scratch == scratch]:
-                line += f" {words}: {_listed(names)}."
-        return line
+        known = {whole(each.buffer).name for each in self._stated} | self._first.keys()
+        yield from (("scratch", name) for name in others if name not in known)
 
     def _stated_under(self, choices: Assignment) -> list[Check]:
         return [each for each in self._stated if holds(each.when, dict(choices))]
@@ -140,7 +150,7 @@ class Checks:
             touched = []
             for part in statement.reads:
                 if use := uses.get(whole(part).name):
-                    use.read(part)
+                    use.read(part, consumed=not _is_window(statement))
                     touched.append(use)
             for part in _filled_by(statement):
                 touched.append(uses.setdefault(whole(part).name, _Use(whole(part))))
@@ -182,11 +192,21 @@ def only_read(statement: Statement, in_flight: Iterable[Statement]) -> Iterator[
         yield from ((read.name, cut_to(read, box)) for box in without([box_of(read)], holes))
 
 
+def _post_of(statement: Statement) -> Post | None:
+    action = statement.action
+    action = action.post.action if isinstance(action, Wait) else action
+    return action if isinstance(action, Post) else None
+
+
 def _filled_by(statement: Statement) -> tuple[Buffer, ...]:
-    action = (
-        statement.action.post.action if isinstance(statement.action, Wait) else statement.action
-    )
-    return () if isinstance(action, Post) and not action.uses("receive") else statement.writes
+    post = _post_of(statement)
+    return () if post and not post.uses("receive") else statement.writes
+
+
+def _is_window(statement: Statement) -> bool:
+    """Whether only the peers know which cells they take of what it reads."""
+    post = _post_of(statement)
+    return post is not None and post.kind.family == "one-sided" and "send" not in post.kind.split
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -5,11 +5,13 @@ import dse
 from dse.exploration.building import build_without_mpi
 from dse.exploration.options import ProgramOptions
 from dse.program.checks import Checks
+from dse.program.plan import finish
+from dse.program.standin import on_ranks
 
 GRID = np.zeros((4, 6))
 
 
-def plan_of(inputs, changed=(), expected=()):
+def program_of(inputs, changed=(), expected=()):
     def program(comm):
         p = dse.Program("inputs")
         arrays = inputs(comm.rank)
@@ -22,7 +24,11 @@ def plan_of(inputs, changed=(), expected=()):
             p.expect(y.part("head", index), 1.0)
         return p
 
-    return build_without_mpi(ProgramOptions(program), 2).plan
+    return program
+
+
+def plan_of(*arguments):
+    return build_without_mpi(ProgramOptions(program_of(*arguments)), 2).plan
 
 
 @pytest.mark.parametrize(
@@ -43,9 +49,45 @@ def test_inputs_that_share_memory_are_named_if_either_changes(other, changed, wa
     assert ["'a'" in each and "'b'" in each for each in warnings] == [True] * warned
 
 
+@pytest.mark.parametrize(("read", "cells", "warned"), [(False, None, 1), (True, None, 0), (False, slice(1), 0)])
+def test_a_rivals_result_that_is_overwritten_unread_is_named(read, cells, warned):
+    def program(comm):
+        p = dse.Program("overwritten")
+        x, (y, z) = p.input("x", np.ones(4)), p.buffers(y=4, z=4)
+        p.kernel("first", {"a": np.negative, "b": np.positive}, reads=x, writes=y)
+        p.kernel("other", np.negative, reads=y if read else x, writes=z)
+        p.kernel("second", lambda y: y.fill(0), writes=y.part("head", cells) if cells else y)
+        return p
+
+    warnings = build_without_mpi(ProgramOptions(program), 2).plan.warnings
+    assert ["second (" in each and "first (" in each for each in warnings] == [True] * warned
+
+
+def summary_of(program):
+    def summary(comm):
+        return Checks(finish(program(comm), comm=comm)).summary(comm)
+
+    return on_ranks(2, summary)[0]
+
+
 def test_the_summary_names_what_is_checked_and_what_is_not():
-    default = Checks(plan_of(lambda _: {"a": GRID}, "a")).summary()
+    default = summary_of(program_of(lambda _: {"a": GRID}, "a"))
     assert "a, y, z against the program as written" in default and "Not checked" not in default
-    stated = Checks(plan_of(lambda _: {"a": GRID}, expected=[slice(2)])).summary()
+    stated = summary_of(program_of(lambda _: {"a": GRID}, expected=[slice(2)]))
     assert "y[head] against the given reference" in stated
     assert "Not checked: the rest of y, z." in stated and stated.endswith(": scratch.")
+
+
+def test_what_only_another_rank_receives_and_a_window_are_checked():
+    def program(comm):
+        p = dse.Program("chain")
+        x, (y, ghost, row) = p.input("x", np.ones(4)), p.buffers(y=4, ghost=4, row=1)
+        p.kernel("fill", np.negative, reads=x, writes=y)
+        p.wait(*p.exchange(x, ghost, to=None if comm.rank else 1, source=0 if comm.rank else None))
+        p.wait(p.get(y, row, 1 - comm.rank))
+        return p
+
+    assert summary_of(program) == (
+        "Checked: y, row, ghost against the program as written; that no op changes what it only "
+        "reads."
+    )

@@ -49,7 +49,9 @@ def test_inputs_that_share_memory_are_named_if_either_changes(other, changed, wa
     assert ["'a'" in each and "'b'" in each for each in warnings] == [True] * warned
 
 
-@pytest.mark.parametrize(("read", "cells", "warned"), [(False, None, 1), (True, None, 0), (False, slice(1), 0)])
+@pytest.mark.parametrize(
+    ("read", "cells", "warned"), [(False, None, 1), (True, None, 0), (False, slice(1), 0)]
+)
 def test_a_rivals_result_that_is_overwritten_unread_is_named(read, cells, warned):
     def program(comm):
         p = dse.Program("overwritten")

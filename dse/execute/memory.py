@@ -97,7 +97,8 @@ class Memory:
         self.poison()
         try:
             for buffer, values in self.first_values():
-                self._load(buffer, change(values))
+                if _can_be_repaired(self._arrays[buffer]):  # Borrowed memory may not be.
+                    self._load(buffer, change(values))
             yield
         finally:
             self.repair()

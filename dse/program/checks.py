@@ -110,7 +110,7 @@ class Checks:
         ]
 
     def summary(self, comm: Any) -> str:
-        """Collective. One line for the report. A buffer that is scratch on some ranks may not be."""
+        """Collective. One line for the report, which speaks for all ranks."""
         found = [each for ranks in comm.allgather(list(self._coverage())) for each in ranks]
         results = {name for kind, name in found if kind != "scratch"}
 

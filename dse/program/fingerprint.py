@@ -7,7 +7,9 @@ import ctypes
 import dis
 import re
 import sys
-from collections import defaultdict
+from array import array as typed_array
+from bisect import bisect_left
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -30,9 +32,13 @@ from dse.program.plan import Plan
 from dse.program.statements import HostCall, Launch
 
 # The names of the parts begin with one of these. A change of code is only warned of.
-ARGS, THREADS, BLOCK, CODE = "args of ", "threads of ", "block size of ", "code of "
+FIXED = ARGS, THREADS, BLOCK, CELLS = "args of ", "threads of ", "block size of ", "cells given to "
+CODE = "code of "
 _LITERAL = 40  # A shorter description is stored as it is, so that a refusal can quote it.
-_DEPTH = 12
+_DEPTH = 64
+_ADDRESSES = range(2**46, 2**48)  # Where 64-bit Linux puts the heap and mapped memory.
+_NO_OPS = ("NOP", "EXTENDED_ARG")
+_INERT_METHODS = ("__init__", "__repr__", "__str__", "__eq__", "__hash__", "__getstate__")
 _C_TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S)""", re.DOTALL
 )
@@ -48,6 +54,8 @@ def op_parts(plan: Plan, comm: Any) -> dict[str, str]:
             continue
         args = tuple(each for each in action.arguments if not isinstance(each, Buffer))
         found[ARGS + name].append(exact(args))
+        if boxes := [each.box for each in statement.reads + statement.writes if each.box]:
+            found[CELLS + name].append(f"#{digest(boxes)}")
         if isinstance(action, Launch):
             sources = [k.cuda for k in action.kernels.values() if isinstance(k.cuda, CudaSource)]
             shapes = [(s.lanes, s.shared_bytes) for s in sources if s.lanes != 1 or s.shared_bytes]
@@ -95,10 +103,12 @@ class _Describer:
 
     def _text(self, value: Any) -> str:
         kind = type(value).__name__
-        if isinstance(value, Enum | Parameter | Buffer):
+        if isinstance(value, Enum | Parameter | Buffer | PurePath):
             return str(value.name)
+        if self._thorough and type(value) is int and value in _ADDRESSES:
+            return "an address"
         if value is None or isinstance(value, Number | np.bool_ | range | slice | np.dtype):
-            return str(value)
+            return f"{kind}({value})" if isinstance(value, np.number) else str(value)
         if isinstance(value, str | bytes | bytearray):
             return repr(value)
         if isinstance(value, np.ndarray | np.generic) or hasattr(value, "__cuda_array_interface__"):
@@ -111,7 +121,7 @@ class _Describer:
             return f"{{{', '.join(sorted(f'{self(k)}: {self(v)}' for k, v in value.items()))}}}"
         if hasattr(type(value), "tocoo"):  # A sparse matrix.
             entries = value.tocoo()
-            return self((entries.shape, entries.row, entries.col, entries.data))
+            return self((kind, entries.shape, entries.row, entries.col, entries.data))
         if isinstance(value, CudaSource):
             return self((_tokens(str(value.code)), value.function, value.options))
         members = self._members(value)
@@ -119,14 +129,18 @@ class _Describer:
 
     def _array(self, value: Any) -> str:
         array = to_numpy(value)
+        if np.ma.isMaskedArray(value):
+            return self((array, np.ma.getmaskarray(value)))
         if array.dtype.hasobject or array.dtype.names:  # Padding between fields holds anything.
             return self(array.tolist())
         cells = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        return f"#{digest([array.dtype.str, array.shape, cells])}"
+        return f"#{digest([array.dtype.str, array.shape, np.isfortran(array), cells])}"
 
     def _members(self, value: Any) -> Any:
         if isinstance(value, SimpleNamespace):
             return vars(value)
+        if isinstance(value, typed_array | deque):
+            return list(value)
         if isinstance(value, ctypes.Structure):
             return {
                 n: getattr(value, n)
@@ -141,11 +155,18 @@ class _Describer:
             return {
                 each.name: getattr(value, each.name, None) for each in fields(value) if each.compare
             }
-        return self._insides(value) if self._thorough else None
+        if self._thorough:
+            return self._insides(value)
+        if callable(value):
+            return getattr(value, "__name__", None)
+        # An object with methods may wrap a handle, as a plain number.
+        members = _class_members(type(value))
+        acts = (n for n, each in members.items() if callable(each) and n not in _INERT_METHODS)
+        return _state(value) if members and not any(acts) else None
 
     def _insides(self, value: Any) -> Any:
-        if isinstance(value, PurePath):
-            return value.name
+        if isinstance(value, property):
+            return [value.fget]
         if isinstance(value, partial):
             return value.func, value.args, value.keywords
         if isinstance(value, MethodType):
@@ -158,16 +179,37 @@ class _Describer:
             return value.__code__, value.__defaults__, value.__kwdefaults__, _environment(value)
         # Numba's and the standard decorators keep the function, and a RawKernel its source.
         for name in ("py_func", "__wrapped__"):
-            if callable(value) and (inner := getattr(value, name, None)) is not None:
-                return [inner]
+            wraps = callable(value) or isinstance(value, classmethod)
+            if wraps and (inner := getattr(value, name, None)) is not None:
+                return inner, getattr(value, "targetoptions", None)
         if type(value).__name__ in ("RawKernel", "RawModule"):
             return _tokens(getattr(value, "code", None) or "")
-        kind = value if isinstance(value, type) else type(value)
-        module = sys.modules.get(kind.__module__)
-        if module is None or is_users(getattr(module, "__file__", None) or "<frozen"):
-            methods = {n: each for n, each in vars(kind).items() if isinstance(each, FunctionType)}
-            return methods, None if value is kind else getattr(value, "__dict__", None)
+        if members := _class_members(value if isinstance(value, type) else type(value)):
+            return members, None if isinstance(value, type) else _state(value)
         return getattr(value, "__name__", None)
+
+
+def _class_members(kind: type) -> dict[str, Any]:
+    """The methods and constants of a class of the user's, with those that it inherits."""
+    return {
+        name: member
+        for each in reversed(kind.__mro__)
+        if (module := sys.modules.get(each.__module__)) is None or _is_users(module)
+        for name, member in vars(each).items()
+        if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+    }
+
+
+def _state(value: object) -> Any:
+    """As pickle sees it, so that `__getstate__` can leave out what differs in every launch."""
+    try:
+        return value.__reduce_ex__(2)[2:3]
+    except Exception:
+        return getattr(value, "__dict__", None)
+
+
+def _is_users(module: ModuleType) -> bool:
+    return module.__name__ == "__main__" or is_users(getattr(module, "__file__", None) or "<frozen")
 
 
 def _tokens(code: str) -> str:
@@ -176,10 +218,12 @@ def _tokens(code: str) -> str:
 
 
 def _instructions(code: CodeType) -> Iterator[object]:
-    for each in dis.get_instructions(code):
-        # Offsets shift with the no-ops that mark lines. Docstrings are never loaded.
-        if each.opname not in ("NOP", "EXTENDED_ARG"):
-            yield each.opname, None if each.opcode in dis.hasjrel else each.argval
+    # Offsets shift with the no-ops that mark lines. Docstrings are never loaded.
+    kept = [each for each in dis.get_instructions(code) if each.opname not in _NO_OPS]
+    offsets = [each.offset for each in kept]
+    for each in kept:
+        jumps = each.opcode in dis.hasjrel + dis.hasjabs
+        yield each.opname, bisect_left(offsets, each.argval) if jumps else each.argval
 
 
 def _environment(function: FunctionType) -> dict[str, Any]:
@@ -196,9 +240,7 @@ def _environment(function: FunctionType) -> dict[str, Any]:
         with suppress(ValueError):  # It may never have been assigned.
             found[name] = cell.cell_contents
     for name, module in list(found.items()):
-        if isinstance(module, ModuleType) and is_users(
-            getattr(module, "__file__", None) or "<frozen"
-        ):
+        if isinstance(module, ModuleType) and _is_users(module):
             found |= {
                 f"{name}.{each}": vars(module)[each] for each in sorted(names & vars(module).keys())
             }

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 from dse.core.record import Header
 from dse.core.structure import Op, Structure
-from dse.program.fingerprint import ARGS, BLOCK, CODE, THREADS
+from dse.program.fingerprint import CODE, FIXED
 
 _NAMED = 4
 _FIXED = {
@@ -28,7 +28,7 @@ def differences(stored: Header, wanted: Header) -> list[str]:
         name
         for name in {**stored.fingerprint, **wanted.fingerprint}
         if stored.fingerprint.get(name) != wanted.fingerprint.get(name)
-        and not name.startswith((ARGS, THREADS, BLOCK, CODE))
+        and not name.startswith((*FIXED, CODE))
     ]
     for name in changed:
         setting = name.removeprefix("setting ")
@@ -44,9 +44,7 @@ def differences(stored: Header, wanted: Header) -> list[str]:
     # Other changes bring these with them, so they are named only when they stand alone.
     return (
         found
-        or [
-            _change(stored, wanted, name) for name in _changed(stored, wanted, ARGS, THREADS, BLOCK)
-        ][:_NAMED]
+        or [_change(stored, wanted, name) for name in _changed(stored, wanted, *FIXED)][:_NAMED]
         or [f"the {name} changed" for name in changed if not name.startswith("setting ")]
     )
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import dse
+from dse.program.fingerprint import CODE, FIXED
 
 SOURCE = '''
 import ctypes, dataclasses
@@ -17,11 +18,34 @@ FACTOR = 2.0
 class Limits:
     low: float
 
+class Settings:
+    def __init__(self, depth):
+        self.depth = depth
+
 class Handle:
-    pass
+    def __init__(self, address):
+        self.address = address
+
+    def close(self):
+        pass
+
+class Base:
+    @staticmethod
+    def gain():
+        return 11
+
+class Solver(Base):
+    def __call__(self, x, y):
+        if x[0]:
+            y[:] = self.gain()
+            y[0] = 0
 
 def helper(x):
     return x + 1
+
+@numba.njit
+def inner(x):
+    return x - 3
 
 def scale(x, y, *_):
     """Scales."""
@@ -30,7 +54,7 @@ def scale(x, y, *_):
 
 @numba.njit
 def jitted(x, y):
-    y[:] = x - 3
+    y[:] = inner(x)
 
 CUDA = """extern "C" __global__ void k(const double* x, double* y) { y[0] = x[0] / 4; }"""
 
@@ -38,12 +62,14 @@ def program(comm):
     p = dse.Program("edited")
     x, (y, z, w) = p.input("x", np.ones(8)), p.buffers(y=8, z=8, w=8)
     shift = 5
-    unsteady = ctypes.c_void_p(id(p)), Handle(), {"b", "a"}
+    unsteady = ctypes.c_void_p(id(p)), Handle(id(p)), {"b", "a"}
+    others = Settings(13), np.eye(2, order="C"), np.float32(1), np.sin
     args = 7, np.arange(5000.0), {"depth": [1, 6]}, Limits(0.5), scipy.sparse.eye(9), *unsteady
-    p.kernel("scale", scale, reads=x, writes=y, args=args)
+    p.kernel("scale", scale, reads=x, writes=y, args=args + others)
     both = dse.Kernel(jitted, dse.CudaSource(CUDA, "k", lanes=1))
     p.kernel("both", both, reads=x, writes=z, threads=8, block=128)
     p.kernel("closure", lambda x, w: np.add(x, shift, out=w), reads=x, writes=w)
+    p.kernel("solver", Solver(), reads=x.part("half", slice(0, 4)), writes=p.buffer("v", 4))
     return p
 '''
 
@@ -70,6 +96,11 @@ def test_changed_arguments_and_sizes_are_refused_by_name(resume):
         ("[1, 6]", "[1, 5]", "args of scale"),
         ("Limits(0.5)", "Limits(0.25)", "args of scale"),
         ("eye(9)", "eye(9) * 2", "args of scale"),
+        ("Settings(13)", "Settings(14)", "args of scale"),
+        ('order="C"', 'order="F"', "args of scale"),
+        ("float32(1)", "float64(1)", "args of scale"),
+        ("np.sin", "np.cos", "args of scale"),
+        ("slice(0, 4)", "slice(4, 8)", "the cells given to solver changed"),
         ("block=128", "block=64", "the block size of both changed from 128 to 64"),
         ("threads=8", "threads=4", "the threads of both changed from 8 to 4"),
         ("lanes=1", "lanes=32", "the threads of both changed"),
@@ -86,6 +117,8 @@ def test_an_edited_kernel_is_named_in_a_warning(resume, capsys):
         ("x - 3", "x - 4", "both"),
         ("x[0] / 4", "x[0] / 5", "both"),
         ("shift = 5", "shift = 6", "closure"),
+        ("return 11", "return 12", "solver"),
+        ("            y[0] = 0", "        y[0] = 0", "solver"),
     ]:
         assert f"The code of {op} (" in resume(old, new).report()
         assert f"warning: The code of {op} (" in capsys.readouterr().err
@@ -105,7 +138,9 @@ def test_comments_and_moved_lines_change_nothing(resume, capsys):
 def test_a_run_that_stored_fewer_parts_is_compared_on_those(resume, tmp_path):
     path = tmp_path / "run" / "run.json"
     header = json.loads(path.read_text())
-    header["fingerprint"] = {k: v for k, v in header["fingerprint"].items() if " of " not in k}
+    header["fingerprint"] = {
+        k: v for k, v in header["fingerprint"].items() if not k.startswith((*FIXED, CODE))
+    }
     path.write_text(json.dumps(header))
     assert len(resume().trials) == 2
     with pytest.raises(dse.InputError, match="buffers and arguments changed"):

@@ -81,6 +81,7 @@ def space(
     **flags: Any,
 ) -> None:
     """List a program's ops and edges, and count its schedules."""
+    from dse.execute.misfits import misfits
     from dse.exploration.baselines import baselines
     from dse.exploration.building import build_without_mpi
     from dse.space.describe import describe
@@ -90,6 +91,6 @@ def space(
     plan = build_without_mpi(options, ranks).plan
     schedules = GeneratedSpace(plan.structure, options.streams_for(plan.structure))
     baselines(plan, schedules)  # Refuses what a run would.
-    for warning in plan.warnings:
+    for warning in (*plan.warnings, *misfits(plan)):
         print(f"warning: {warning}", file=sys.stderr)
     show(describe(schedules))

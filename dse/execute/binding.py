@@ -142,7 +142,7 @@ class Binder:
                 for each in action.arguments
             )
         if isinstance(action, Launch):
-            kernel = action.kernels.get(None) or action.kernels[decisions[statement.op.name]]
+            kernel = action.kernels.get(None) or action.kernels[decisions[action.choice]]
             work = Work(kernel, arguments, (), (), str(statement))
             # Only CUDA source has a grid, and only then does the schedule have sizes for it.
             if isinstance(kernel.cuda, CudaSource):

@@ -1,31 +1,29 @@
 """The builder that users describe a program with."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import networkx as nx
 from numpy.typing import DTypeLike
 
 from dse.core.schedule import Step, Value
-from dse.core.structure import HIGH, NORMAL, compatible, holds
+from dse.core.structure import compatible, holds
 from dse.errors import unknown_name
 from dse.program import arguments, statements
 from dse.program.arguments import Buffers
 from dse.program.blame import caller, refusal
 from dse.program.buffers import Array, Buffer
+from dse.program.choices import Choices
 from dse.program.communication import Communication
 from dse.program.edges import infer_edges
 from dse.program.kernels import CudaSource, Extent, Function, Kernel, Prepared, as_kernel
-from dse.program.parameters import Parameter
 from dse.program.recorder import Recorder
-from dse.program.restrictions import tabulate
 
 _AnyKernel = Kernel | CudaSource | Function
-_V = TypeVar("_V", bound=Value)
 
 
-class Program(Communication):
+class Program(Communication, Choices):
     """One iteration, written in one correct serial order. Every rank writes the same ops.
 
     An op's function is called with its `reads`, `updates`, `accumulates`, `writes` and `args`, in
@@ -105,9 +103,10 @@ class Program(Communication):
         for rival in rivals.values():
             if not callable(rival) and not isinstance(rival, Kernel | CudaSource | Prepared):
                 raise refusal(f"{op.name} needs a function, Kernel or CudaSource, not {rival!r}.")
+        choice = self._recorder.named(name)  # One for all iterations.
         if isinstance(kernel, Mapping):
             self._recorder.decide(
-                arguments.listed_decision(op.name, kernel, kind="choice", op=op.name)
+                arguments.listed_decision(choice, kernel, kind="choice", op=choice)
             )
         shape = (written or read)[0].shape if written or read else ()
         threads, block = arguments.launch_extents(
@@ -115,7 +114,7 @@ class Program(Communication):
         )
         kernels = {key: as_kernel(rival) for key, rival in rivals.items()}
         self._recorder.add(
-            op, statements.Launch(kernels, passed, threads, block), read, written, summed
+            op, statements.Launch(kernels, passed, threads, block, choice), read, written, summed
         )
 
     def host(
@@ -158,74 +157,6 @@ class Program(Communication):
         finally:
             self._recorder.scope = outer
 
-    def alternatives(self, name: str, values: Iterable[_V]) -> Iterator[_V]:
-        """Loop over rival ways to write a stretch of the program; the search picks one pass."""
-        given = list(values)
-        choice = self._recorder.decide(
-            arguments.listed_decision(self._recorder.named(name), given, kind="choice")
-        )
-        outer = self._recorder.when
-        if choice.name in dict(outer):
-            raise refusal(f"The alternatives of {choice.name} are nested inside themselves.")
-        try:
-            for value in given:
-                listed = arguments.listed_decision(name, [value], kind="choice").default
-                self._recorder.when = (*outer, (choice.name, listed))
-                yield value
-        finally:
-            self._recorder.when = outer
-
-    def iterations(self, count: int) -> Iterator[int]:
-        """Unroll: loop over iterations that the search may overlap. Times stay per iteration.
-
-        In iteration 2, ops, messages and new buffers are named `something@2`.
-        """
-        if self._recorder.iteration is not None:
-            raise refusal("A loop over iterations() cannot be inside another.")
-        try:
-            for number in range(arguments.checked_count("The count of iterations", count, least=1)):
-                self._recorder.iteration = number
-                yield number
-        finally:
-            self._recorder.iteration = None
-
-    def integer(
-        self,
-        name: str,
-        low: int,
-        high: int,
-        *,
-        default: int | None = None,
-        step: int = 1,
-        log: bool = False,
-    ) -> Parameter:
-        """A whole number from `low` to `high`. With `log`, it doubles instead of stepping."""
-        values = arguments.levels(name, low, high, default, log, step)
-        return self.categorical(name, values, default=default)
-
-    def real(
-        self, name: str, low: float, high: float, *, default: float | None = None, log: bool = False
-    ) -> Parameter:
-        """A real number from `low` to `high`, searched on an even or logarithmic grid."""
-        values = arguments.levels(name, low, high, default, log, None)
-        return self.categorical(name, values, default=default)
-
-    def categorical(
-        self, name: str, values: Iterable[Value], *, default: Value | None = None
-    ) -> Parameter:
-        """One of some numbers, strings or tuples of numbers."""
-        decision = arguments.listed_decision(
-            self._recorder.named(name), values, default, kind="parameter"
-        )
-        return Parameter(self._recorder.decide(decision).name)
-
-    def restrict(self, condition: Callable[..., object], *parameters: Parameter | str) -> None:
-        """Search only the combinations of parameters or choices for which `condition` is true.
-
-        It is called with the values of `parameters`, or else of those that its arguments name.
-        """
-        self._recorder.draft.restrictions.append(tabulate(self._recorder, condition, parameters))
-
     def graph(self, choices: Mapping[str, Value] | None = None) -> nx.DiGraph:
         """A new DAG of the ops so far, by name, under these alternatives or else as written.
 
@@ -266,27 +197,6 @@ class Program(Communication):
     def pin(self, *ops: str, stream: int) -> None:
         """Keep ops with this `stream` number together, and apart from other numbers."""
         self._recorder.constrain(ops, arguments.checked_count("A stream", stream))
-
-    def priority(self, *ops: str) -> None:
-        """Let the search give a high priority to the streams that run these ops or groups.
-
-        It adds the parameter "priority of NAME", for the first name, which is "normal" or "high".
-        """
-        recorder = self._recorder
-        if not ops:
-            raise refusal("priority takes the names of one or more ops or groups.")
-        name = f"priority of {recorder.named(ops[0])}"
-        recorder.decide(arguments.listed_decision(name, (NORMAL, HIGH), kind="parameter"))
-        names = tuple(map(arguments.checked_name, ops))
-        wish = statements.Constraint(names, recorder.scope, recorder.when, caller())
-        recorder.draft.priorities.append((name, wish))
-
-    def limit_memory(self, bytes: float) -> None:
-        """Search only the alternatives whose device buffers take at most so much on each rank."""
-        limit = arguments.checked_amount("A memory limit", bytes)
-        if limit is not None:
-            recorded = statements.MemoryLimit(limit, self._recorder.when, caller())
-            self._recorder.draft.memory_limits.append(recorded)
 
     def baseline(
         self,

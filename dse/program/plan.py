@@ -22,7 +22,7 @@ from dse.program.membership import placed
 from dse.program.mistakes import check_acyclic, check_staged_names, check_statements
 from dse.program.parameters import parameters_of
 from dse.program.staging import Staging, stage
-from dse.program.statements import Draft, Expectation, HostCall, Launch, Statement
+from dse.program.statements import Draft, HostCall, Launch, Statement
 
 # Past this many combinations of alternatives, a sample is checked at once and the rest when run.
 _CHECKED_COMBINATIONS = 128
@@ -44,20 +44,6 @@ class Plan:
     def active(self, choices: Assignment) -> dict[str, Statement]:
         chosen = dict(choices)
         return {each.op.name: each for each in self.statements if holds(each.op.when, chosen)}
-
-    def expectations(self, choices: Assignment) -> list[Expectation]:
-        """What is checked. If the program names nothing, that is every result it leaves."""
-        stated = [each for each in self.draft.expectations if holds(each.when, dict(choices))]
-        if stated:
-            return stated
-        results: dict[Buffer, None] = {}
-        for statement in self.draft.statements:
-            if holds(statement.op.when, dict(choices)):
-                for buffer in statement.reads:
-                    if whole(buffer).initial is None:
-                        results.pop(whole(buffer), None)
-                results.update(dict.fromkeys(map(whole, statement.writes)))
-        return [Expectation(buffer) for buffer in results]
 
     def carried(self, choices: Assignment) -> list[Buffer]:
         """The inputs that an iteration reads and then changes, so that the next would differ."""
@@ -144,7 +130,7 @@ def _variants(statement: Statement) -> Iterator[Op]:
     elif isinstance(action, Launch):
         for key, kernel in action.kernels.items():
             used = parameters_in(kernel, action.arguments, action.threads, action.block)
-            when = op.when if key is None else (*op.when, (op.name, key))
+            when = op.when if key is None else (*op.when, (action.choice, key))
             yield replace(op, when=when, parameters=used, function=prototype_of(kernel))
     else:
         yield op

@@ -25,6 +25,7 @@ class Recorder:
         self.scope = ""
         self.when: Assignment = ()
         self.iteration: int | None = None
+        self._loops: list[tuple[int, Assignment, str]] = []
 
     def named(self, name: str) -> str:
         return self.scope + arguments.checked_name(name)
@@ -48,10 +49,23 @@ class Recorder:
             raise refusal(f"{decision.name} was already declared in another way.")
         return decision
 
+    def unroll(self, count: int) -> None:
+        if self.iteration is not None:
+            raise refusal("A loop over iterations() cannot be inside another.")
+        for other, when, source in self._loops:
+            if other != count and compatible(when, dict(self.when)):
+                raise refusal(
+                    f"This loop has {count} iterations, but the one at {source} has {other}. Times "
+                    f"are per iteration, so all loops of a schedule need one count."
+                )
+        self._loops.append((count, self.when, caller()))
+
     def constrain(self, ops: tuple[str, ...], stream: int | None = None) -> None:
         names = tuple(map(arguments.checked_name, ops))
         if self.iteration is not None:
-            taken = {statement.op.name for statement in self.draft.statements}
+            taken = {
+                s.op.name for s in self.draft.statements if compatible(s.op.when, dict(self.when))
+            }
             names = tuple(
                 name
                 if "@" in name or {name, self.named(name)} & taken

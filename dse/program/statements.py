@@ -21,12 +21,13 @@ class Declaration:
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """Rival kernels are keyed by the choice that bears the op's name, and a lone one by None."""
+    """Rival kernels are keyed by the values of `choice`, and a lone one by None."""
 
     kernels: Mapping[Value | None, Kernel]
     arguments: tuple[Any, ...]
     threads: Extent
     block: Extent
+    choice: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ def answers(case, staging):
             found.append([])
             for schedule in varied_schedules(space, 3):
                 assert bench.check(bench.bind(schedule)) == ""
-                for each in bench.binder.plan.expectations(schedule.choices):
+                for each in bench.checker.checks.of(schedule.choices):
                     found[-1] += to_numpy(bench.binder.memory.array(each.buffer)).ravel().tolist()
     return found
 

@@ -115,3 +115,24 @@ def test_the_measured_floor_counts_messages():
         "y_remote",
         "y_sum",
     )
+
+
+def test_a_name_changes_no_noise():
+    def measured(name):
+        structure = planned(lambda p, rank: p.wait(*swap(p, rank, 8, name))).structure
+        return SimBench(structure, Platform(), 0).measure(arrange(GeneratedSpace(structure, 1)))
+
+    assert measured("east").seconds == measured("west").seconds
+
+
+def test_a_simulated_run_says_that_its_ranks_differ(tmp_path):
+    def program(comm):
+        p = dse.Program("uneven")
+        table = p.input("table", np.zeros(10**6))
+        rows = p.buffer("rows", table.size * comm.rank)
+        p.wait(p.get(table, rows, 0 if comm.rank else None))
+        p.kernel("work", nothing, bytes=4e8 * (1 - comm.rank))
+        return p
+
+    dse.explore(program, backend="sim", strategy="random", budget=2, out=tmp_path / "run")
+    assert "The ranks differ too much" in (tmp_path / "run" / "report.txt").read_text()

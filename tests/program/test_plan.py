@@ -116,14 +116,6 @@ def test_a_group_needs_two_ops(p):
     assert [op.group for op in finish(p).structure.ops] == ["pack", "pack", None]
 
 
-def test_without_expect_the_results_that_the_program_leaves_are_checked(p, x, y, z):
-    p.kernel("first", nothing, updates=x, writes=y)
-    p.kernel("second", nothing, reads=(x, y), writes=z)
-    assert [each.buffer for each in finish(p).expectations(())] == [x, z]
-    p.expect(y)
-    assert [each.buffer for each in finish(p).expectations(())] == [y]
-
-
 @pytest.mark.parametrize(
     ("before", "carried"),
     [

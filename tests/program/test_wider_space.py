@@ -115,6 +115,20 @@ def test_iterations_inside_iterations(p):
         [list(p.iterations(2)) for _ in p.iterations(2)]
 
 
+def test_loops_of_different_lengths(p):
+    list(p.iterations(2))  # a
+    with refused("This loop has 3 iterations, but the one at {a} has 2."):
+        list(p.iterations(3))
+
+
+def test_all_iterations_use_the_same_rival(p, x):
+    for _ in p.iterations(2):
+        p.kernel("step", {"plain": nothing, "tiled": nothing}, updates=x)
+    structure = finish(p).structure
+    assert structure.complete() == {"step": "plain"}
+    assert names(structure.active_ops({"step": "tiled"})) == ["step@0", "step@1"]
+
+
 def keep_or_swap(p, layers):
     for layer in range(layers):
         for keep in p.alternatives(f"keep {layer}", [False, True]):

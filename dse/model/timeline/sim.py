@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,7 @@ class SimBench:
         self.platform = platform
         self._compiler = Compiler(structure)
         self._seed = seed
+        self._aliases = _without_message_names(structure)
 
     def seconds(self, schedule: Schedule) -> float:
         """With no noise."""
@@ -36,9 +38,22 @@ class SimBench:
     def measure(self, schedule: Schedule) -> Trial:
         """The noise depends on the seed and the schedule alone, so a resumed run agrees."""
         noise = self.platform["noise"]
-        rng = random.Random(f"{self._seed}/{schedule!r}")
+        steps = tuple(s._replace(op=self._aliases.get(s.op, s.op)) for s in schedule.steps)
+        rng = random.Random(f"{self._seed}/{schedule._replace(steps=steps)!r}")
         seconds = self.seconds(schedule) * math.exp(rng.gauss(0, noise))
         return Trial(schedule, seconds=seconds, samples=(seconds,), error=noise * seconds or None)
+
+
+def _without_message_names(structure: Structure) -> dict[str | None, str]:
+    """Posts, waits and their copies, named by kind and place, so that no name changes the noise."""
+    aliases: dict[str | None, str] = {}
+    counts: Counter[str] = Counter()
+    for op in structure.ops:
+        if (op.transfer or op.staging) and op.name not in aliases:
+            stem = f"{op.kind}_{op.transfer}"
+            aliases[op.name] = f"{stem}{counts[stem] or ''}"
+            counts[stem] += 1
+    return aliases
 
 
 def choose_platform(structure: Structure, source: Path | Record | None) -> Platform:

@@ -13,7 +13,7 @@ from dse.core.structure import Edge, Op, Structure
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, to_numpy
 from dse.program.pairing import Transfer, check_transfers, transfers_of
-from dse.program.plan import Plan, check_cycles, finish
+from dse.program.plan import Plan, check_cycles
 from dse.program.restrictions import check_restrictions
 from dse.program.statements import HostCall, Launch, Post
 from dse.program.wiring import RankWiring, merged, wiring_of
@@ -32,8 +32,6 @@ class _Share:
 
 def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
     """Collective. Returns the plan with every rank's edges and largest costs, and digests."""
-    if plan.unplaced is not None:
-        plan = finish(plan.unplaced, plan.staging, comm)
     shares = comm.gather(_share(plan), root=0)
     outcome: Any = None
     if comm.Get_rank() == 0:

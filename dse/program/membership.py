@@ -18,7 +18,7 @@ def placed(draft: Draft, comm: Any) -> Draft:
         action = post = statement.action
         if isinstance(action, Post):
             if id(action.comm) not in members:
-                members[id(action.comm)] = _members(statement, action.comm, comm or action.comm)
+                members[id(action.comm)] = _members(statement, action.comm, comm)
             action = post = _placed(statement, action, members[id(action.comm)], comm, written)
         elif isinstance(action, Wait) and action.post in statements:
             action = Wait(statements[action.post])

@@ -39,7 +39,6 @@ class Plan:
     of_ranks: tuple[Structure, ...] = ()  # With each rank's own costs. Only rank 0 has them.
     wiring: Wiring | None = None  # Of all ranks. Only rank 0 has it.
     warnings: tuple[str, ...] = ()  # About the program, from all ranks.
-    unplaced: Program | None = None  # If it was finished with no communicator.
 
     def active(self, choices: Assignment) -> dict[str, Statement]:
         chosen = dict(choices)
@@ -96,7 +95,7 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
     )
     structure = Structure(draft.name, ops, edges, decisions, restrictions=restrictions)
     check_cycles(draft, structure)
-    return Plan(draft, statements, structure, staging, unplaced=program if comm is None else None)
+    return Plan(draft, statements, structure, staging)
 
 
 def check_cycles(draft: Draft, structure: Structure) -> None:

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import dse
-from dse.advice.recipe import follows
+from dse.features.evaluation import follows
 from dse.features.keys import answers_from_json
 from dse.records.source import open_source
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.signal import find_peaks
 from sklearn.tree import DecisionTreeClassifier
 
 from dse.rules.arrays import Bools, Floats
@@ -13,6 +12,8 @@ from dse.rules.tree import MAX_LEAVES, Leaf, Tree, from_sklearn
 
 def class_bounds(seconds: Floats) -> Floats:
     """The most prominent steps of the sorted times."""
+    from scipy.signal import find_peaks  # Slow to load, and the default method has no use for it.
+
     ordered = np.sort(seconds)
     radius = math.ceil(0.005 * len(ordered))
     if len(ordered) <= 2 * radius:

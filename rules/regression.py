@@ -159,7 +159,9 @@ class _Tests:
         key = split.rows.tobytes(), split.column
         if key not in self._chances:
             chance = _chance_of_gap(self._logs[split.yes.rows], self._logs[split.no.rows])
-            if chance <= _FALSE_SPLITS:
+            if chance * self._matrix.shape[1] < _FALSE_SPLITS / _GROWN_LEAVES:
+                chance = 0.0  # Clear however many splits there were, and counting them is slow.
+            elif chance <= _FALSE_SPLITS:
                 chance *= len(distinct_columns(self._matrix[split.rows]))
             self._chances[key] = chance
         return self._chances[key]

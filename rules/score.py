@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import binomtest
 
-from dse.rules.arrays import Bools, Floats
+from dse.rules.arrays import Bools, Floats, Indices
 
 TOLERANCE = 0.05
 _BINS = 120
@@ -36,18 +36,22 @@ def misfit_table(logs: Floats, chances: Floats, zoom: float = 1.0) -> tuple[Floa
 
     A row of `logs` holds one schedule's possible log times, which have these `chances`.
     """
-    means = logs @ chances
+    return _misfits(logs, chances, zoom, np.arange(len(logs)))
+
+
+def best_statement(logs: Floats, chances: Floats, zoom: float = 1.0) -> float:
+    """The time to state for all rows."""
+    grid, table = _misfits(logs, chances, zoom, np.zeros(len(logs), int))
+    return float(np.exp(grid[table.argmin()]))
+
+
+def _misfits(logs: Floats, chances: Floats, zoom: float, pools: Indices) -> tuple[Floats, Floats]:
+    means, count = logs @ chances, pools.max() + 1
     grid = np.linspace(means.min(), means.max(), _BINS)
     # Chances are gathered in bins that reach past the means, at the same fineness or coarser.
     reach = 2 * TOLERANCE / zoom * (len(chances) > 1) + 1e-9
     centres = np.linspace(grid[0] - reach, grid[-1] + reach, 2 * _BINS - 1)
     bins = np.rint((logs - centres[0]) / (centres[1] - centres[0])).clip(0, len(centres) - 1)
-    cells = bins.astype(int) + len(centres) * np.arange(len(logs))[:, None]
-    gathered = np.bincount(cells.ravel(), np.tile(chances, len(logs)), len(logs) * len(centres))
-    return grid, gathered.reshape(len(logs), -1) @ misfit(zoom * (centres[:, None] - grid))
-
-
-def best_statement(logs: Floats, chances: Floats, zoom: float = 1.0) -> float:
-    """The time to state for all rows."""
-    grid, table = misfit_table(logs, chances, zoom)
-    return float(np.exp(grid[table.sum(axis=0).argmin()]))
+    cells = bins.astype(int) + len(centres) * pools[:, None]
+    gathered = np.bincount(cells.ravel(), np.tile(chances, len(logs)), count * len(centres))
+    return grid, gathered.reshape(count, -1) @ misfit(zoom * (centres[:, None] - grid))

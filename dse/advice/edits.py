@@ -186,7 +186,7 @@ def worth_making(
         while (last := len(steps) - 1) > 0:
             (first, middle), (second, trial) = steps[-2:]
             slight = not gains(before(last - 1), middle)
-            joined = first._replace(text=f"{first.text}; {second.text}")
+            joined = first.then(second)
             if not joined.fits or not (slight or saving(last) > saving(last - 1)):
                 break
             steps[-2:] = [(joined, trial)]

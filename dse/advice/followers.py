@@ -11,16 +11,17 @@ from functools import cache
 import networkx as nx
 import numpy as np
 
-from dse.advice.recipe import MOST_CONDITIONS, conditions_of, follows, promise, risk
+from dse.advice.recipe import MOST_CONDITIONS, conditions_of, promise
 from dse.core.schedule import Schedule
-from dse.features.evaluation import DECISION_KINDS, accepts, evaluate
+from dse.features.evaluation import DECISION_KINDS, accepts, evaluate, follows
 from dse.features.keys import Answer, Moment, groups_of, moments_of
 from dse.features.logic import simplify
-from dse.rules.arrays import Floats
+from dse.rules.arrays import Bools, Floats
 from dse.space.base import Space
 from dse.space.encoding import Encoding, Keys
 
-_SHORTLIST = 5
+_SHORTLIST = 4
+_SHARE = 4  # A condition is tried on one draw in so many.
 
 
 def grow_recipe(
@@ -29,43 +30,50 @@ def grow_recipe(
     guess: Callable[[Sequence[Schedule]], Floats],
     draws: int,
 ) -> tuple[Answer, ...]:
-    """Adds the condition of the best schedule that does most for drawn followers, and again.
+    """Adds the condition that does most for drawn followers, and again.
 
-    What the search's own schedules share may be chance, so they only suggest conditions to try.
+    What the search's own schedules share may be chance, so they only suggest conditions to try:
+    those that random draws hardly ever meet.
     """
     structure, followers = space.structure, Followers(space)
-    drawn = followers.draw((), range(4 * draws))
+    drawn = followers.draw((), range(draws))
     keys, prices = conditions_of(structure, fastest_first[:1], [*fastest_first, *drawn])
-    pool = [*fastest_first, *drawn]
-    logs, matrix = guess(pool), evaluate(keys, structure, pool)
-    anchor, floor = matrix[0], logs.min()
+    conditions = [(key, truth) for truth in (True, False) for key in keys]
+    prices, floor = np.tile(prices, 2), guess(fastest_first[:5]).min()
+
+    def sample(schedules: Sequence[Schedule]) -> tuple[Bools, Floats]:
+        matrix = evaluate(keys, structure, schedules)
+        return np.hstack([matrix, ~matrix]), (guess(schedules) - floor).clip(0)
+
+    def tried(answers: Sequence[Answer]) -> float:
+        # Every recipe starts from the same random keys, so that they differ by little else.
+        found = followers.draw(answers, range(draws // _SHARE))
+        if len(found) < draws / _SHARE / 3:
+            return np.inf
+        return float(np.sqrt(np.mean((guess(found) - floor).clip(0) ** 2)))
+
     recipe: tuple[Answer, ...] = ()
-    level = risk(logs[len(fastest_first) :][:draws])
+    level, drawn_sample, (known, known_excess) = tried(recipe), sample(drawn), sample(fastest_first)
     for _ in range(MOST_CONDITIONS + 2):
-        met = (matrix == anchor)[:, [keys.index(key) for key, _ in recipe]].all(axis=1)
-        was_drawn = np.arange(len(met)) >= len(fastest_first)
-        tried: dict[int, float] = {}
-        for rows in map(np.flatnonzero, (met & was_drawn, met)):
-            scores = promise(matrix[rows] == anchor, logs[rows] - floor) + 10 * prices
-            scores[list(tried)] = np.inf
+        rows = known[:, list(map(conditions.index, recipe))].all(axis=1)
+        risks: dict[int, float] = {}
+        for met, excess in [drawn_sample] + [(known[rows], known_excess[rows])] * bool(rows.any()):
+            scores = promise(met, excess, doubt=len(met) / 20 + 2) + 3 * prices
+            scores[list(risks)] = np.inf
             for column in np.argsort(scores, kind="stable")[:_SHORTLIST].tolist():
-                # Every candidate starts from the same random keys, so that they differ by it alone.
-                longer = (*recipe, (keys[column], bool(anchor[column])))
-                found = followers.draw(longer, range(draws)) if scores[column] < np.inf else []
-                if len(found) >= draws / 4:
-                    guesses = guess(found)
-                    tried[column] = risk(guesses) + prices[column]
-                    logs = np.append(logs, guesses)
-                    matrix = np.vstack([matrix, evaluate(keys, structure, found)])
-                elif scores[column] < np.inf:
-                    prices[column] = np.inf
-        if not tried or tried[column := min(tried, key=tried.__getitem__)] >= level:
-            break
+                if scores[column] < np.inf:
+                    risks[column] = tried((*recipe, conditions[column])) + 3 * prices[column]
+        prices[[column for column in risks if risks[column] >= level]] = np.inf
+        if not risks or risks[best := min(risks, key=risks.__getitem__)] >= level:
+            continue
         # The new condition may imply an earlier one, which makes room for another.
-        longer = (*recipe, (keys[column], bool(anchor[column])))
-        recipe, level = tuple(simplify([longer], structure, space.streams)[0]), tried[column]
+        recipe = tuple(simplify([(*recipe, conditions[best])], structure, space.streams)[0])
         if len(recipe) == MOST_CONDITIONS:
             break
+        level, drawn_sample = (
+            risks[best] - 3 * prices[best],
+            sample(followers.draw(recipe, range(draws))),
+        )
     return recipe
 
 
@@ -85,8 +93,9 @@ class Followers:
         rng, index, structure = self._rng, self._encoding.index, self._space.structure
         rng.seed(seed)
         keys = np.array([rng.random() for _ in range(self._encoding.size)])
-        # People place their syncs by habit, so most draws do too.
-        for role, habits in (("record", (0, 1, None)), ("wait", (1, 1, None))):
+        # People place their syncs by habit, so many draws do too.
+        waits = (1, 1) if (("late_waits",), True) in answers else (1, None)
+        for role, habits in (("record", (0, 1, None)), ("wait", waits)):
             if (habit := rng.choice(habits)) is not None:
                 keys[list(index[role].values())] = habit
         made = {}
@@ -140,6 +149,12 @@ class Followers:
                     yield [second], first, truth
                 case (("shares", group, "all", op), True) | (("shares", group, "some", op), False):
                     yield self._groups[group], op, truth
+                case ("alone", op), True:
+                    yield (
+                        [other for other in self._encoding.index["stream"] if other != op],
+                        op,
+                        False,
+                    )
                 case ("spread", group, 2), False:
                     ops = self._groups[group] if group else list(self._encoding.index["stream"])
                     yield ops, ops[0], True

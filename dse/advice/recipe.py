@@ -9,7 +9,7 @@ from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.features import Wording, embed, evaluate
-from dse.features.evaluation import DECISION_KINDS
+from dse.features.evaluation import DECISION_KINDS, follows
 from dse.features.keys import Answer, Key, answers_from_json
 from dse.features.readability import reading_cost
 from dse.rules.arrays import Bools, Floats
@@ -19,7 +19,8 @@ FEWEST_FOLLOWERS = 5
 _ANCHORS, _BEAM = 3, 8
 _PRICE = 0.001  # Of a plain condition, as a share of the time.
 _LUCK = 3  # Of many small sets of noisy times, the best is so many standard errors ahead.
-_SURVEYED = 1000  # Schedules that are enough to find the features that vary.
+_MOST_FITTED = 2400
+_SURVEYED = 400  # Schedules that are enough to find the features that vary.
 
 
 class Recipe(NamedTuple):
@@ -32,14 +33,6 @@ class Recipe(NamedTuple):
     @property
     def seconds(self) -> float:
         return float(np.median(self.times))
-
-
-def follows(
-    answers: Sequence[Answer], structure: Structure, schedules: Sequence[Schedule]
-) -> Bools:
-    matrix = evaluate([key for key, _ in answers], structure, schedules)
-    met: Bools = np.all(matrix == [truth for _, truth in answers], axis=1)
-    return met
 
 
 def recipe_of(record: Record, times: Mapping[int, float], noise: float) -> Recipe | None:
@@ -55,8 +48,8 @@ def recipe_of(record: Record, times: Mapping[int, float], noise: float) -> Recip
         rows = sorted(range(len(trials)), key=lambda index: times.get(index, np.inf))
         schedules = [trials[index].schedule for index in rows]
         logs = np.log([times.get(index, max(times.values())) for index in rows])
-        fewest = max(FEWEST_FOLLOWERS, len(rows) // 300)
-        answers = choose(structure, schedules, logs, np.ones(len(rows), bool), fewest, noise)
+        step = 1 + len(rows) // _MOST_FITTED
+        answers = choose(structure, schedules[::step], logs[::step], noise)
         rows = [rows[row] for row in np.flatnonzero(follows(answers, structure, schedules))]
     own = sorted(times[index] for index in rows if index in times)
     if not answers or not own or np.median(own) >= np.quantile(list(times.values()), 0.75):
@@ -85,24 +78,29 @@ def risk(logs: Floats) -> float:
     return float(0.7 * np.quantile(logs, 0.9) + 0.3 * logs.mean())
 
 
-def promise(met: Bools, excess: Floats) -> Floats:
-    """Ranks many conditions at once: the root mean square excess of each column's followers."""
+def promise(met: Bools, excess: Floats, doubt: float = 0.0) -> Floats:
+    """Ranks many conditions at once: the root mean square excess of each column's followers.
+
+    Each is given `doubt` more followers that are average, so that a few lucky ones do not win.
+    """
     counts, squares = np.array([excess**0, excess**2], np.float32) @ met.astype(np.float32)
-    return np.where((counts > 0) & (counts < len(met)), np.sqrt(squares / counts.clip(1)), np.inf)
+    means = (squares + doubt * np.mean(excess**2)) / (counts + doubt).clip(1)
+    return np.where((counts > 0) & (counts < len(met)), np.sqrt(means), np.inf)
 
 
 def choose(
     structure: Structure,
     schedules: Sequence[Schedule],
     logs: Floats,
-    counted: Bools,
-    fewest: int,
     noise: float = 0.0,
+    fresh: Bools | None = None,
 ) -> tuple[Answer, ...]:
     """The conditions with the least risk, where the schedules are all that there are.
 
-    One of the first few schedules follows them, and so do `fewest` of the `counted` ones.
+    One of the first few schedules follows them, and so do enough others, with some `fresh` ones.
     """
+    fewest = max(FEWEST_FOLLOWERS, len(logs) // 400)
+    fresh = np.ones(len(logs), bool) if fresh is None else fresh
     keys, prices = conditions_of(structure, schedules[:_ANCHORS], schedules)
     matrix, excess = evaluate(keys, structure, schedules), logs - logs.min()
     best: tuple[float, tuple[Answer, ...]] = risk(excess), ()
@@ -113,7 +111,8 @@ def choose(
             grown: dict[bytes, tuple[float, list[int], Bools]] = {}
             for columns, rows in beam:
                 scores = promise(met[rows], excess[rows]) + prices + prices[columns].sum()
-                scores[met[rows & counted].sum(axis=0) < fewest] = np.inf
+                scores[met[rows].sum(axis=0) < fewest] = np.inf
+                scores[~met[rows & fresh].any(axis=0)] = np.inf
                 for column in np.argsort(scores, kind="stable")[:_BEAM].tolist():
                     if scores[column] < np.inf:
                         left = rows & met[:, column]
@@ -121,6 +120,7 @@ def choose(
             beam = [entry[1:] for entry in sorted(grown.values(), key=lambda e: e[0])[:_BEAM]]
             for columns, rows in beam:
                 luck = _LUCK * noise / np.sqrt(rows.sum())
+                luck += _PRICE * max(FEWEST_FOLLOWERS - (rows & fresh).sum(), 0)
                 if (score := risk(excess[rows]) + float(prices[columns].sum() + luck)) < best[0]:
                     best = score, tuple((keys[column], bool(anchor[column])) for column in columns)
     return best[1]

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
-from dse.features import Key, evaluate
+from dse.features import Key
+from dse.features.evaluation import first_followed
 
 
 @dataclass(frozen=True)
@@ -92,10 +91,5 @@ class RuleBook:
         """
         if not self.rules:
             return [-1] * len(schedules)
-        keys = list(dict.fromkeys(c.key for rule in self.rules for c in rule.conditions))
-        answers = dict(zip(keys, evaluate(keys, structure, schedules).T, strict=True))
-        met = np.ones((len(self.rules), len(schedules)), bool)
-        for row, rule in zip(met, self.rules, strict=True):
-            for condition in rule.conditions:
-                row &= answers[condition.key] == condition.truth
-        return [int(index) for index in met.argmax(axis=0)]
+        rules = [[(each.key, each.truth) for each in rule.conditions] for rule in self.rules]
+        return first_followed(rules, structure, schedules)

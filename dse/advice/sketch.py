@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from dse.core.schedule import Assignment, Schedule, Value
 from dse.core.structure import Structure
+from dse.features import Wording
 from dse.space.base import launches
 from dse.space.dag import Dag
 from dse.space.encoding import arrange
@@ -45,27 +47,29 @@ class Builder:
     ) -> None:
         self.structure, self.streams = structure, streams
         self.kernels = frozenset(op.name for op in structure.ops if op.on_stream)
+        self.wording = Wording(structure)
         self.dag = cache(lambda choices: Dag(structure, choices))
-        self._among: dict[Sketch, list[Schedule]] | None = None
-        if among is not None:
-            self._among = defaultdict(list)
-            for schedule in among:
-                self._among[Sketch.of(schedule)].append(schedule)
+        self._any = among is None
+        self._among: dict[object, list[Schedule]] = defaultdict(list)
+        for schedule in among or ():
+            self._among[schedule.choices, schedule.parameters, schedule.order].append(schedule)
+        self._launches = cache(lambda schedule: tuple(launches(schedule)))
 
     def may_build(self, sketch: Sketch) -> bool:
         """Quick, unlike `schedule`."""
-        return self._among is None or sketch._replace(early=frozenset()) in self._among
+        return self._any or bool(self._alike(sketch))
 
     def schedule(self, sketch: Sketch) -> Schedule | None:
         schedule = self._with_syncs(sketch)
-        if self._among is None:
+        if self._any:
             return schedule
-        alike = self._among.get(sketch._replace(early=frozenset()), ())
-        return next((each for each in alike if _gaps(each) == _gaps(schedule)), None)
+        return next((each for each in self._alike(sketch) if _gaps(each) == _gaps(schedule)), None)
 
     def sketch(self, schedule: Schedule) -> Sketch | None:
-        """None if its syncs follow neither habit."""
-        habits = (Sketch.of(schedule, early) for early in (frozenset(), self.kernels))
+        """None if some sync is in a place that no sketch has."""
+        pairs = pairwise(schedule.steps)
+        some = frozenset(a.op for a, b in pairs if a.op and b.kind == "record")
+        habits = (Sketch.of(schedule, early) for early in (frozenset(), self.kernels, some))
         return next((s for s in habits if _gaps(self._with_syncs(s)) == _gaps(schedule)), None)
 
     def deciding(self, sketch: Sketch, changes: Mapping[str, Value]) -> Sketch | None:
@@ -74,7 +78,7 @@ class Builder:
         if not changes.items() <= made.items():
             return None
         decided = Schedule.of((), *self.structure.split(made))
-        if decided.choices == sketch.choices and self._among is not None:
+        if decided.choices == sketch.choices and not self._any:
             return sketch._replace(parameters=decided.parameters)
         order, place = [op for op, _ in sketch.launches], 0
         for op in self.dag(decided.choices).ops:
@@ -87,6 +91,10 @@ class Builder:
         except ValueError:  # The program does not allow these values together.
             return None
         return Sketch.of(schedule, sketch.early) if schedule.decisions == made else None
+
+    def _alike(self, sketch: Sketch) -> list[Schedule]:
+        key = sketch.choices, sketch.parameters, tuple([op for op, _ in sketch.launches])
+        return [s for s in self._among.get(key, ()) if self._launches(s) == sketch.launches]
 
     def _with_syncs(self, sketch: Sketch) -> Schedule:
         predecessors = self.dag(sketch.choices).needs(sketch.launches)

@@ -1,20 +1,13 @@
 """Apply a run's printed rules, or its recipe, to other schedules."""
 
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
-from zlib import crc32
 
-import numpy as np
-
-from dse.advice.recipe import follows
-from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.errors import InputError
 from dse.features import Wording
-from dse.features.evaluation import DECISION_KINDS
+from dse.features.evaluation import DECISION_KINDS, first_followed, follows
 from dse.features.keys import Answer, answers_from_json
 
 
@@ -22,21 +15,6 @@ class Prediction(NamedTuple):
     rule: int | None  # As the report numbers it, from 1. None if the run has no rules.
     class_name: str
     seconds: float
-
-
-def basis(record: Record) -> int:
-    """A checksum of the times, which tells whether a stored report is up to date."""
-    times = [trial.seconds for trial in record.trials], [each.seconds for each in record.retimes]
-    return crc32(repr(times).encode())
-
-
-def stored_report(record: Record, run: Path, method: str) -> dict[str, Any] | None:
-    """The report that the run printed, if it still stands. It spares learning the rules again."""
-    try:
-        report: dict[str, Any] = json.loads((run.expanduser() / "report.json").read_bytes())
-        return report if (report["basis"], report["method"]) == (basis(record), method) else None
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
 
 
 def predictions(
@@ -48,9 +26,9 @@ def predictions(
         raise InputError("The run has no timed schedule to predict from.")
     if not rules:
         return [Prediction(None, classes[0]["name"], classes[0]["median"])] * len(schedules)
-    met = [follows(_answers(rule, ours, theirs), theirs, schedules) for rule in rules]
+    met = first_followed([_answers(rule, ours, theirs) for rule in rules], theirs, schedules)
     stated = [Prediction(n, rule["class"], rule["seconds"]) for n, rule in enumerate(rules, 1)]
-    return [stated[index] for index in np.argmax(met, axis=0)]
+    return [stated[index] for index in met]
 
 
 def following(

@@ -19,7 +19,7 @@ class Route(NamedTuple):
     tie: bool  # It cannot be told from the best.
     edits: tuple[Edit, ...] = ()
     trials: tuple[int, ...] = ()  # The start and those after each move, before any were joined.
-    early_records: bool = False  # It records each event right after its op, and not at the wait.
+    early: frozenset[str] = frozenset()  # The ops whose events it records right after them.
     in_play_off: bool = False  # Where the times come from.
 
 
@@ -40,5 +40,5 @@ def route(record: Record, only_noise: bool = False) -> Route | None:
     paired = set(trials) <= set(judge.finals)
     seconds = judge.seconds if paired else judge.times.__getitem__
     edits = worth_making(chain, start, seconds, lambda a, b: judge.gains(a, b, paired))
-    early = bool(root and root.early)
+    early = root.early if root else frozenset()
     return Route(start, seconds(start), False, tuple(edits), trials, early, paired)

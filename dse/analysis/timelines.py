@@ -40,6 +40,11 @@ class Timeline:
         return max(span.end for span in self.spans)
 
     @property
+    def iterations(self) -> int:
+        """How many it covers. A trial's time is that of one."""
+        return 1 + max(op.iteration for op in self.ops.values())
+
+    @property
     def critical(self) -> list[Span]:
         return sorted((s for s in self.spans if s.critical), key=lambda s: (s.end, s.start))
 

@@ -32,11 +32,18 @@ def report(
     full: Annotated[bool, Option("--full", help="All of the text, and not one screen.")] = False,
 ) -> None:
     """Report on a run, finished or not, or on a recorded table."""
-    from dse.report import render
+    from dse.analysis.stored import stored_report
 
     _keep_clear(out, source)
     format = format or _SUFFIXES.get(out.suffix.lower() if out else "", "text")
-    show(render(_read(source).record, format, method, full), out)
+    record = _read(source).record
+    as_stored = format == "text" and not full and sys.stdout.encoding == "utf-8"
+    if as_stored and (stored := stored_report(record, source, method)):
+        show("".join(f"{line}\n" for line in stored["summary"]), out)
+        return
+    from dse.report import render
+
+    show(render(record, format, method, full), out)
 
 
 def predict(
@@ -46,7 +53,8 @@ def predict(
     recipe: Annotated[bool, Option("--recipe", help="Say which rows follow the recipe.")] = False,
 ) -> None:
     """Apply RUN's printed rules to each row of SOURCE, as CSV."""
-    from dse.analysis.predict import following, predictions, stored_report
+    from dse.analysis.predict import following, predictions
+    from dse.analysis.stored import stored_report
 
     learned = _read(run)
     record, other = learned.record, learned if source == run else _read(source)

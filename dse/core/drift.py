@@ -44,7 +44,9 @@ def corrected_trials(record: Record) -> list[Trial]:
 
 
 def corrected(trial: Trial, slowdown: float) -> Trial:
-    return trial if trial.seconds is None else replace(trial, seconds=trial.seconds / slowdown)
+    if trial.seconds is None or slowdown == 1:
+        return trial
+    return replace(trial, seconds=trial.seconds / slowdown)
 
 
 def disagreements(record: Record, since: int = 0) -> list[str]:

@@ -79,7 +79,7 @@ class Schedule(NamedTuple):
     @property
     def order(self) -> tuple[str, ...]:
         """The ops, in launch order."""
-        return tuple(step.op for step in self.steps if step.op is not None)
+        return tuple([step.op for step in self.steps if step.op is not None])
 
     @property
     def without_syncs(self) -> "Schedule":

@@ -12,13 +12,14 @@ import numpy as np
 
 from dse.advice.edits import Planner, starting_point
 from dse.advice.followers import Followers, grow_recipe
-from dse.advice.recipe import FEWEST_FOLLOWERS, choose, follows
+from dse.advice.recipe import choose
 from dse.advice.sketch import Builder
 from dse.analysis.finalists import ok_times, timing_error
 from dse.core.drift import corrected_trials
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal
+from dse.features.evaluation import follows
 from dse.features.keys import Answer, answers_from_json
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
@@ -31,6 +32,7 @@ from dse.space.size import listed
 _MOST_TESTS = 12
 _EDITS_SHARE = 0.6
 _MOVE_OPS = 30  # For each trial of the run, the ops in all the moves from one schedule.
+_DRAW_OPS = 30  # And those in the draws that each condition of a recipe is picked on.
 _MOST_PREDICTED = 10_000
 _CAUTION = 1.0  # Deviations that a prediction is taken to be too hopeful by.
 
@@ -126,10 +128,8 @@ class Advisor:
         timed = {t.schedule: t.seconds for t in trials}
         ranked = sorted(timed, key=lambda schedule: timed[schedule] or math.inf)
         if (whole := listed(self._task.space)) is None:
-            guess, draws = (
-                partial(self._guess, caution=_CAUTION),
-                int(min(8 * self._effort, 12)) + 4,
-            )
+            guess = partial(self._guess, caution=_CAUTION)
+            draws = int(np.clip(_DRAW_OPS * self._effort, 40, 160))
             return grow_recipe(self._task.space, ranked[:: 1 + len(ranked) // 200], guess, draws)
         fresh = [schedule for schedule in whole if schedule not in timed]
         fresh = fresh[:: 1 + len(fresh) // _MOST_PREDICTED]
@@ -137,4 +137,4 @@ class Advisor:
         slowest = max(filter(None, timed.values()))
         logs = np.append(np.log([timed[schedule] or slowest for schedule in ranked]), guesses)
         untimed = np.arange(len(logs)) >= len(ranked)
-        return choose(self._structure, [*ranked, *fresh], logs, untimed, FEWEST_FOLLOWERS)
+        return choose(self._structure, [*ranked, *fresh], logs, fresh=untimed)

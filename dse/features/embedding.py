@@ -75,6 +75,9 @@ class _Candidates:
         launches = self._moments("run", self._ops, list(self._groups))
         yield from self._orders(combinations(launches, 2))
         yield from self._stream_keys()
+        if every_sync:
+            yield from (("alone", op) for op in self._kernels)
+            yield ("late_waits",)
         if self._large:
             yield from self._sync_counts()
         awaited = self._kernels if every_sync else self._needed_by_the_host()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dse.core.schedule import Schedule, Value
 from dse.core.structure import Structure
 from dse.errors import InputError
-from dse.features.keys import PARTS, moments_of, wait_of
+from dse.features.keys import PARTS, Answer, Moment, moments_of, syncs_in, wait_of
 from dse.features.positions import NEVER, NO_STREAM, Positions
 
 Bools = NDArray[np.bool_]
@@ -31,6 +31,7 @@ def evaluate(
     moments = {moment: index for index, moment in enumerate(dict.fromkeys(ends))}
     firsts, seconds = np.array([moments[moment] for moment in ends], int).reshape(-1, 2).T
     waits = [wait_of(key) for key in keys if key[0] == "waits"]
+    waits += [Moment("host_wait", "") for key in keys if key[0] == "late_waits"]
     answers = np.empty((len(keys), len(schedules)), bool)
     for start in range(0, len(schedules), _BLOCK):
         block = schedules[start : start + _BLOCK]
@@ -51,6 +52,33 @@ def evaluate(
     return answers.T
 
 
+def follows(
+    answers: Sequence[Answer], structure: Structure, schedules: Sequence[Schedule]
+) -> Bools:
+    """Which schedules meet every condition."""
+    met = np.ones(len(schedules), bool)
+    # Placing the syncs is the slow part, so it is done only for the schedules that are left.
+    for some in ([a for a in answers if bool(syncs_in(a[0])) == slow] for slow in (False, True)):
+        if some:
+            left = [schedules[row] for row in np.flatnonzero(met).tolist()]
+            matrix = evaluate([key for key, _ in some], structure, left)
+            met[met.copy()] = np.all(matrix == [truth for _, truth in some], axis=1)
+    return met
+
+
+def first_followed(
+    rules: Sequence[Sequence[Answer]], structure: Structure, schedules: Sequence[Schedule]
+) -> list[int]:
+    """For each schedule, the index of the first rule whose conditions it meets."""
+    keys = list(dict.fromkeys(key for rule in rules for key, _ in rule))
+    answers = dict(zip(keys, evaluate(keys, structure, schedules).T, strict=True))
+    met = np.ones((len(rules), len(schedules)), bool)
+    for row, rule in zip(met, rules, strict=True):
+        for key, truth in rule:
+            row &= answers[key] == truth
+    return [int(index) for index in met.argmax(axis=0)]
+
+
 def accepts(key: Sequence[Any], value: Value | None) -> bool:
     """The answer of a decision's feature for a value, which is None if the decision is absent."""
     if key[0] in ("is", "among"):
@@ -65,6 +93,12 @@ def _about_streams(key: Sequence[Any], positions: Positions) -> Bools:
         case ("same_stream", first, second):
             stream = positions.stream(first)
             answers = (stream == positions.stream(second)) & (stream != NO_STREAM)
+        case ("alone", op):
+            stream = positions.stream(op)
+            users = (positions.streams("") == stream[:, None]).sum(axis=1)
+            answers = (users == 1) & (stream != NO_STREAM)
+        case ("late_waits",):
+            answers = positions.waits_late()
         case ("next", *_):
             first, second = map(positions.turn, moments_of(key))
             answers = second == first + 1

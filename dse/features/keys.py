@@ -3,6 +3,8 @@
     ("before", *moment, *moment)     both moments happen, and the first is strictly earlier
     ("next", *moment, *moment)       two launches, with no other op between them
     ("same_stream", op, op)          both run, on one stream
+    ("alone", op)                    it runs on a stream that no other op uses
+    ("late_waits",)                  each host wait comes just before a call that needs it
     ("waits", op, waiter)            waiter's stream waits for an event that covers op
     ("shares", group, part, op)      some, half (at least) or all of the group is on op's stream
     ("spread", group, count)         the group uses at least so many streams; "" is every op
@@ -65,6 +67,12 @@ def moments_of(key: Sequence[Any]) -> tuple[Moment, Moment]:
 def wait_of(key: Sequence[Any]) -> Moment:
     """The moment that a `waits` key asks about."""
     return Moment("stream_wait", key[1], waiter=key[2])
+
+
+def syncs_in(key: Key) -> int:
+    if key[0] != "before":
+        return int(key[0] in ("waits", "late_waits"))
+    return sum(moment.kind != "run" for moment in moments_of(key))
 
 
 def can_tie(first: Moment, second: Moment) -> bool:

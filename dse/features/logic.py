@@ -13,7 +13,16 @@ from scipy.sparse.csgraph import connected_components
 from dse.core.schedule import Assignment, Schedule
 from dse.core.structure import Structure
 from dse.features.evaluation import DECISION_KINDS, accepts, evaluate
-from dse.features.keys import PARTS, Answer, Key, Moment, can_tie, groups_of, moments_of, wait_of
+from dse.features.keys import (
+    PARTS,
+    Answer,
+    Moment,
+    can_tie,
+    groups_of,
+    moments_of,
+    syncs_in,
+    wait_of,
+)
 from dse.features.presence import Presence
 
 _Order = tuple[Moment, Moment, bool]  # If both happen: earlier, later, and whether strictly so.
@@ -44,18 +53,12 @@ def simplify(
     for conjunction in conjunctions:
         kept = list(conjunction)
         # Conditions on syncs are the hardest to read, so they are the first to go.
-        for key, truth in sorted(conjunction, key=lambda answer: -_syncs_in(answer[0])):
+        for key, truth in sorted(conjunction, key=lambda answer: -syncs_in(answer[0])):
             others = [answer for answer in kept if answer != (key, truth)]
             if others and impossible([*others, (key, not truth)]):
                 kept = others
         simplified.append(kept)
     return simplified
-
-
-def _syncs_in(key: Key) -> int:
-    if key[0] != "before":
-        return int(key[0] == "waits")
-    return sum(moment.kind != "run" for moment in moments_of(key))
 
 
 class _Logic:

@@ -25,7 +25,7 @@ class Positions:
     def __init__(
         self, structure: Structure, schedules: Sequence[Schedule], moments: Iterable[Moment]
     ) -> None:
-        self._groups = groups_of(structure)
+        self._structure, self._groups = structure, groups_of(structure)
         self._columns: dict[str | None, int] = {None: 0}
         self._kind, op, stream = self._encode(schedules)
         self._turns = np.cumsum(self._kind == KINDS["run"], axis=1, dtype=np.int32)
@@ -62,6 +62,17 @@ class Positions:
         steps = self.of(launch)
         turns = self._turns[np.arange(len(steps)), np.where(steps == NEVER, 0, steps)]
         return np.where(steps == NEVER, -1, turns)
+
+    def waits_late(self) -> NDArray[np.bool_]:
+        """Whether every host wait comes just before a host op that needs it, or at the end."""
+        early = (self._kind == KINDS["host_wait"]) & (self._turns < self._turns[:, -1:])
+        for kernel, call in self._structure.sync_pairs:
+            waits = self.of(Moment("host_wait", kernel))
+            rows = np.flatnonzero((waits < early.shape[1]) & (self.stream(call) == NO_STREAM))
+            if len(rows):
+                just = self._turns[rows, waits[rows]] + 1 == self.turn(Moment("run", call))[rows]
+                early[rows[just], waits[rows[just]]] = False
+        return np.asarray(~early.any(axis=1))
 
     def stream(self, op: str) -> Ints:
         return self._op_stream[:, self._columns.get(op, 0)]

@@ -27,7 +27,7 @@ def reading_cost(keys: Sequence[Key], structure: Structure) -> NDArray[np.float6
         if key[0] == "shares" and key[2] == "half":
             return math.inf
         if key[0] not in ("before", "next"):
-            return least if key[0] == "same_stream" else least + 0.25
+            return least if key[0] in ("same_stream", "alone", "late_waits") else least + 0.25
         total: float = least + 0.05 * (key[0] == "next")
         for moment in moments_of(key):
             if moment.rank == "middle" or moment.kind == "stream_wait":

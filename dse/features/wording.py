@@ -39,6 +39,7 @@ class Wording:
         self._groups = groups_of(structure)
         self._on_streams = {op.name for op in structure.ops if op.on_stream}
         self._decisions = {decision.name: decision for decision in structure.decisions}
+        self._priorities = {op.priority for op in structure.ops}
 
     def feature(self, key: Sequence[Any]) -> Feature:
         key = tuple(key)
@@ -61,6 +62,11 @@ class Wording:
             certain = all(map(self._presence.always_on_stream, key[1:]))
             proviso = "" if certain else ", if both run on a stream"
             return f"put {key[1]} and {key[2]} on different streams{proviso}"
+        if key[0] == "alone":
+            return f"{'put' if truth else 'avoid putting'} {key[1]} on a stream of its own"
+        if key[0] == "late_waits":
+            when = "only just before the call that needs it" if truth else "earlier than it must"
+            return f"make the host wait for {'each' if truth else 'some'} event {when}"
         if key[0] == "waits":
             return f"{'make' if truth else 'avoid making'} {key[2]}'s stream wait for {key[1]}"
         if key[0] == "shares":
@@ -104,6 +110,19 @@ class Wording:
                 del left[spent]
         return lines
 
+    def settings(self, values: Mapping[str, Value]) -> str:
+        """The instruction to make some decisions."""
+        phrases: dict[str, list[str]] = {"use": [], "set": [], "give": []}
+        for name, value in values.items():
+            if op := self._decisions[name].op:
+                phrases["use"].append(f"the {shown(value)} kernel for {op}")
+            elif name in self._priorities:
+                stream = f"the stream of {name.removeprefix('priority of ')}"
+                phrases["give"].append(f"{stream} {value} priority")
+            else:
+                phrases["set"].append(f"{name} to {shown(value)}")
+        return ", and ".join(f"{verb} {listing(each)}" for verb, each in phrases.items() if each)
+
     def _plain_order(self, key: Key, truth: bool) -> tuple[Moment, Moment] | None:
         """The earlier and the later moment, if the answer says that both happen and are apart."""
         if key[0] != "before":
@@ -121,7 +140,7 @@ class Wording:
         verb = "launch" if self._launched(first) else "call"
         head = {
             "run": f"{verb} {subject}",
-            "record": f"record the event after {subject}",
+            "record": f"record the event for {subject}",
             "host_wait": f"make the host wait for {subject}",
             "stream_wait": f"make {first.waiter}'s stream wait for {subject}",
         }[first.kind]
@@ -129,7 +148,7 @@ class Wording:
         several = len(later) > 1 or later[0].rank == "middle"
         tail = {
             "run": f"{objects} {'are' if several else 'is'} {state}",
-            "record": f"the event after {objects} is recorded",
+            "record": f"the event for {objects} is recorded",
             "host_wait": f"{'it' if first.kind == kind else 'the host'} waits for {objects}",
             "stream_wait": f"{later[0].waiter}'s stream waits for {objects}",
         }[kind]
@@ -149,7 +168,9 @@ class Wording:
             return f"{subject} is unused"
         low, high = decision.values.index(left[0]), decision.values.index(left[-1])
         a_range = decision.ordered and high - low == len(left) - 1
-        if decision.op:
+        if name in self._priorities and len(left) == 1:
+            text = self.settings({name: left[0]})
+        elif decision.op:
             text = f"{decision.op} uses the {listing(map(shown, left), 'or')} kernel"
         elif not a_range and len(left) > _MOST_LISTED > len(decision.values) - len(left):
             others = (value for value in decision.values if value not in left)
@@ -163,7 +184,8 @@ class Wording:
         else:
             text = f"{subject} is from {shown(left[0])} to {shown(left[-1])}"
         if allowed(None) and not self._presence.always_made(name):
-            text += ", or that choice is unused" if decision.op else ", or unused"
+            instruction = decision.op or name in self._priorities
+            text += ", or that choice is unused" if instruction else ", or unused"
         return text
 
     def _order(self, key: Key, truth: bool) -> str:
@@ -197,7 +219,7 @@ class Wording:
             for moment in moments_of(key):
                 yield from self._groups.get(moment.name, ()) if moment.rank else [moment.name]
                 yield from [moment.waiter] if moment.waiter else []
-        elif key[0] in ("same_stream", "waits"):
+        elif key[0] in ("same_stream", "alone", "waits"):
             yield from key[1:]
         elif key[0] in ("shares", "spread"):
             yield from (*self._groups.get(key[1], ()), *key[3:])

@@ -8,6 +8,7 @@ import math
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from dse.core.lines import Line, OpAlone
@@ -44,11 +45,16 @@ def schedule_to_json(schedule: Schedule) -> Json:
 
 
 def schedule_from_json(data: Mapping[str, Any]) -> Schedule:
-    steps = (
-        Step(step.get("sync", "run"), step.get("op"), step.get("stream"), step.get("event"))
-        for step in data["steps"]
-    )
-    return Schedule.of(steps, *(_pairs(data.get(key, {})) for key in ("choices", "parameters")))
+    # The steps were numbered before they were stored, and few of them differ.
+    steps = tuple(map(_step_from_json, map(tuple, map(dict.items, data["steps"]))))
+    decided = Schedule.of((), *(_pairs(data.get(key, {})) for key in ("choices", "parameters")))
+    return decided._replace(steps=steps)
+
+
+@cache
+def _step_from_json(items: tuple[tuple[str, Any], ...]) -> Step:
+    step = dict(items)
+    return Step(step.get("sync", "run"), step.get("op"), step.get("stream"), step.get("event"))
 
 
 def entry_to_json(entry: Entry) -> Json:

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from dse.analysis.findings import Findings
 from dse.analysis.route import Route
+from dse.core.record import Record
 from dse.report.answer import timed
 from dse.report.blocks import Block, Item, Items, Paragraph, Picture
 from dse.report.reasons import decisions
-from dse.report.words import count, duration
+from dse.report.words import count, duration, listing
 
 _MOST_SPELT_OUT = 240  # Characters, of a schedule that stands in for the user's.
+_HIDDEN = 1.1  # A tie between times that are further apart shows only that they are noisy.
 
 
 def edits(findings: Findings) -> Iterator[Block]:
@@ -18,8 +20,12 @@ def edits(findings: Findings) -> Iterator[Block]:
         return
     start = f"{_start(findings, way)} takes {duration(way.seconds)}"
     if way.tie:
-        others = len(findings.times) > 1
-        yield Paragraph(f"{start}, which ties with the best. Change nothing." if others else start)
+        unclear = way.seconds > _HIDDEN * best.seconds
+        verdict = (
+            "The noise could hide a gain, so try idle nodes." if unclear else "Change nothing."
+        )
+        tie = f", which ties with the best. {verdict}" if len(findings.times) > 1 else "."
+        yield Paragraph(start + tie)
         return
     if not way.edits:
         more = " Resume with a larger --budget to try more." * bool(record.header.strategy)
@@ -30,15 +36,29 @@ def edits(findings: Findings) -> Iterator[Block]:
     times = [duration(edit.seconds) for edit in way.edits]
     yield Items([Item(f"{line} → {time}") for line, time in zip(lines, times, strict=True)], True)
     notes = [f"The best schedule found takes {duration(best.seconds)}."]
-    if len(record.trials[way.start].schedule.order) > 1:
-        place = "right after the op that it is for" if way.early_records else "there too"
+    if not findings.is_tuning:
         notes += [
-            f"Keep only the syncs that are needed: wait just before the op that needs it, and "
-            f"record the event {place}, unless an edit says otherwise.",
+            *_conventions(record, way),
             "dse export --trial edit1 gives the code after edit 1.",
         ]
     yield Paragraph(" ".join(notes))
     yield Picture("edits")
+
+
+def _conventions(record: Record, way: Route) -> Iterator[str]:
+    """What the edits leave unsaid."""
+    schedules = [record.trials[index].schedule for index in (way.start, *way.trials)]
+    if any(set(schedule.order) - set(schedules[0].order) for schedule in schedules):
+        yield "A new op follows the one that is written before it, on the first stream."
+    if any(schedule.stream_count for schedule in schedules):
+        early = [op for op in schedules[0].order if op in way.early]
+        place = f"there too, but for {listing(early, 3)} right after it" if early else "there too"
+        if way.early >= {op.name for op in record.header.structure.ops if op.on_stream}:
+            place = "right after its op"
+        yield (
+            f"Keep only the syncs that are needed. Unless an edit says otherwise, wait just before "
+            f"the op that needs it, and record the event {place}."
+        )
 
 
 def _start(findings: Findings, way: Route) -> str:
@@ -62,6 +82,8 @@ def recipe(findings: Findings) -> Iterator[Block]:
     text += f"{span}."
     if failed := len(found.trials) - len(found.times):
         text += f" Another {failed} did not work."
+    if (way := findings.route) and not way.tie and found.seconds >= way.seconds:
+        text += " That is no gain over the schedule that the edits start from."
     if not found.tested:
         text += " It was picked to fit those, and no fresh one has tested it."
     yield Paragraph(text)

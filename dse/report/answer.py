@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from statistics import median
+from textwrap import shorten
 
 from dse.advice.effects import Effect
 from dse.analysis.finalists import Speedup, Standing
@@ -40,6 +41,7 @@ def warnings(findings: Findings) -> Iterator[Warn]:
     if wrong := findings.with_status("wrong"):
         yield Warn(
             f"WRONG ANSWER from {count(len(wrong), 'schedule')} ({trials(wrong)}), never ranked. "
+            f"Trial {wrong[0]}: {shorten(findings.record.trials[wrong[0]].message, 300)} "
             f"The program may read or write a buffer that it does not declare, and then the "
             f"schedules that passed may have done so by luck.",
             grave=True,

@@ -9,9 +9,10 @@ from typing import Any
 from dse.advice.ruletypes import Rule
 from dse.analysis.finalists import Speedup
 from dse.analysis.findings import Findings
-from dse.analysis.predict import basis
+from dse.analysis.stored import basis
 from dse.analysis.timelines import Timeline
 from dse.report.answer import warnings
+from dse.report.brief import brief_text
 
 
 def as_json(findings: Findings) -> str:
@@ -64,6 +65,7 @@ def as_json(findings: Findings) -> str:
         "model": findings.model,
         "edges_observed": header.structure.observed,
         "environment": header.environment,
+        "summary": brief_text(findings, "utf-8").splitlines(),
         "basis": basis(record),
     }
     return strict_json(data)
@@ -144,6 +146,7 @@ def _timeline(timeline: Timeline) -> dict[str, Any]:
         "trial": timeline.trial,
         "source": "trace" if timeline.traced else "model",
         "seconds": timeline.seconds,
+        "iterations": timeline.iterations,
         "tracing_cost": timeline.cost,
         "critical_ops": [link for link in timeline.path if link.name],
         "critical_seconds": timeline.activities,

@@ -54,6 +54,11 @@ def source(timeline: Timeline) -> str:
     return "predicted by the timeline model"
 
 
+def length(timeline: Timeline) -> str:
+    covers = f" for {timeline.iterations} iterations" * (timeline.iterations > 1)
+    return duration(timeline.seconds) + covers
+
+
 def critical_path(timeline: Timeline) -> str:
     named = (link for link in timeline.path if link.name)
     links = [
@@ -79,7 +84,7 @@ def critical_path(timeline: Timeline) -> str:
         for activity, seconds in timeline.activities.items()
         if seconds >= 0.01 * timeline.seconds
     ]
-    return f"{chain or 'no op lies on it'}. Its {duration(timeline.seconds)} are {listing(shares)}."
+    return f"{chain or 'no op lies on it'}. Its {length(timeline)} are {listing(shares)}."
 
 
 def headroom(findings: Findings) -> Iterator[Block]:

@@ -172,6 +172,25 @@ def test_predict_states_each_rules_printed_time(dse_command):
         assert all(
             (r["class"], float(r["seconds"])) == (rule["class"], rule["seconds"]) for r in under
         )
+    recipe = json.loads(Path("run/report.json").read_text())["recipe"]
+    header, *lines = dse_command("predict", "run", "run", "--recipe").out.splitlines()
+    assert header == "row,follows"
+    assert {f"{row},1" for row in recipe["trials"]} < set(lines)
+    assert 0 < sum(line.endswith(",0") for line in lines) < len(lines) == 80
+
+
+def test_a_stored_report_is_used_only_while_it_is_up_to_date(dse_command):
+    printed = dse_command(*SIM, "--budget", 5, "--out", "run").out
+    stored = Path("run/report.json")
+    assert dse_command("report", "run").out == printed
+    stored.write_text(stored.read_text().replace("5 schedules", "five schedules"))
+    assert "five schedules" in dse_command("report", "run").out
+    assert "Program and platform" in dse_command("report", "run", "--full").out
+    stale = stored.read_text()
+    dse_command(*SIM, "--budget", 6, "--out", "run")
+    for text in (stale, "[]", "{"):
+        stored.write_text(text)
+        assert "6 schedules" in dse_command("report", "run").out
 
 
 def test_a_replay_learns_only_what_it_pays_for(dse_command, data_dir):

@@ -129,6 +129,21 @@ def test_right_after_looks_past_syncs_and_no_further():
     assert Wording(SPMV).text(key, True) == "call post_send right after pack"
 
 
+def test_a_stream_of_its_own_and_late_waits_match_a_plain_walk():
+    keys, seen = [("alone", "y_local"), ("late_waits",)], set()
+    needs = {"post_send": "pack"}
+    for schedule, row in zip(spmv_schedules(), evaluate(keys, SPMV, spmv_schedules()), strict=True):
+        streams = {step.op: step.stream for step in schedule.steps if step.op}
+        places, late = plain_positions(schedule), True
+        for index, step in enumerate(schedule.steps):
+            following = next((later.op for later in schedule.steps[index:] if later.op), None)
+            if step.kind == "host_wait" and following:
+                late &= places.get(Moment("host_wait", needs.get(following))) == index
+        assert row.tolist() == [list(streams.values()).count(streams["y_local"]) == 1, late]
+        seen.add(tuple(row))
+    assert len(seen) == 4
+
+
 def test_a_large_program_names_no_member_of_a_group():
     structure = grouped_halo(26)
     embedding = embed(structure, drawn(structure, 4, 12))
@@ -154,8 +169,8 @@ def test_no_schedules_and_unknown_keys():
         (
             SPMV,
             before(Moment("record", "pack"), Moment("record", "y_local")),
-            "record the event after pack before the event after y_local is recorded",
-            "record the event after y_local no later than the event after pack is recorded",
+            "record the event for pack before the event for y_local is recorded",
+            "record the event for y_local no later than the event for pack is recorded",
         ),
         (
             SPMV,

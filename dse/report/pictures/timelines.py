@@ -9,7 +9,7 @@ from dse.analysis.findings import Findings
 from dse.analysis.timelines import Timeline
 from dse.core.spans import Span
 from dse.report.pictures.svg import FULL, HALF, Figure, Scale, Svg, text_width, x_axis
-from dse.report.reasons import source
+from dse.report.reasons import length, source
 from dse.report.words import duration, time_unit
 
 _LEFT, _TOP, _BAR, _NOTE = 68, 34, 22, 13
@@ -98,7 +98,7 @@ def _panel(
     x = Scale(0, longest / size * 1.01, _LEFT, svg.width - 8)
     svg.text(0, 14, title, "title")
     word = "traced" if line.traced else "predicted"
-    svg.text(svg.width - 8, 14, f"{word}: {duration(line.seconds)}", "end faint")
+    svg.text(svg.width - 8, 14, f"{word}: {length(line)}", "end faint")
     x_axis(svg, x, _TOP - 6, svg.height - 36, f"{word} time, {unit}")
     boxes: dict[Span, _Box] = {}
     for name, lane in lanes.items():

@@ -80,7 +80,8 @@ def space(
     settings: _Settings = None,
     **flags: Any,
 ) -> None:
-    """List a program's ops and edges, and count its schedules."""
+    """List a program's ops and edges, count its schedules, and compile its CUDA."""
+    from dse.execute.cuda_source.preview import preview
     from dse.execute.misfits import misfits
     from dse.exploration.baselines import baselines
     from dse.exploration.building import build_without_mpi
@@ -94,3 +95,5 @@ def space(
     for warning in (*plan.warnings, *misfits(plan)):
         print(f"warning: {warning}", file=sys.stderr)
     show(describe(schedules))
+    if compiled := preview(plan):
+        show(compiled)

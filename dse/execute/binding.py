@@ -10,13 +10,14 @@ from dse.core.schedule import Schedule, Value
 from dse.errors import DseError, ProgramError
 from dse.execute.backends.base import Backend, Work
 from dse.execute.c_calls import Statuses, bind_c
+from dse.execute.cuda_source.grid import sized
 from dse.execute.executors import Loop
 from dse.execute.instructions import Instruction, lower
 from dse.execute.memory import Memory
 from dse.execute.transfers import Transfers, flat
 from dse.program.buffers import Buffer
 from dse.program.foreign.calls import CCall
-from dse.program.kernels import Blocks, Call, CudaSource, axes, bind_function
+from dse.program.kernels import Call, bind_function
 from dse.program.loader import users_traceback
 from dse.program.mistakes import check_statements
 from dse.program.parameters import resolved
@@ -144,18 +145,7 @@ class Binder:
         if isinstance(action, Launch):
             kernel = action.kernels.get(None) or action.kernels[decisions[action.choice]]
             work = Work(kernel, arguments, (), (), str(statement))
-            # Only CUDA source has a grid, and only then does the schedule have sizes for it.
-            if isinstance(kernel.cuda, CudaSource):
-                threads, block = (
-                    tuple(n for each in axes(extent) for n in axes(resolved(each, decisions)))
-                    for extent in (action.threads, action.block)
-                )
-                work = work._replace(
-                    kernel=replace(kernel, cuda=kernel.cuda.variant(decisions)),
-                    threads=Blocks(threads) if isinstance(action.threads, Blocks) else threads,
-                    block=block,
-                )
-            return self.backend.launch(work, stream)
+            return self.backend.launch(sized(work, action, decisions), stream)
         if isinstance(action, HostCall):
             if isinstance(action.function, CCall):
                 return bind_c(action.function, arguments, self.backend.executor)

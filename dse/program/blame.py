@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -46,6 +47,11 @@ def users_file(given: str | os.PathLike[str]) -> Path | None:
     """A file in the working folder, or else beside the user's code."""
     places = (Path.cwd(), calling_line()[0].absolute().parent)
     return next(filter(Path.is_file, (each / Path(given).expanduser() for each in places)), None)
+
+
+def names_a_file(given: str | os.PathLike[str]) -> bool:
+    """As against being C itself."""
+    return not isinstance(given, str) or bool(re.fullmatch(r"[^\n;{]*\.(cuh?|cpp|cc|h|hpp)", given))
 
 
 def read_source(given: str | os.PathLike[str]) -> tuple[Path, str]:

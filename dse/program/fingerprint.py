@@ -25,7 +25,8 @@ import numpy as np
 from dse.program.agreement import digest
 from dse.program.buffers import Buffer, to_numpy
 from dse.program.foreign.calls import c_calls
-from dse.program.kernels import CudaSource
+from dse.program.includes import included
+from dse.program.kernels import Blocks, CudaSource
 from dse.program.loader import is_users
 from dse.program.parameters import Parameter
 from dse.program.plan import Plan
@@ -114,7 +115,7 @@ class _Describer:
         if isinstance(value, np.ndarray | np.generic) or hasattr(value, "__cuda_array_interface__"):
             return self._array(value) if hasattr(value, "dtype") else kind
         if isinstance(value, list | tuple):
-            return f"({', '.join(map(self, value))})"
+            return "grid " * isinstance(value, Blocks) + f"({', '.join(map(self, value))})"
         if isinstance(value, set | frozenset):
             return f"{{{', '.join(sorted(map(self, value)))}}}"
         if isinstance(value, Mapping):
@@ -123,7 +124,10 @@ class _Describer:
             entries = value.tocoo()
             return self((kind, entries.shape, entries.row, entries.col, entries.data))
         if isinstance(value, CudaSource):
-            return self((_tokens(str(value.code)), value.function, value.options))
+            texts = str(value.code), *included(value).values()
+            options = [each for each in value.options if not each.startswith("-I")]
+            tuned = value.macros, value.template
+            return self((list(map(_tokens, texts)), value.function, options, tuned))
         members = self._members(value)
         return kind if members is None else kind + self(members)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dse.core.schedule import Value
-from dse.program.blame import blamed, calling_line, read_source, refusal
+from dse.program.blame import blamed, calling_line, names_a_file, read_source, refusal
 from dse.program.parameters import Parameter, parameters_of, resolved
 
 Call = Callable[[], object]
@@ -31,11 +31,10 @@ class CudaSource:
     macros: Mapping[str, Value | Parameter] = field(default_factory=dict, hash=False)
     template: Sequence[Value | Parameter] = ()
     # The file that the code was read from, or else the Python file that gave it.
-    file: Path = field(default_factory=lambda: calling_line()[0].absolute(), compare=False)
+    file: Path = field(default_factory=lambda: calling_line()[0].absolute())
 
     def __post_init__(self) -> None:
-        # Any source has a bracket.
-        if not isinstance(self.code, str) or ("(" not in self.code and "." in self.code):
+        if names_a_file(self.code):
             with blamed():
                 vars(self)["file"], vars(self)["code"] = read_source(self.code)
         if not isinstance(self.macros, Mapping):

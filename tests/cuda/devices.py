@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from dse.execute.backends.choose import has_gpu
+from dse.execute.cuda_source.preview import Nvrtc
 from tests import jobs
 from tests.cuda.double import driver
 
@@ -22,6 +23,14 @@ DEVICES = ["double", pytest.param("gpu", marks=pytest.mark.gpu)]
 def need_compiler():
     if not shutil.which("g++"):
         pytest.skip("g++ is not installed")
+
+
+@cache
+def nvrtc():
+    try:
+        return Nvrtc()
+    except OSError:
+        pytest.skip("NVRTC is not installed")
 
 
 @cache

@@ -1,6 +1,8 @@
 """Scenarios for the cuda backend that hold on any device."""
 
-from functools import partial
+import os
+from functools import cache, partial
+from pathlib import Path
 
 import cupy
 import numpy as np
@@ -11,6 +13,8 @@ from dse.program.agreement import agree
 from dse.program.plan import finish
 from dse.space.encoding import arrange
 from tests.cuda.ranks import bench_of, bundled, executor, report, world
+from tests.cuda.sources.transposing import transposing
+from tests.foreign.building import build
 
 SOURCE = """
 extern "C" __global__ void __launch_bounds__(128)
@@ -32,15 +36,30 @@ extern "C" __global__ void mirror(const double* x, double* y, int count, float b
   __syncthreads();
   if (i < count) y[i] = cells[8191 - i];
 }
+
+extern "C" __global__ void cube(const double* x, double* y) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x, j = blockIdx.y * blockDim.y + threadIdx.y;
+  const int k = blockIdx.z * blockDim.z + threadIdx.z, cell = (k * 5 + j) * 10 + i;
+  if (i < 10 && j < 5 && k < 2) y[cell] = 2 * x[cell];
+}
+"""
+# It gives the stream work as a real launcher does, but needs no nvcc.
+LAUNCHER = """
+#include <dlfcn.h>
+int launch_copy(void* stream, const double* x, double* y, int status) {
+  int (*copy)(double*, const double*, long, void*) =
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuMemcpyDtoDAsync_v2");
+  return status ? status : copy(y, x, 800, stream);
+}
 """
 X = np.arange(1.0, 101)
-SCALE = dse.CudaSource(SOURCE, "scale")
+SCALE, CUBE = dse.CudaSource(SOURCE, "scale"), dse.CudaSource(SOURCE, "cube")
 
 
-def doubling(kernel, args=(X.size, 2), block=128):
+def doubling(kernel, args=(X.size, 2), block=128, **sizes):
     p = dse.Program("doubling")
     x, y = p.input("x", X), p.buffer("y", X.size)
-    p.kernel("double", kernel, reads=x, writes=y, args=args, block=block)
+    p.kernel("double", kernel, reads=x, writes=y, args=args, block=block, **sizes)
     p.expect(y, 2 * X)
     return p
 
@@ -80,6 +99,49 @@ def made_on_the_users_stream(upload=cupy.asarray):
     return p
 
 
+@cache
+def launcher(stream="cudaStream_t"):
+    path = Path(os.environ["DSE_CACHE"], f"liblauncher-{os.getpid()}.so")
+    text = f"cudaError_t launch_copy({stream} s, const double* x, double* y, int status);"
+    return dse.CFunction(path if path.exists() else build(path, LAUNCHER, "-ldl"), text)
+
+
+def launched_from_c():
+    p = dse.Program("launcher")
+    x, (twice, y) = p.input("x", X), p.buffers(twice=X.size, y=X.size)
+    p.kernel("double", SCALE, reads=x, writes=twice, args=(X.size, 2), block=128)
+    p.kernel("copy", launcher(), reads=twice, writes=y, args=(0,))
+    p.copy("copy_back", y, back := p.buffer("back", X.size, host=True))
+    p.host("look", np.positive, reads=back, writes=(seen := p.buffer("seen", X.size, host=True)))
+    p.expect(seen, 2 * X)
+    return p
+
+
+OWNED = []
+
+
+def borrowing(on_device=cupy.asarray):
+    OWNED[:] = on_device(X), cupy.empty(X.size), np.zeros(X.size)
+    p = dse.Program("borrowing")
+    x = p.borrow("x", OWNED[0])
+    y = p.borrow("y", OWNED[1].data.ptr, X.size, float, scratch=True)
+    back = p.borrow("back", OWNED[2].ctypes.data, X.size, float, host=True)
+    p.kernel("double", SCALE, reads=x, writes=y, args=(X.size, 2), block=128)
+    p.copy("copy_back", y, back)
+    p.expect(back, 2 * X)
+    return p
+
+
+def variants():
+    """What each gives, twice over."""
+    with bench_of(transposing) as (bench, space):
+        found = []
+        for tile, rows in [(4, 2), (32, 2), (32, 64), (64, 2)] * 2:
+            trial = bench.measure(arrange(space, {"tile": tile, "rows": rows}))
+            found.append([tile, rows, trial.status, trial.message])
+    return found
+
+
 def broken_on_rank_1():
     return doubling(dse.CudaSource(SOURCE + "oops" * world().Get_rank(), "scale"))
 
@@ -93,6 +155,14 @@ PROGRAMS = {
     "an array from the user's stream": made_on_the_users_stream,
     "64 KiB of shared memory": lambda: doubling(dse.CudaSource(SOURCE, "mirror", 1, 2**16)),
     "options in a list": lambda: doubling(dse.CudaSource(SOURCE, "scale", options=[])),
+    "a grid of three axes": lambda: doubling(CUBE, (), (4, 2, 1), threads=(10, 5, 2)),
+    "a grid given in blocks": lambda: doubling(CUBE, (), (4, 2, 2), grid=(3, 3)),
+    "a C launcher on the op's stream": launched_from_c,
+    "borrowed memory on both sides": borrowing,
+    "a block too deep": lambda: doubling(CUBE, (), (1, 1, 128), grid=1),
+    "a C function with no stream": lambda: doubling(launcher("void*"), (0, 0)),
+    "a C launcher's status": lambda: doubling(launcher(), (7,)),
+    "host memory borrowed for the device": lambda: borrowing(np.array),
     "a syntax error": broken_on_rank_1,
     "no such function": lambda: doubling(dse.CudaSource(SOURCE, "scales")),
     "a block over the kernel's bound": lambda: doubling(SCALE, block=256),
@@ -139,7 +209,12 @@ def chosen():
 
 def scenarios():
     found = {name: trial_of(program) for name, program in PROGRAMS.items()}
-    return found | {"annotated": annotated(), "chosen": chosen(), "digests": digests()}
+    return found | {
+        "annotated": annotated(),
+        "chosen": chosen(),
+        "digests": digests(),
+        "variants": variants(),
+    }
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from dse.errors import InputError
 from dse.execute.backends.choose import choose_backend, choose_staging
 from tests.cuda import job_backend
 from tests.cuda.double import cusparse, device
+from tests.cuda.double.kernels import compilations
 from tests.cuda.ranks import bench_of, bundled, executor, report, varied_schedules, world
 
 run, record, stream_wait, host_wait = Step.run, Step.record, Step.stream_wait, Step.host_wait
@@ -130,6 +131,8 @@ report(
     }
     | {
         "ranges": device.ranges,
+        "compilations": [n for (name, _), n in compilations.items() if "transpose<" in name],
+        "still pinned": len(device.registered),
         "leftovers": leftovers(),
         "four GPUs": choice("auto", (4, 4)),
         "one GPU": choice("cuda", (1, 1)),

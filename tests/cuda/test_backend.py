@@ -43,6 +43,10 @@ def test_both_executors_tell_the_device_the_same(case):
         "an array from the user's stream",
         "64 KiB of shared memory",
         "options in a list",
+        "a grid of three axes",
+        "a grid given in blocks",
+        "a C launcher on the op's stream",
+        "borrowed memory on both sides",
     ],
 )
 def test_right_answers(ran, name):
@@ -53,7 +57,7 @@ def test_right_answers(ran, name):
     ("name", "words"),
     [
         ("a syntax error", ["On rank 1", "does not compile", "oops"]),
-        ("no such function", ["no extern \"C\" __global__ function named 'scales'"]),
+        ("no such function", ["no single __global__ function named 'scales'"]),
         ("a block over the kernel's bound", ["blocks of 1 to 128 threads, not 256"]),
         ("a block over any bound", ["blocks of 1 to 1024 threads, not 2048"]),
         ("a broken warp", ["multiple of 32 threads, not 48"]),
@@ -61,6 +65,10 @@ def test_right_answers(ran, name):
         ("too many blocks", ["blocks, which is too many"]),
         ("too much shared memory", ["16,777,216 bytes of shared memory"]),
         ("a missing argument", ["4 parameters, but is given 3"]),
+        ("a block too deep", ["at most 64 threads along z, not 1 x 1 x 128"]),
+        ("a C function with no stream", ["has no cudaStream_t parameter"]),
+        ("a C launcher's status", ["launch_copy returned status 7"]),
+        ("host memory borrowed for the device", ["'x' cannot be used. It is in host memory"]),
         ("no CUDA version", ["no version for the cuda backend"]),
     ],
 )
@@ -71,6 +79,18 @@ def test_what_cannot_launch_is_a_failed_trial_on_every_rank(ran, name, words):
     assert status == "failed"
     for each in ["double (job_backend.py:", *words]:
         assert each in message
+
+
+def test_every_variant_of_a_file_runs_or_is_a_failed_trial(ran):
+    for tile, rows, status, message in ran["variants"][0]:
+        assert status == ("ok" if tile < 64 and tile * rows <= 1024 else "failed"), message
+        if tile == 64:
+            assert "-DROWS=" in message and "transpose.cu" in message and "too wide" in message
+
+
+def test_each_variant_is_compiled_once_and_pinned_memory_is_let_go(on_double):
+    assert on_double["compilations"] == [[1] * 4] * 2
+    assert on_double["still pinned"] == [0, 0]
 
 
 def test_a_wrong_kernel_is_a_wrong_trial(ran):

@@ -1,53 +1,108 @@
-"""Every CUDA source compiles with the real NVRTC, which needs no GPU."""
+"""Sources compile with the real NVRTC, which needs no GPU, and errors are at the user's lines."""
 
-import re
+import shutil
+from pathlib import Path
 
-import numpy as np
 import pytest
 
-from dse.execute.backends.signature import parameters_of
+import dse
+from dse.execute.cuda_source.host_code import without_host_functions
+from dse.execute.cuda_source.preview import preview
+from dse.execute.cuda_source.unit import unit_of
+from dse.program.loader import load_program
+from dse.program.plan import finish
+from tests import jobs
+from tests.cuda.devices import nvrtc
 from tests.cuda.double.kernels import kernels_in
-from tests.jobs import ROOT
 
-nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
-
-from tests.cuda.job_backend import SOURCE  # noqa: E402
-
-FILES = sorted([*ROOT.glob("programs/*/*.cu"), *ROOT.glob("dse/measure/*.cu")])
-SOURCES = {str(path.relative_to(ROOT)): path.read_text() for path in FILES} | {"tests": SOURCE}
-CUPYS_OPTIONS = ["--std=c++17", "-ftz=true", "--device-as-default-execution-space"]
+FILES = sorted([*jobs.ROOT.glob("programs/*/*.cu"), *jobs.ROOT.glob("dse/[em]*/**/*.cu")])
+INLINE = """
+__global__ void fill(double* y, int n) {
+  y[threadIdx.x] = n * UNKNOWN;
+}
+"""
 
 
-def compiled(code, architecture):
-    """The binary, the PTX and the compiler's remarks."""
-    program = nvrtc.createProgram(code, "kernels.cu", (), ())
-    try:
-        nvrtc.compileProgram(program, [*CUPYS_OPTIONS, f"-arch={architecture}"])
-        ptx = nvrtc.getPTX(program).decode()
-        return nvrtc.getCUBIN(program), ptx, nvrtc.getProgramLog(program)
-    except nvrtc.NVRTCError:
-        raise SyntaxError(nvrtc.getProgramLog(program)) from None
-    finally:
-        nvrtc.destroyProgram(program)
+@pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(jobs.ROOT)))
+def test_our_own_kernels_compile_without_a_remark(path):
+    names = list(kernels_in(path.read_text()))
+    mangled, log = nvrtc().compile(unit_of(dse.CudaSource(path, "")), names, "sm_80")
+    assert (list(mangled), log) == (names, "")
+    assert names
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("name", SOURCES)
-def test_kernels_compile_and_take_the_widths_that_dse_passes(name, architecture):
-    code = SOURCES[name]
-    binary, ptx, remarks = compiled(code, architecture)
-    assert binary.startswith(b"\x7fELF")
-    assert remarks.strip("\0\n") == ""
-    entries = dict(re.findall(r"\.entry (\w+)\(([^)]*)\)", ptx))
-    assert entries
-    assert entries.keys() == kernels_in(code).keys()
-    for function, listed in entries.items():
-        assert f".text.{function}".encode() in binary
-        bits = [int(each) for each in re.findall(r"\.param \.[a-z](\d+)", listed)]
-        read = parameters_of(code, function)
-        assert bits == [64 if each.pointer else 8 * np.dtype(each.dtype).itemsize for each in read]
+@pytest.fixture
+def folder(tmp_path):
+    nvrtc()
+    return Path(shutil.copytree(Path(__file__).with_name("sources"), tmp_path / "my sources"))
 
 
-def test_a_mistake_does_not_compile():
-    with pytest.raises(SyntaxError, match="__shfl_dwon_sync"):
-        compiled(SOURCES["programs/spmv/kernels.cu"].replace("down", "dwon"), "sm_80")
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def previewed(folder):
+    return preview(finish(load_program(f"{folder}/transposing.py:transposing")()))
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        ("transpose.cu", "__syncthreads", "__sync", r'transpose.cu\(19\): error: .*"__sync"'),
+        ("detail/index.cuh", "row * width", "rows * width", r"index.cuh\(8\): error"),
+        ("transpose.cu", "detail/", "details/", r"transpose.cu\(7\): .*cannot open"),
+        ("transposing.py", "app::", "", "no single __global__ function named 'transpose<float, 4>"),
+        (
+            "transposing.py",
+            '"float"',
+            '"double"',
+            r"\(double const\*\) is given a buffer of float32",
+        ),
+        ("transposing.py", "[2, 64]", "[512]", "blocks of 1 to 1024 threads, not 4 x 512"),
+        ("transposing.py", "transpose.cu", "transposed.cu", "There is no file 'transposed.cu'"),
+    ],
+)
+def test_mistakes_show_with_no_gpu(folder, file, old, new, words):
+    edit(folder / file, old, new)
+    with pytest.raises(dse.ProgramError, match=rf"(?s)transposing.py:\d+.*{words}"):
+        previewed(folder)
+
+
+def test_an_error_in_inline_text_is_at_its_line_of_python():
+    nvrtc()
+    p = dse.Program("inline")
+    p.kernel("fill", dse.CudaSource(INLINE, "fill"), writes=p.buffer("y", 4), args=(4,))
+    line = Path(__file__).read_text().splitlines().index(INLINE.splitlines()[2]) + 1
+    with pytest.raises(dse.ProgramError, match=rf"test_nvrtc.py\({line}\): error"):
+        preview(finish(p))
+
+
+def test_only_host_functions_are_left_out():
+    kept = [
+        "#define TWICE(x) do { by_macro(x); } while (0)",
+        "float by_macro(float x) { return x; }",
+        "HD float deep(float x) { return x; }",
+        "float helper(float x) { return deep(x); }",
+        "struct S { public: S() {} int a; }; void launch(int);",
+        "KERNEL void wanted(float* y) { *y = helper(1); }",
+        "DEFINE_KERNEL(other) { }",
+    ]
+    host = ["void launch(int n)\n{ wanted<<<1, 1>>>(0); }", 'int main() { puts("}"); launch(1); }']
+    code = "\n".join(["namespace a {", *host, *kept, "}"])
+    lines = without_host_functions(code, "a::wanted").splitlines()
+    assert [line.strip() for line in lines] == ["namespace a {", "", "", "", *kept, "}"]
+
+
+def test_an_edited_header_is_not_served_from_cupys_cache(folder):
+    source = dse.CudaSource(folder / "transpose.cu", "f")
+    before = unit_of(source)
+    edit(folder / "detail/index.cuh", "int64_t", "int32_t")
+    assert unit_of(source) != before
+
+
+def test_dse_space_compiles_a_file_as_windows_saved_it(folder):
+    path = folder / "transpose.cu"
+    path.write_bytes(b"\xef\xbb\xbf// 5 \xb5s\r\n" + path.read_bytes().replace(b"\n", b"\r\n"))
+    shown = jobs.run([*jobs.DSE, "space", f"{folder}/transposing.py:transposing"]).stdout
+    assert "CUDA source: compiles with NVRTC" in shown

@@ -5,7 +5,8 @@ from functools import partial
 import cupy
 
 from dse import mpi
-from dse.execute.backends.signature import typed_arguments
+from dse.execute.cuda_source.signature import parameters_in_probe, typed_arguments
+from dse.execute.cuda_source.unit import names_of, unit_of
 from dse.execute.transfers import flat
 from dse.export import export
 from dse.measure.answers import Answers
@@ -35,8 +36,11 @@ def hook(statement, memory, decisions):
     given = action.kernels[decisions.get(statement.op.name)].cuda
     if not isinstance(given, CudaSource):
         return bind_function(given, arguments)
-    kernel, block = cupy.RawKernel(given.code, given.function), resolve(action.block)
-    return partial(kernel, (2,), (block,), typed_arguments(given, arguments))
+    names, (text, options) = names_of(given), unit_of(given)
+    module = cupy.RawModule(code=text, options=options, name_expressions=names)
+    kernel, probe = map(module.get_function, names)
+    typed = typed_arguments(given.function, parameters_in_probe(probe.name), arguments)
+    return partial(kernel, (2,), (resolve(action.block),), typed)
 
 
 def copy(source, target):

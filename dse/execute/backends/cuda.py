@@ -1,4 +1,4 @@
-"""CuPy streams and events. No other module of dse's own imports CuPy.
+"""CuPy streams and events. Only this backend, and the wrapping of device arrays, import CuPy.
 
 Every call names its own stream. CuPy's current stream cannot be relied on from one op to the next,
 since leaving any `with stream` block, in any library, forgets an earlier `use()`.
@@ -8,7 +8,7 @@ from collections import defaultdict
 from functools import partial
 from threading import Thread
 from time import perf_counter
-from typing import Any, cast
+from typing import Any
 
 import cupy
 import cupyx
@@ -16,15 +16,16 @@ import numpy as np
 
 from dse.errors import ProgramError
 from dse.execute.backends.base import Work
-from dse.execute.backends.signature import typed_arguments
 from dse.execute.c_calls import bind_c
+from dse.execute.cuda_source.grid import Grid, grid_of
+from dse.execute.cuda_source.signature import KernelParameter, parameters_in_probe, typed_arguments
+from dse.execute.cuda_source.unit import compile_error, names_of, unit_of
 from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array, address_of, to_numpy
 from dse.program.foreign.calls import CCall
-from dse.program.kernels import Call, CudaSource, Function, axes, bind_function
+from dse.program.kernels import Call, CudaSource, Function, bind_function
 
-_MAX_BLOCKS = 2**31 - 1
-_WARP = 32
+_Compiled = tuple[Any, tuple[KernelParameter, ...]]
 _UNREGISTERED = 0  # cudaMemoryTypeUnregistered
 _MPS_ENABLED, _MPS_SINCE = 133, 12030  # A device attribute, and the first driver that has it.
 
@@ -44,7 +45,7 @@ class CudaBackend:
         self._twins: dict[int, Any] = defaultdict(partial(stream, priority=-1))
         self._urgent: frozenset[int] = frozenset()
         self._events: dict[int, Any] = defaultdict(partial(cupy.cuda.Event, disable_timing=True))
-        self._kernels: dict[tuple[str, ...], Any] = {}
+        self._kernels: dict[object, _Compiled | str] = {}
         self._pinned: list[Array] = []
         self._origin, self._origin_on_host = cupy.cuda.Event(), 0.0
         # Filling needs NVRTC, so a broken toolkit shows here and not in every trial.
@@ -114,14 +115,12 @@ class CudaBackend:
             return bind_c(given, work.arguments, self.executor, self._streams[stream])
         if not isinstance(given, CudaSource):
             return self._function(given, work.arguments, self._streams[stream])
-        kernel = self._compiled(given)
-        arguments = typed_arguments(given, work.arguments)
-        blocks = _grid(given, work, kernel.max_threads_per_block)
-        if blocks <= 0:
-            return None  # CUDA refuses an empty grid.
-        return self._kernel(
-            kernel, blocks, axes(work.block)[0], cast(int, given.shared_bytes), arguments, stream
-        )
+        kernel, parameters = self._compiled(given)
+        arguments = typed_arguments(given.function, parameters, work.arguments)
+        grid = grid_of(given, work, kernel.max_threads_per_block)
+        _allow_shared(kernel, given.function, grid.shared_bytes)
+        # CUDA refuses an empty grid.
+        return self._kernel(kernel, grid, arguments, stream) if all(grid.blocks) else None
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
         runtime = cupy.cuda.runtime
@@ -176,11 +175,10 @@ class CudaBackend:
         self._streams.clear()
         self._twins.clear()
 
-    def _kernel(
-        self, kernel: Any, blocks: int, block: int, shared: int, arguments: Any, stream: int
-    ) -> Call:
+    def _kernel(self, kernel: Any, grid: Grid, arguments: Any, stream: int) -> Call:
+        blocks, block, shared = grid
         on = self._streams[stream]
-        return partial(kernel, (blocks,), (block,), arguments, shared_mem=shared, stream=on)
+        return partial(kernel, blocks, block, arguments, shared_mem=shared, stream=on)
 
     def _record(self, event: Any, stream: int) -> Call:
         return partial(event.record, self._streams[stream])
@@ -198,56 +196,32 @@ class CudaBackend:
 
         return on_stream
 
-    def _compiled(self, source: CudaSource) -> Any:
-        key = (str(source.code), source.function, *source.options)
+    def _compiled(self, source: CudaSource) -> _Compiled:
+        key = source.code, source.file, source.function, source.options
         if key not in self._kernels:
             self._kernels[key] = _compile(source)
-        kernel = self._kernels[key]
-        # Past 48 KiB, a kernel has to ask.
-        if source.shared_bytes > kernel.max_dynamic_shared_size_bytes:
-            try:
-                kernel.max_dynamic_shared_size_bytes = source.shared_bytes
-            except cupy.cuda.driver.CUDADriverError as error:
-                raise ProgramError(
-                    f"This GPU cannot give {source.function} {source.shared_bytes:,} bytes of "
-                    f"shared memory ({error})."
-                ) from error
-        return kernel
+        if isinstance(found := self._kernels[key], str):
+            raise ProgramError(found)
+        return found
 
 
-def _compile(source: CudaSource) -> Any:
-    kernel = cupy.RawKernel(source.code, source.function, options=tuple(source.options))
+def _compile(source: CudaSource) -> _Compiled | str:
+    """Or else what is wrong with it, which is worth keeping too."""
+    (text, options), names = unit_of(source), names_of(source)
+    module = cupy.RawModule(code=text, options=options, name_expressions=names)
     try:
-        kernel.compile()
+        kernel, probe = map(module.get_function, names)
     except cupy.cuda.compiler.CompileException as error:
-        raise ProgramError(f"The source of {source.function} does not compile:\n{error}") from error
-    except cupy.cuda.driver.CUDADriverError as error:
-        if "CUDA_ERROR_NOT_FOUND" not in str(error):
-            raise
-        raise ProgramError(
-            f'The source has no extern "C" __global__ function named {source.function!r}.'
-        ) from error
-    return kernel
+        return str(compile_error(source, str(error)))
+    return kernel, parameters_in_probe(probe.name)
 
 
-def _grid(source: CudaSource, work: Work, largest_block: int) -> int:
-    """The number of blocks. What CUDA would refuse is refused here, where the ranks can agree."""
-    name = source.function
-    if source.lanes < 1 or cast(int, source.shared_bytes) < 0:
-        raise ProgramError(
-            f"{name} needs lanes of at least 1 and shared_bytes of at least 0, but has "
-            f"{source.lanes} and {source.shared_bytes}."
-        )
-    if not 1 <= axes(work.block)[0] <= largest_block:
-        raise ProgramError(
-            f"{name} allows blocks of 1 to {largest_block} threads, not {axes(work.block)[0]}."
-        )
-    if source.lanes % _WARP == 0 and axes(work.block)[0] % _WARP:
-        raise ProgramError(
-            f"{name} works in whole warps, so its blocks must be a multiple of {_WARP} threads, "
-            f"not {axes(work.block)[0]}."
-        )
-    blocks = -(-axes(work.threads)[0] * source.lanes // axes(work.block)[0])
-    if blocks > _MAX_BLOCKS:
-        raise ProgramError(f"{name} would need {blocks:,} blocks, which is too many.")
-    return int(blocks)
+def _allow_shared(kernel: Any, name: str, size: int) -> None:
+    # Past 48 KiB, a kernel has to ask.
+    if size > kernel.max_dynamic_shared_size_bytes:
+        try:
+            kernel.max_dynamic_shared_size_bytes = size
+        except cupy.cuda.driver.CUDADriverError as error:
+            raise ProgramError(
+                f"This GPU cannot give {name} {size:,} bytes of shared memory ({error})."
+            ) from error

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dse.execute.backends.cuda import CudaBackend
+from dse.execute.cuda_source.grid import Grid
 from dse.execute.native.calls import Number, foreign
 from dse.program.buffers import Array, address_of
 from dse.program.kernels import Call
@@ -34,15 +35,13 @@ class DriverBackend(CudaBackend):
     def idle(self, stream: int) -> Call:
         return _call("cuStreamSynchronize", self._streams[stream])
 
-    def _kernel(
-        self, kernel: Any, blocks: int, block: int, shared: int, arguments: Any, stream: int
-    ) -> Call:
+    def _kernel(self, kernel: Any, grid: Grid, arguments: Any, stream: int) -> Call:
         values = [
             np.array(each if isinstance(each, np.generic | np.ndarray) else np.uintp(each.data.ptr))
             for each in arguments
         ]
         pointers = np.array([value.ctypes.data for value in values], np.uintp)
-        geometry = map(np.uint32, (blocks, 1, 1, block, 1, 1, shared))
+        geometry = map(np.uint32, (*grid.blocks, *grid.block, grid.shared_bytes))
         on, owners = self._streams[stream], (kernel, arguments, values, pointers)
         listed = pointers.ctypes.data if values else 0
         return _call("cuLaunchKernel", kernel.kernel, *geometry, on, listed, 0, owners=owners)

@@ -4,13 +4,12 @@ import ctypes
 import os
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.program.blame import blamed, read_source
+from dse.program.blame import blamed, names_a_file, read_source
 from dse.program.foreign import library as libraries
 from dse.program.foreign.types import as_ctype
 from dse.program.foreign.values import Bytes, Pointer, converted
@@ -38,8 +37,7 @@ class CFunction:
         from dse.program.foreign.header import read_prototype
 
         with blamed():
-            is_file = not isinstance(declaration, str) or Path(declaration).suffix in (".h", ".hpp")
-            text = read_source(declaration)[1] if is_file else str(declaration)
+            text = read_source(declaration)[1] if names_a_file(declaration) else str(declaration)
             self.declared = read_prototype(text, name)
             self.order = tuple(order.replace(",", " ").split() if isinstance(order, str) else order)
             self._library = libraries.load(library)

@@ -58,7 +58,7 @@ def load(library: str | os.PathLike[str] | ctypes.CDLL) -> ctypes.CDLL:
 
 
 def address_of(library: ctypes.CDLL, name: str) -> int:
-    path, found = _path(library), getattr(library, name, None)
+    path, found = path_of(library), getattr(library, name, None)
     address = found and ctypes.cast(found, ctypes.c_void_p).value
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         # The loader also looks in dependencies, and libc has functions such as send and copysign.
@@ -86,7 +86,7 @@ def address_of(library: ctypes.CDLL, name: str) -> int:
 def digests(library: ctypes.CDLL) -> dict[str, str]:
     """Of its file, and of those that it depends on and that are not the system's."""
     found = {}
-    pending = {_path(library): library}
+    pending = {path_of(library): library}
     while pending:
         path, each = pending.popitem()
         status = path.stat()
@@ -97,13 +97,13 @@ def digests(library: ctypes.CDLL) -> dict[str, str]:
                 f"Start Python again."
             )
         for needed in _dependencies(each):
-            path = _path(needed)
+            path = path_of(needed)
             if path.name not in found and not any(map(path.is_relative_to, _SYSTEM)):
                 pending[path] = needed
     return found
 
 
-def _path(library: ctypes.CDLL) -> Path:
+def path_of(library: ctypes.CDLL) -> Path:
     name = _LinkMap.from_address(library._handle).path
     return Path(os.fsdecode(name) or sys.executable).absolute()
 

@@ -13,6 +13,7 @@ from tests.cuda.double.device import (
     Region,
     enqueue,
     get_current_stream,
+    region_at,
     require_current,
     slow_calls,
 )
@@ -93,7 +94,7 @@ class ndarray:
             raise NotImplementedError("CuPy would silently copy this array")
         return ndarray(self._values.reshape(*shape), self._region)
 
-    def view(self, dtype):
+    def view(self, dtype=None):
         return ndarray(self._values.view(dtype), self._region)
 
     def get(self):
@@ -121,6 +122,10 @@ def asarray(a, dtype=None, order=None):
         array = empty(a.shape, dtype or a.dtype)
         array[...] = a
         return array
+    if described := getattr(a, "__cuda_array_interface__", None):
+        shape, kind = described["shape"], np.dtype(described["typestr"])
+        region, cells = region_at(described["data"][0], math.prod(shape) * kind.itemsize)
+        return ndarray(cells.view(kind).reshape(shape), region)
     # CuPy stages the values at once, and uploads them without waiting.
     staged = np.array(a, dtype)
     array = empty(staged.shape, staged.dtype)

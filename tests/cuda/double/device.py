@@ -4,11 +4,13 @@ Waiting for an event runs exactly the work that CUDA orders before that event. W
 sync leaves unordered has therefore not happened yet.
 """
 
+import ctypes
 import itertools
 import os
 import weakref
 from collections import Counter, deque
 from time import perf_counter
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -21,6 +23,7 @@ slow_calls = Counter()  # What may not happen inside the timer, by kind.
 ranges = []  # NVTX: the name of each range that was opened, and None for each that was closed.
 calls = []  # What the streams were given, and what the host waited for.
 handles = weakref.WeakValueDictionary()  # Events and kernels, as the driver knows them.
+registered = {}  # Host memory that was pinned where it lies.
 _numbers = itertools.count(1)
 _streams = weakref.WeakValueDictionary()
 _busy = {}  # Streams with queued work, the one that was given work last at the end.
@@ -220,6 +223,20 @@ def empty_pinned(shape, dtype=float, order="C"):
     array.reshape(-1).view(np.uint8).fill(_JUNK)
     _pinned[array.ctypes.data] = array
     return array
+
+
+def pointerGetAttributes(ptr):
+    return SimpleNamespace(type=2 if ptr & DEVICE_BIT else int(ptr in _pinned))
+
+
+def hostRegister(ptr, size, flags):
+    if ptr in _pinned:
+        raise CUDARuntimeError("cudaErrorHostMemoryAlreadyRegistered")
+    _pinned[ptr] = registered[ptr] = np.frombuffer((ctypes.c_char * size).from_address(ptr), "u1")
+
+
+def hostUnregister(ptr):
+    del registered[ptr]
 
 
 def device_bytes(address, size):

@@ -45,6 +45,9 @@ int cuInit(unsigned flags) {
   const char* count = getenv("DOUBLE_DEVICES");
   return count && *count == '0' ? 100 : 0;
 }
+int cuPointerGetAttribute(unsigned* type, int attribute, unsigned long address) {
+  return attribute == 2 && address >> 62 ? *type = 2, 0 : 1;
+}
 int cuGetErrorName(int status, const char** name) { *name = "CUDA_ERROR_UNKNOWN"; return 0; }
 """
 _hooks = []

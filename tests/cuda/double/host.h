@@ -1,4 +1,4 @@
-// Enough of CUDA C to run a kernel on the host, on a one-dimensional grid.
+// Enough of CUDA C to run a kernel on the host.
 //
 // Threads that meet at a barrier or shuffle run as fibres. Nothing else is in step: each thread
 // runs as far ahead as it may, and blocks run from the last to the first.
@@ -11,6 +11,7 @@
 #include <ucontext.h>
 
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 
 #define __global__
@@ -39,10 +40,17 @@ alignas(16) static char dynamic_shared[256 * 1024];
 static Thread threads[MAX_THREADS];
 static Fibre *running, *idle;
 static jmp_buf scheduler;
-static unsigned started;
+static unsigned started, me, count;  // A thread's place in its block, and their number.
 static Fault fault;
 static void (*body)(void**);
 static void** arguments;
+
+static dim3 place(size_t index, dim3 size) {
+  return {unsigned(index % size.x), unsigned(index / size.x % size.y),
+          unsigned(index / size.x / size.y)};
+}
+
+static unsigned become(unsigned thread) { return threadIdx = place(thread, blockDim), me = thread; }
 
 // _setjmp, because swapcontext makes a system call for every switch.
 __attribute__((noinline)) static void switch_to(jmp_buf from, jmp_buf to) {
@@ -51,8 +59,8 @@ __attribute__((noinline)) static void switch_to(jmp_buf from, jmp_buf to) {
 
 static void work() {
   for (Fibre* self = running;;) {
-    while (started < blockDim.x) {
-      Thread& thread = threads[threadIdx.x = started++];
+    while (started < count) {
+      Thread& thread = threads[become(started++)];
       thread.state = RUNNING, thread.fibre = self;
       body(arguments);
       thread.state = DONE;
@@ -76,14 +84,14 @@ __attribute__((noinline)) static void start_more_threads() {
 }
 
 static void wait(State state) {
-  Thread& thread = threads[threadIdx.x];
+  Thread& thread = threads[me];
   thread.state = state;
   switch_to(thread.fibre->context, scheduler);
 }
 
 // Lets the lanes of a mask go once all that are alive have come with that same mask.
 static bool release_warp(unsigned first, unsigned mask) {
-  auto named = [&](unsigned lane) { return mask >> lane & 1 && first + lane < blockDim.x; };
+  auto named = [&](unsigned lane) { return mask >> lane & 1 && first + lane < count; };
   Thread* warp = threads + first;
   for (unsigned lane = 0; lane < 32; ++lane) {
     if (!named(lane) || warp[lane].state == DONE) continue;
@@ -100,22 +108,22 @@ static bool release_warp(unsigned first, unsigned mask) {
 }
 
 static void run_block() {
-  for (unsigned t = 0; t < blockDim.x; ++t) threads[t].state = UNSTARTED;
-  for (started = 0; started < blockDim.x;) start_more_threads();
+  for (unsigned t = 0; t < count; ++t) threads[t].state = UNSTARTED;
+  for (started = 0; started < count;) start_more_threads();
   while (!fault) {
     unsigned alive = 0, at_block = 0, moved = 0;
-    for (unsigned t = 0; t < blockDim.x; ++t) {
+    for (unsigned t = 0; t < count; ++t) {
       Thread& thread = threads[t];
       if (thread.state == AT_WARP) release_warp(t - t % 32, thread.mask);
       if (thread.state == RELEASED) {
-        thread.state = RUNNING, threadIdx.x = t, ++moved;
+        thread.state = RUNNING, become(t), ++moved;
         switch_to(scheduler, thread.fibre->context);
       }
       alive += thread.state != DONE, at_block += thread.state == AT_BLOCK;
     }
     if (!alive) return;
     if (at_block == alive) {
-      for (unsigned t = 0; t < blockDim.x; ++t) {
+      for (unsigned t = 0; t < count; ++t) {
         if (threads[t].state == AT_BLOCK) threads[t].state = RELEASED;
       }
     } else if (!moved) {
@@ -125,8 +133,8 @@ static void run_block() {
 }
 
 template <class T> T shuffle(unsigned mask, T value, int source) {
-  Thread& thread = threads[threadIdx.x];
-  if (!(mask >> threadIdx.x % 32 & 1)) fault = NOT_IN_MASK;
+  Thread& thread = threads[me];
+  if (!(mask >> me % 32 & 1)) fault = NOT_IN_MASK;
   thread.mask = mask, thread.source = source;
   memcpy(&thread.offered, &value, sizeof value);
   wait(AT_WARP);
@@ -158,11 +166,11 @@ template <class... Ts> void call(void (*kernel)(Ts...), void** given) {
   call(kernel, given, std::index_sequence_for<Ts...>());
 }
 
-static int launch(void (*kernel)(void**), unsigned grid, unsigned block, int shared, void** given) {
+static int launch(void (*kernel)(void**), const dim3* sizes, int shared, void** given) {
   body = kernel, arguments = given, fault = NONE;
-  gridDim = {grid, 1, 1}, blockDim = {block, 1, 1};
-  for (unsigned left = grid; left && !fault; --left) {
-    blockIdx.x = left - 1;
+  gridDim = sizes[0], blockDim = sizes[1], count = blockDim.x * blockDim.y * blockDim.z;
+  for (size_t left = size_t(gridDim.x) * gridDim.y * gridDim.z; left && !fault; --left) {
+    blockIdx = place(left - 1, gridDim);
     memset(dynamic_shared, JUNK, shared);
     for (char* byte = __start_shared_memory; byte < __stop_shared_memory; ++byte) *byte = JUNK;
     run_block();
@@ -173,20 +181,23 @@ static int launch(void (*kernel)(void**), unsigned grid, unsigned block, int sha
 }  // namespace host
 
 static void __syncthreads() { host::wait(host::AT_BLOCK); }
-static void __syncwarp(unsigned mask = ~0u) { host::shuffle(mask, 0, threadIdx.x % 32); }
+static void __syncwarp(unsigned mask = ~0u) { host::shuffle(mask, 0, host::me % 32); }
 template <class T> T __shfl_sync(unsigned mask, T value, int lane) {
   return host::shuffle(mask, value, lane % 32);
 }
 template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned delta) {
-  const unsigned lane = threadIdx.x % 32;
+  const unsigned lane = host::me % 32;
   return host::shuffle(mask, value, lane + delta < 32 ? lane + delta : lane);
 }
 template <class T> T atomicAdd(T* address, std::common_type_t<T> value) {
   return std::exchange(*address, *address + value);
 }
 
-#define EXPORT_KERNEL(name)                                                                 \
-  extern "C" int describe_##name(char* out) { return host::describe_all(name, out); }       \
-  extern "C" int launch_##name(unsigned grid, unsigned block, int shared, void** given) {   \
-    return host::launch([](void** a) { host::call(name, a); }, grid, block, shared, given); \
+template <class Function> struct probe {};
+
+#define EXPORT_KERNEL(id, ...)                                                              \
+  extern "C" int describe_##id(char* out) { return host::describe_all(__VA_ARGS__, out); }  \
+  extern "C" const char* probe_##id() { return typeid(probe<decltype(__VA_ARGS__)>).name(); } \
+  extern "C" int launch_##id(const dim3* sizes, int shared, void** given) {                 \
+    return host::launch([](void** a) { host::call(__VA_ARGS__, a); }, sizes, shared, given); \
   }

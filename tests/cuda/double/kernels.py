@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import math
 import os
 import re
 import subprocess
@@ -30,7 +31,7 @@ _DYNAMIC = re.compile(r"extern __shared__ ([\w ]+) (\w+)\[\];")
 _FAULTS = {1: "its threads wait for each other for ever", 2: "a lane is not in its own mask"}
 _DEFAULT_SHARED, _MAX_SHARED = 48 * 1024, 163 * 1024  # As on sm_80.
 
-launches = Counter()
+launches, compilations = Counter(), Counter()
 
 
 class CompileException(Exception):
@@ -47,11 +48,13 @@ def kernels_in(code):
 
 
 @cache
-def _library(code, options):
+def _library(code, options, names):
     body = _DYNAMIC.sub(r"\1* \2 = (\1*)host::dynamic_shared;", code)
-    exports = "".join(f"EXPORT_KERNEL({name})\n" for name in kernels_in(code))
-    text = f'{_PRELUDE}#line 1 "kernel.cu"\n{body}\n{exports}'
+    exports = "".join(f"EXPORT_KERNEL({i}, {name})\n" for i, name in enumerate(names))
+    text = f'{_PRELUDE}#line 1 "kernel.cu"\n{body}\n#line 1 "__nv_name_map"\n{exports}'
     macros = [option for option in options if option.startswith("-D")]
+    # The host's own standard headers must come before those that stand in for them.
+    macros += [f"-idirafter{option[2:]}" for option in options if option.startswith("-I")]
     digest = hashlib.sha256(repr((text, macros)).encode()).hexdigest()[:16]
     path = Path(os.environ["DSE_CACHE"], f"kernels-{digest}.so")
     if not path.exists():
@@ -67,6 +70,22 @@ def _library(code, options):
     return ctypes.CDLL(str(path))
 
 
+class RawModule:
+    def __init__(self, *, code=None, options=(), name_expressions=None):
+        self._code, self._options, self._names = code, options, name_expressions
+
+    def get_function(self, name):
+        assert name in self._names
+        if probed := re.fullmatch(r"\w+<decltype\((.*)\)>", name):
+            kernel = RawKernel(self._code, probed[1], self._options)
+            return SimpleNamespace(
+                name=f"_Z{kernel._export('probe', ctypes.c_char_p)().decode()}vv"
+            )
+        kernel = RawKernel(self._code, name, self._options)
+        kernel.compile()
+        return kernel
+
+
 class RawKernel:
     def __init__(self, code, name, options=()):
         if not isinstance(options, tuple):
@@ -77,14 +96,20 @@ class RawKernel:
 
     def compile(self, log_stream=None):
         slow_calls["compilation"] += 1
-        library = _library(self._code, self._options)
-        if self._name not in kernels_in(self._code):
-            raise CUDADriverError("CUDA_ERROR_NOT_FOUND: named symbol not found")
+        compilations[self._name, self._options] += 1
         described = ctypes.create_string_buffer(1024)
-        count = library[f"describe_{self._name}"](described)
+        count = self._export("describe")(described)
         self._types = [(chr(described.raw[2 * i]), described.raw[2 * i + 1]) for i in range(count)]
-        self._largest_block = kernels_in(self._code)[self._name]
-        self._launch = library[f"launch_{self._name}"]
+        self._largest_block = kernels_in(self._code).get(self._name, 1024)
+        self._launch = self._export("launch")
+
+    def _export(self, what, result=ctypes.c_int):
+        # A file's plain kernels share a library, since g++ is slow.
+        plain = tuple(kernels_in(self._code))
+        names = plain if self._name in plain else (self._name,)
+        function = _library(self._code, self._options, names)[f"{what}_{names.index(self._name)}"]
+        function.restype = result
+        return function
 
     @property
     def max_threads_per_block(self):
@@ -122,12 +147,13 @@ class RawKernel:
         self._start(grid, block, cells, shared_mem, stream)
 
     def _start(self, grid, block, cells, shared_mem, stream):
-        blocks, threads = grid[0], block[0]
-        assert {*grid[1:], *block[1:]} <= {1}, "the double has only one dimension"
-        fits = 1 <= threads <= self.max_threads_per_block and 0 <= shared_mem <= self._shared
-        if not fits or not 1 <= blocks < 2**31:
+        grid, block = ((*each, 1, 1)[:3] for each in (grid, block))
+        fits = 1 <= math.prod(block) <= self.max_threads_per_block and block[2] <= 64
+        fits &= min(grid) >= 1 and grid[0] < 2**31 and max(grid[1:]) < 2**16
+        if not fits or not 0 <= shared_mem <= self._shared:
             raise CUDADriverError("CUDA_ERROR_INVALID_VALUE: invalid argument")
-        calls.append(("launch", stream.ptr, self._name, blocks, threads, shared_mem, *cells))
+        calls.append(("launch", stream.ptr, self._name, grid, block, shared_mem, *cells))
+        sizes = (ctypes.c_uint * 6)(*grid, *block)
         regions = []
         for place, (kind, _) in enumerate(self._types):
             if kind.isupper() and (address := int.from_bytes(cells[place], "little")):
@@ -136,7 +162,7 @@ class RawKernel:
         addresses = (ctypes.c_char_p * len(cells))(*cells)
 
         def run(owners=cells):
-            if fault := self._launch(blocks, threads, shared_mem, addresses):
+            if fault := self._launch(sizes, shared_mem, addresses):
                 raise CUDARuntimeError(f"{self._name} cannot run: {_FAULTS[fault]}")
             for region in regions:
                 region.check_guards()

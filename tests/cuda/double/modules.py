@@ -13,7 +13,7 @@ def _from(module, names):
 MODULES = {
     "cupy": {
         **_from(arrays, "ndarray empty asarray"),
-        "RawKernel": kernels.RawKernel,
+        **_from(kernels, "RawKernel RawModule"),
         "__version__": "test double",
     },
     "cupy.cuda": {
@@ -28,6 +28,7 @@ MODULES = {
     "cupy.cuda.runtime": {
         **_from(device, "getDevice getDeviceCount getDeviceProperties deviceSynchronize"),
         **_from(device, "deviceGetAttribute memcpyAsync CUDARuntimeError"),
+        **_from(device, "pointerGetAttributes hostRegister hostUnregister"),
         "driverGetVersion": lambda: 13000,
         "memcpyHostToDevice": device.HOST_TO_DEVICE,
         "memcpyDeviceToHost": device.DEVICE_TO_HOST,

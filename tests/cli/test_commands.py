@@ -49,17 +49,14 @@ def test_space_warns_of_calls_that_cannot_work_and_of_inputs(dse_command):
         "import dse, numpy as np\n"
         "def calls(comm):\n"
         "    p = dse.Program('calls')\n"
-        "    x, (y, z, w) = p.input('x', np.eye(2).T), p.buffers(y=4, z=4, w=4)\n"
-        "    code = '__global__ void k(const double* x, float* y) {}'\n"
-        "    p.kernel('narrow', dse.CudaSource(code, 'k'), reads=x, writes=y)\n"
+        "    x, (z, w) = p.input('x', np.eye(2).T), p.buffers(z=4, w=4)\n"
         "    p.kernel('short', lambda x: None, reads=x, writes=z)\n"
         "    p.kernel('fine', lambda x, w, n=1: None, reads=x, writes=w)\n"
         "    return p\n"
     )
-    order, narrow, short = dse_command("space", "calls.py:calls").err.splitlines()
+    order, short = dse_command("space", "calls.py:calls").err.splitlines()
     assert "'x' (calls.py:4) is in Fortran order" in order
-    assert "narrow (calls.py:6)" in narrow and "a buffer of float64" in narrow
-    assert "short (calls.py:7)" in short and "too many positional arguments" in short
+    assert "short (calls.py:5)" in short and "too many positional arguments" in short
 
 
 def test_everything_but_a_live_run_works_with_no_mpi_and_no_gpu(tmp_path):

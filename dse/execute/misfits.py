@@ -1,4 +1,4 @@
-"""Find, with no device and no memory, the ops whose Python functions do not take their arguments."""
+"""Find, with no device and no memory, the Python functions that do not take their arguments."""
 
 import inspect
 from collections.abc import Iterator, Sequence

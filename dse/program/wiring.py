@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 from dse.core.wiring import IN_PLACE, Terms, Wiring
 from dse.program.buffers import Buffer, whole
+from dse.program.foreign.calls import CCall
+from dse.program.foreign.values import is_pointer, pointer_value
 from dse.program.plan import Plan
 from dse.program.statements import Copy, HostCall, Launch, Post, Statement, Wait
+from dse.program.wiring_calls import signature, written_out
 
 _Row = dict[str, Any]
 
@@ -43,6 +46,7 @@ class _Notes:
         self._declared = set(self._names)
         self._written = {whole(buffer) for each in plan.statements for buffer in each.writes}
         self._unstaged = {each.op: each.action for each in plan.draft.statements}
+        self._states: dict[object, tuple[str, _Row]] = {}
         self._used: set[Buffer] = set()
         for statement in plan.statements:
             if isinstance(statement.action, Post):
@@ -52,8 +56,11 @@ class _Notes:
     def rows(self, statement: Statement) -> Iterator[_Row]:
         """One for each of the statement's rival ops."""
         match statement.action:
-            case Launch(kernels):
-                yield from ({} for kernel in kernels.values())
+            case Launch(kernels, arguments):
+                for kernel in kernels.values():
+                    yield self._call(statement, kernel.cuda or kernel.cpu, arguments)
+            case HostCall(function, arguments):
+                yield self._call(statement, function, arguments)
             case Copy(source, target):
                 size = min(source.nbytes, target.nbytes)
                 yield {**self._at("source", source), **self._at("target", target), "bytes": size}
@@ -61,7 +68,7 @@ class _Notes:
                 yield self._collective(post)
             case Post() as post:
                 yield self._runs(post, self._unstaged[statement.op])
-            case HostCall() | Wait():
+            case Wait():
                 yield {}
 
     def buffers(self) -> dict[str, _Row]:
@@ -75,9 +82,9 @@ class _Notes:
                 "size": max(buffer.size, known.get("size", 0)),
                 "host": buffer.host,
                 "written": buffer in self._written or known.get("written", False),
-                "staging": buffer not in self._declared,
+                "role": "buffer" if buffer in self._declared else "staged",
             }
-        return found
+        return found | dict(self._states.values())
 
     def _key(self, buffer: Buffer) -> str:
         return f"{self._names[buffer]} ({_type(buffer)})"
@@ -91,6 +98,26 @@ class _Notes:
             for axis, length in zip(buffer.box, root.shape, strict=True):
                 first = first * length + axis.start
         return {term: self._key(root), f"{term}_start": first + start}
+
+    def _call(self, statement: Statement, call: Any, arguments: Sequence[Any]) -> _Row:
+        if not isinstance(call, CCall):
+            return {}
+        row = signature(declared := call.function.declared)
+        for place, (parameter, value) in enumerate(call.matched(arguments)):
+            if isinstance(value, Buffer):
+                row |= self._at(str(place), value)
+            elif value is not None and (text := written_out(parameter, value)):
+                row[f"{place}_value"] = text
+            elif value is not None:
+                # State that is not behind a pointer is held in the type of its first parameter.
+                function = declared.name * (parameter.type.to is None)
+                state = {"name": parameter.name, "role": "argument", "size": int(not function)}
+                state |= {"function": function, "place": place}
+                same = pointer_value(value) if is_pointer(value) else id(value), function
+                key = f"{parameter.text} (parameter {place + 1}, as for {statement.op.name})"
+                taken = sum(other.startswith(key) for other, _ in self._states.values())
+                row[str(place)] = self._states.setdefault(same, (key + "'" * taken, state))[0]
+        return row
 
     def _runs(self, post: Post, unstaged: Any) -> _Row:
         row: _Row = {"runs": ", ".join(" ".join(map(str, run)) for run in post.runs)}

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -26,3 +28,11 @@ def compiled(folder, source, *flags):
     host = ["-I", TUTORIAL / "host", "-pthread", "-DOMPI_SKIP_MPICXX"]
     jobs.run(["mpicxx", *STRICT, *host, "main.cpp", *flags, "-o", "main"], cwd=folder)
     return folder / "main"
+
+
+def check_with_nvcc(folder):
+    """What `compiled` built also compiles against the real CUDA."""
+    need("nvcc")
+    mpi = ["-isystem", Path(sys.prefix, "include"), "-DOMPI_SKIP_MPICXX"]
+    strict = ["-std=c++17", "-Werror", "all-warnings"]
+    jobs.run(["nvcc", *strict, *mpi, "-x", "cu", "-c", "main.cpp"], cwd=folder, timeout=170)

@@ -16,7 +16,7 @@ from dse.program.standin import on_ranks
 from dse.records import codec
 from tests import jobs
 from tests.execute.transfers import CASES, records, values
-from tests.export.building import compiled
+from tests.export.building import check_with_nvcc, compiled
 from tests.export.records import HOSTILE, drawn
 
 RANKS = 3
@@ -119,6 +119,8 @@ def test_every_kind_of_transfer_gives_the_answer_on_real_ranks(tmp_path, staging
     for path, buffer, answer in checks:
         found = np.fromfile(path, buffer.dtype)[: answer.size]
         assert np.array_equal(found, answer.reshape(-1)), (buffer, path.name)
+    if staging == "all":
+        check_with_nvcc(tmp_path)
 
 
 def test_each_message_is_spelt_out():

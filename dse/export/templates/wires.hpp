@@ -7,6 +7,11 @@ class Wires {
     Address(const void* p) : byte(static_cast<char*>(const_cast<void*>(p))) {}
     template <class T> operator T*() const { return reinterpret_cast<T*>(byte); }
   };
+  struct Whole {
+    long long number;
+    template <class T, class = std::enable_if_t<std::is_arithmetic_v<T> || std::is_enum_v<T>>>
+    operator T() const { return static_cast<T>(number); }
+  };
   struct Run { int rank = -1, peer = 0; MPI_Aint start = 0; int count = 0; MPI_Aint offset = 0; };
 
   MPI_Comm all;  // A duplicate, so that the tags cannot meet the application's.
@@ -34,10 +39,11 @@ class Wires {
 
   template <class T> T mine(std::initializer_list<T> each) const { return each.begin()[rank]; }
 
+  template <class T> static const T* temporary(const T& value) { return &value; }
   static void need(const void* memory, long long size, const char* field) {
     if (size && !memory) throw std::invalid_argument(std::string(field) + " is not set");
   }
-  template <class Status> static void succeed(Status status, const char* op) {
+  template <class Status> static void succeed(const char* op, Status status) {
     if (const auto code = static_cast<long long>(status))
       throw std::runtime_error(op + (" returned " + std::to_string(code)));
   }

@@ -89,6 +89,7 @@ def install(prefix):
 class Steps:
     def __init__(self, folder):
         self.folder, self.failed, self._began = folder, [], time.monotonic()
+        self.left_out = []
 
     def run(self, variables, **commands):
         """All at once, each with a log of its own."""
@@ -133,7 +134,7 @@ def main():
         os.environ["DSE_CACHE"] = scratch
         test(steps, libraries, given.stand_in)
         explore(steps, libraries, given.stand_in, given.budget)
-    print(f"The logs and run folders are in {given.out}.")
+    print(f"The logs and run folders are in {given.out}.", *steps.left_out, sep="\n")
     sys.exit(f"Failed: {', '.join(steps.failed)}." if steps.failed else 0)
 
 
@@ -144,7 +145,18 @@ def test(steps, libraries, stand_in):
     command += ["--tb", "short", "-p", "no:cacheprovider"]
     command += [f"tests/cuda/test_{name}.py" for name in ("backend", "commands", "programs")]
     variables = {f"tests-{name}": each for name, each in libraries.items()}
-    steps.run({"": {}, **variables}, **dict.fromkeys(variables, command))
+    commands = dict.fromkeys(variables, command)
+    tools = ["cmake", "make", "g++"] + ["nvcc"] * (not stand_in)
+    if missing := [name for name in tools if not shutil.which(name)]:
+        steps.left_out.append(f"NOT RUN: docs/cpp.md, which needs {' and '.join(missing)} on PATH.")
+    else:
+        from tests.export import tutorial
+
+        # Its answer is checked. Its ranks share the card with the tests, so its times mean little.
+        commands["cpp"] = tutorial.command(steps.folder / "cpp", gpu=not stand_in)
+        tools = Path(libraries["mpich"]["MPIRUN"]).parent
+        variables["cpp"] = {**libraries["mpich"], "PATH": f"{tools}:{os.environ['PATH']}"}
+    steps.run({"": {}, **variables}, **commands)
 
 
 def explore(steps, libraries, stand_in, budget):

@@ -1,0 +1,112 @@
+// As much of the CUDA runtime as the solver and an exported header need, for a machine with no
+// GPU. A thread stands in for each stream, as on dse's cpu backend, and priorities are ignored.
+#pragma once
+#include <condition_variable>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#define __host__
+#define __device__
+enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation };
+enum cudaMemcpyKind { cudaMemcpyDefault };
+enum { cudaStreamNonBlocking, cudaEventDisableTiming };
+using cudaStream_t = struct CUstream_st*;
+using cudaEvent_t = std::shared_future<void>*;
+
+struct CUstream_st {
+  std::mutex guard;
+  std::condition_variable filled;
+  std::deque<std::function<void()>> queue;  // An empty function ends the thread.
+  std::thread thread{[this] {
+    while (auto work = next()) work();
+  }};
+
+  std::function<void()> next() {
+    std::unique_lock lock(guard);
+    filled.wait(lock, [this] { return !queue.empty(); });
+    auto work = std::move(queue.front());
+    queue.pop_front();
+    return work;
+  }
+};
+
+namespace host {
+inline std::set<cudaStream_t> streams;
+
+// With no stream, the work is done at once.
+inline cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
+  if (!stream) return work(), cudaSuccess;
+  std::unique_lock lock(stream->guard);
+  stream->queue.push_back(std::move(work));
+  lock.unlock();
+  return stream->filled.notify_one(), cudaSuccess;
+}
+}  // namespace host
+
+inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
+  return *event = new std::shared_future<void>, cudaSuccess;
+}
+inline cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
+inline cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  auto reached = std::make_shared<std::promise<void>>();
+  *event = reached->get_future();
+  return host::enqueue(stream, [reached] { reached->set_value(); });
+}
+inline cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  return event->valid() ? host::enqueue(stream, [done = *event] { done.wait(); }) : cudaSuccess;
+}
+inline cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return cudaStreamWaitEvent(nullptr, event, 0);
+}
+
+inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
+  return host::streams.insert(*stream = new CUstream_st), cudaSuccess;
+}
+inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+inline cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  host::enqueue(stream, nullptr);
+  stream->thread.join();
+  host::streams.erase(stream);
+  return delete stream, cudaSuccess;
+}
+inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  std::shared_future<void> idle;
+  cudaEventRecord(&idle, stream);
+  return cudaEventSynchronize(&idle);
+}
+inline cudaError_t cudaDeviceSynchronize() {
+  for (cudaStream_t stream : host::streams) cudaStreamSynchronize(stream);
+  return cudaSuccess;
+}
+
+template <class T> cudaError_t cudaMalloc(T** memory, size_t bytes) {
+  *memory = static_cast<T*>(std::malloc(bytes));
+  return *memory || !bytes ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+template <class T> cudaError_t cudaMallocHost(T** memory, size_t bytes) {
+  return cudaMalloc(memory, bytes);
+}
+inline cudaError_t cudaFree(void* memory) { return std::free(memory), cudaSuccess; }
+inline cudaError_t cudaFreeHost(void* memory) { return cudaFree(memory); }
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
+                                   cudaStream_t stream) {
+  return host::enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+inline cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+  return cudaMemcpyAsync(to, from, bytes, kind, nullptr);
+}
+
+inline cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
+inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
+inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+inline const char* cudaGetErrorString(cudaError_t error) {
+  return error ? "out of memory" : "no error";
+}

@@ -44,7 +44,8 @@ class Answers:
         for check in checks:
             if check.reference is None:
                 name, values = check.buffer.name, self._download(check)
-                first = self._written.setdefault((name, False), values)
+                first = self._written[name, False] if zeroed else values
+                self._written[name, False] = first
                 same = first.tobytes() == values.tobytes() if zeroed else True
                 self._written[name, True] = first if same else values
 

@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from time import perf_counter
 
 import numpy as np
@@ -28,7 +29,9 @@ class LiveBench:
         self.binder = binder
         self.comm = comm
         self.heartbeat = heartbeat
-        self.checker = Checker(binder, comm, written, heartbeat)
+        self._checkers = cache(partial(Checker, binder, comm, written, heartbeat))
+        self.checker = self._checkers(1)
+        self._written_count = binder.plan.structure.iterations(written.choices)
         self._reference: Bound | None = None
 
     def measure(self, schedule: Schedule, reference: Schedule | None = None) -> Trial:
@@ -44,10 +47,10 @@ class LiveBench:
             *beside, samples = self._in_turns(rivals)
         except TrialFailedError as error:
             return Trial(schedule, "failed", message=str(error))
-        if problem := self.checker.after_timing(bound):
+        if problem := self.checker_of(bound).after_timing(bound):
             return Trial(schedule, "wrong", message=f"After repeated runs, {problem}")
         seconds, error_of_own = estimate(samples)
-        caveat = self.checker.caveat(bound)
+        caveat = self.checker_of(bound).caveat(bound)
         trial = Trial(
             schedule, "ok", seconds, samples, error_of_own, caveat, called_back=bound.called_back
         )
@@ -62,7 +65,7 @@ class LiveBench:
 
     def check(self, bound: Bound) -> str:
         """Run on poisoned memory. Returns what is wrong with the answer, if anything."""
-        return self.checker.before_timing(bound)
+        return self.checker_of(bound).before_timing(bound)
 
     def samples(self, bound: Bound) -> tuple[float, ...]:
         """Seconds per iteration on the slowest rank, until their estimate is tight."""
@@ -116,6 +119,11 @@ class LiveBench:
         self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, slowest[1])
         iterations = batch * self.binder.plan.structure.iterations(bound.schedule.choices)
         return float(slowest[0]) / iterations, float(slowest[1])
+
+    def checker_of(self, bound: Bound) -> Checker:
+        count = self.binder.plan.structure.iterations(bound.schedule.choices)
+        repeats, rest = divmod(count, self._written_count)
+        return self._checkers(1 if rest else repeats)
 
     def _in_turns(self, rivals: Sequence[Bound]) -> list[tuple[float, ...]]:
         """The last of them decides when there are enough samples, and leaves its answer."""

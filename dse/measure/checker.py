@@ -1,6 +1,7 @@
 """Run a schedule to see whether it is right. Every public method is collective."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from dse.measure.answers import Answers
 from dse.measure.closeness import Values, nudged
 from dse.measure.heartbeat import Heartbeat
 from dse.program.buffers import Buffer, whole
-from dse.program.checks import Checks, only_read
+from dse.program.checks import Check, Checks, only_read
 from dse.program.kernels import Call
 from dse.program.loader import users_traceback
 from dse.program.statements import Statement
@@ -27,11 +28,13 @@ class TrialFailedError(ProgramError):
 
 
 class Checker:
+    """For schedules that are unrolled `repeats` times as far as the `written` one."""
+
     def __init__(
-        self, binder: Binder, comm: mpi.Comm, written: Schedule, heartbeat: Heartbeat
+        self, binder: Binder, comm: mpi.Comm, written: Schedule, heartbeat: Heartbeat, repeats: int
     ) -> None:
         self._binder, self._comm, self._heartbeat = binder, comm, heartbeat
-        self._memory, self._written = binder.memory, written
+        self._memory, self._written, self._repeats = binder.memory, written, repeats
         self.checks = Checks(binder.plan)
         self._answers = Answers(binder.memory, binder.backend)
         self._unfilled: dict[Buffer, int] | None = None  # In the program as written, once it ran.
@@ -70,7 +73,7 @@ class Checker:
             self._memory.repair()
             raise
         if problem:
-            return self._spoilt_input(bound) or problem
+            return self._spoilt_input(bound) or problem + self._unrolling_note(schedule)
         self._audited |= forms
         return ""
 
@@ -87,12 +90,23 @@ class Checker:
             f"write them, name only the part that matters in expect()."
         )  # fmt: skip
 
+    def _unrolling_note(self, schedule: Schedule) -> str:
+        count = self._binder.plan.structure.iterations
+        ours, theirs = count(schedule.choices), count(self._written.choices)
+        if ours == theirs or not self.checks.need_the_written_answer(schedule.choices):
+            return ""
+        return (
+            f" (after {ours} iterations, against {theirs * self._repeats} of the program as "
+            f"written; if those should differ, give each count an expect() with a reference)"
+        )
+
     def _take_written_answer(self) -> None:
         bound, checks = self.bind(self._written), self.checks.of(self._written.choices)
         both = any(self._comm.allgather(self._memory.has_whole_numbers))
         for zeroed in (False, True) if both else (False,):
             self._first_run(bound, zeroed)
-            self._answers.take_as_written(checks, zeroed)
+            for ready in self._repeating(bound, checks):
+                self._answers.take_as_written(ready, zeroed)
             if not zeroed:
                 unfilled = self._count_unfilled(self._written)
             self._memory.repair()  # The audit will say who spoilt them.
@@ -103,6 +117,15 @@ class Checker:
             problem = str(error)
         self.fail_together(problem)
         self._unfilled = unfilled
+
+    def _repeating(self, bound: Bound, checks: list[Check]) -> Iterator[list[Check]]:
+        """Follow a run with its repeats, and give the checks whose answers are then in memory."""
+        yield checks
+        if self._repeats > 1:
+            for _ in range(self._repeats - 1):
+                self._step_through(bound)
+            # An iteration's own buffer has the answer of the first run.
+            yield [each for each in checks if not re.search(r"@\d", whole(each.buffer).name)]
 
     def _count_unfilled(self, schedule: Schedule) -> dict[Buffer, int]:
         return {
@@ -236,8 +259,13 @@ class Checker:
             return
         self._nudged.add(epsilon)
         bound, checks = self.bind(self._written), self.checks.of(self._written.choices)
+
+        def snapshot() -> dict[str, Values]:
+            parts = (self._answers.snapshot(c, epsilon) for c in self._repeating(bound, checks))
+            return {name: values for part in parts for name, values in part.items()}
+
         self._first_run(bound)
-        plain = self._answers.snapshot(checks, epsilon)
+        plain = snapshot()
         change = partial(nudged, epsilon=epsilon, rng=np.random.default_rng(self._comm.Get_rank()))
 
         def nudged_run() -> dict[str, Values]:
@@ -245,7 +273,7 @@ class Checker:
             with self._memory.altered(change):
                 self._comm.Barrier()
                 refused = self._first_of_ranks(self._step_through(bound))
-                return {} if refused else self._answers.snapshot(checks, epsilon)
+                return {} if refused else snapshot()
 
         self._answers.learn(plain, (nudged_run() for _ in range(_NUDGES)))
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ import numpy as np
 from dse.core.schedule import Assignment
 from dse.core.structure import Edge, Op, Structure
 from dse.errors import ProgramError
-from dse.program.buffers import Buffer, to_numpy
+from dse.program.buffers import Buffer, to_numpy, whole
 from dse.program.pairing import Transfer, check_transfers, transfers_of
 from dse.program.plan import Plan, check_cycles
 from dse.program.restrictions import check_restrictions
-from dse.program.statements import HostCall, Launch, Post
+from dse.program.statements import Expectation, HostCall, Launch, Post
 from dse.program.wiring import RankWiring, merged, wiring_of
+
+_Check = tuple[str, Assignment, bool]  # The buffer, and whether it has no reference.
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class _Share:
     structure: Structure
     accesses: str  # A digest of all that gives edges, but for the bounds of parts.
     transfers: list[Transfer]
-    checks: dict[tuple[str, Assignment, bool], str]  # Their sources.
+    checks: dict[_Check, str]  # Their sources.
+    filled: set[str]  # The buffers that ops change on this rank.
     layout: str
     inputs: str
     wiring: RankWiring
@@ -46,8 +49,12 @@ def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
         raise outcome
     distinct = {share.structure.ops: share.structure for share in shares or ()}
     wiring = merged([share.wiring for share in shares]) if shares else None
-    agreed = replace(plan, structure=outcome[0], of_ranks=tuple(distinct.values()), wiring=wiring)
-    return agreed, outcome[1]
+    structure, digests, checks = outcome
+    draft = replace(plan.draft, expectations=_expectations(plan, checks))
+    of_ranks = tuple(distinct.values())
+    return replace(
+        plan, draft=draft, structure=structure, of_ranks=of_ranks, wiring=wiring
+    ), digests
 
 
 def digest(parts: Iterable[object]) -> str:
@@ -74,19 +81,45 @@ def _share(plan: Plan) -> _Share:
             layout.append(_terms(action))
     arrays = (each.buffer.initial for each in plan.draft.buffers if each.buffer.initial is not None)
     inputs = digest(np.ascontiguousarray(to_numpy(array)).reshape(-1) for array in arrays)
-    checks = {
-        (_root_name(each.buffer), each.when, each.reference is None): each.source
-        for each in plan.draft.expectations
-    }
     return _Share(
         plan.structure,
         digest(accesses),
         transfers_of(plan.statements),
-        checks,
+        {_check_of(each): each.source for each in plan.draft.expectations},
+        {buffer.name for buffer in _filled(plan)},
         digest(layout),
         inputs,
         wiring_of(plan),
     )
+
+
+def _check_of(expectation: Expectation) -> _Check:
+    return _root_name(expectation.buffer), expectation.when, expectation.reference is None
+
+
+def _filled(plan: Plan) -> set[Buffer]:
+    return {
+        whole(buffer)
+        for each in plan.draft.statements
+        for buffer in each.writes
+        if not each.post or each.post.kind.family != "collective" or each.post.uses("receive")
+    }
+
+
+def _expectations(plan: Plan, of_all: Sequence[_Check]) -> list[Expectation]:
+    """Where a collective's result is on other ranks only, this one joins the check with nothing."""
+    filled = _filled(plan)
+    kept = [
+        each
+        for each in plan.draft.expectations
+        if (root := whole(each.buffer)) in filled or root.initial is not None
+    ]
+    own = set(map(_check_of, kept))
+    return kept + [
+        Expectation(Buffer(name, (0,), np.dtype(float)), None if bare else 0.0, when=when)
+        for name, when, bare in of_all
+        if (name, when, bare) not in own
+    ]
 
 
 def _terms(post: Post) -> tuple[object, ...]:
@@ -103,7 +136,7 @@ def _root_name(buffer: Buffer) -> str:
     return buffer.name.partition("[")[0]
 
 
-def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str]]:
+def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str], list[_Check]]:
     first = shares[0].structure
     edges: dict[object, Edge] = {}
     for rank, share in enumerate(shares):
@@ -113,8 +146,8 @@ def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str]]:
             _check_same_edges(first, share.structure, rank)
         for edge in share.structure.edges:
             edges.setdefault((edge.before, edge.after, edge.when), edge)
-        _check_same_checks(shares, rank)
     check_transfers([share.transfers for share in shares])
+    checks = _all_checks(shares)
     ops = tuple(
         replace(
             same[0],
@@ -132,7 +165,7 @@ def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str]]:
     restrictions = dict.fromkeys(each for share in shares for each in share.structure.restrictions)
     merged = replace(first, ops=ops, edges=tuple(edges.values()), restrictions=tuple(restrictions))
     check_restrictions(merged)
-    return merged, digests
+    return merged, digests, checks
 
 
 def _largest(values: Iterable[float | None]) -> float | None:
@@ -144,7 +177,7 @@ def _check_same_ops(first: Structure, other: Structure, rank: int) -> None:
         return "no more ops" if op is None else f"the {op.kind} {op.name} ({op.source})"
 
     def bare(op: Op | None) -> Op | None:
-        return op and replace(op, flops=None, bytes=None, excludes=())
+        return op and replace(op, flops=None, bytes=None, excludes=(), own_comm=False)
 
     advice = "Every rank must write the same ops; an op may have nothing to do on some."
     for ours, theirs in zip_longest(first.ops, other.ops):
@@ -175,13 +208,20 @@ def _check_same_edges(first: Structure, other: Structure, rank: int) -> None:
                 )
 
 
-def _check_same_checks(shares: Sequence[_Share], rank: int) -> None:
+def _all_checks(shares: Sequence[_Share]) -> list[_Check]:
     # Checking against the program as written takes a run, which all ranks must join.
-    for has, lacks in ((0, rank), (rank, 0)):
-        for check, source in shares[has].checks.items():
-            if check not in shares[lacks].checks:
-                raise ProgramError(
-                    f"The ranks disagree: rank {has} checks '{check[0]}' ({source}) "
-                    f"{'without' if check[2] else 'with'} a reference, but rank {lacks} does not.\n"
-                    f"Every rank must call expect() alike; a buffer may be empty on some."
-                )
+    first: dict[_Check, int] = {}
+    for rank, share in enumerate(shares):
+        first = dict.fromkeys(share.checks, rank) | first
+    for (check, has), (rank, share) in product(first.items(), enumerate(shares)):
+        if check not in share.checks and check[0] in share.filled:
+            raise ProgramError(
+                f"The ranks disagree: rank {has} checks '{check[0]}' ({shares[has].checks[check]}) "
+                f"{'without' if check[2] else 'with'} a reference, but rank {rank} does not.\n"
+                f"Every rank must call expect() alike; a buffer may be empty on some."
+            )
+    for check, has in first.items():
+        if not any(check[0] in share.filled for share in shares):
+            source = shares[has].checks[check]
+            raise ProgramError(f"The check at {source} is of '{check[0]}', which no op writes.")
+    return list(first)

@@ -121,9 +121,7 @@ def checked_dtype(name: str, dtype: Any) -> np.dtype[Any]:
 
 
 def _holds_numbers(dtype: np.dtype[Any]) -> bool:
-    if dtype.names:
-        return all(_holds_numbers(dtype[name].base) for name in dtype.names)
-    return dtype.kind in "biufc"
+    return not dtype.hasobject if dtype.names else dtype.kind in "biufc"
 
 
 def flatten(op: str, given: Buffers, known: set[Buffer]) -> tuple[Buffer, ...]:

@@ -114,6 +114,7 @@ def to_numpy(array: Array) -> np.ndarray[Any, Any]:
 def fields_of(array: np.ndarray[Any, Any], path: str = "") -> Iterator[tuple[str, Array]]:
     """A view of each field of an array of records, named as in `.mass`; or else the array."""
     if not array.dtype.names:
-        yield path, array
+        # Text, dates and padding are just their bytes.
+        yield path, array if array.dtype.kind in "biufc" else array[..., None].view(np.uint8)
     for name in array.dtype.names or ():
         yield from fields_of(array[name], f"{path}.{name}")

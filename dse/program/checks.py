@@ -9,7 +9,7 @@ from dse.core.structure import holds
 from dse.program.buffers import Buffer, whole
 from dse.program.plan import Plan
 from dse.program.regions import Box, box_of, cut_to, is_unplaced, without
-from dse.program.statements import Expectation, Post, Statement, Wait
+from dse.program.statements import Expectation, Statement
 
 _NAMES_SHOWN = 6
 
@@ -192,20 +192,13 @@ def only_read(statement: Statement, in_flight: Iterable[Statement]) -> Iterator[
         yield from ((read.name, cut_to(read, box)) for box in without([box_of(read)], holes))
 
 
-def _post_of(statement: Statement) -> Post | None:
-    action = statement.action
-    action = action.post.action if isinstance(action, Wait) else action
-    return action if isinstance(action, Post) else None
-
-
 def _filled_by(statement: Statement) -> tuple[Buffer, ...]:
-    post = _post_of(statement)
-    return () if post and not post.uses("receive") else statement.writes
+    return () if statement.post and not statement.post.uses("receive") else statement.writes
 
 
 def _is_window(statement: Statement) -> bool:
     """Whether only the peers know which cells they take of what it reads."""
-    post = _post_of(statement)
+    post = statement.post
     return post is not None and post.kind.family == "one-sided" and "send" not in post.kind.split
 
 

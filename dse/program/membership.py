@@ -17,6 +17,7 @@ def placed(draft: Draft, comm: Any) -> Draft:
     for statement in draft.statements:
         action = post = statement.action
         if isinstance(action, Post):
+            action = replace(action, comm=None) if action.comm is comm else action
             if id(action.comm) not in members:
                 members[id(action.comm)] = _members(statement, action.comm, comm)
             action = post = _placed(statement, action, members[id(action.comm)], comm, written)

@@ -30,7 +30,7 @@ def check_statements(draft: Draft, choices: Mapping[str, Value]) -> None:
     written = _check_accesses(statements)
     for expectation in draft.expectations:
         buffer = expectation.buffer
-        if holds(expectation.when, choices) and not _is_written(buffer, written):
+        if holds(expectation.when, choices) and buffer.size and not _is_written(buffer, written):
             raise ProgramError(
                 f"The check at {expectation.source} is of '{buffer.name}', which no op writes."
             )
@@ -119,7 +119,9 @@ def _check_accesses(statements: Sequence[Statement]) -> dict[Buffer, list[Buffer
             _check_untouched(statement, post)
         needed = statement.reads
         if isinstance(action := statement.action, Post):
-            needed = (action.buffers["send"],) if action.uses("send") else ()
+            # A root that was given None may only disagree on who is the root.
+            sent = (action.buffers["send"],) if action.uses("send") else ()
+            needed = tuple(buffer for buffer in sent if buffer.size)
         for buffer in needed:
             if whole(buffer).initial is None and not _is_written(buffer, written):
                 raise ProgramError(

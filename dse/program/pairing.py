@@ -56,6 +56,25 @@ def check_transfers(ranks: Sequence[Sequence[Transfer]]) -> None:
         elif op.transfer_kind.family == "collective":
             for members, rank in {t.post.members: r for r, t in enumerate(column)}.items():
                 _check_collective(column, rank, members)
+    for rank in range(len(ranks)):
+        _check_order(columns, rank)
+
+
+def _check_order(columns: Sequence[Sequence[Transfer]], rank: int) -> None:
+    """Like calls pair by their place, so two that a rank swaps would mix unrelated buffers."""
+    pairs = [
+        (post.members[0], column[post.members[0]], column[rank])
+        for column in columns
+        if (post := column[rank].post).members and (post.reduction or post.transfer == "bcast")
+    ]
+    names = [[each.post.buffers["send"].name for each in pair[1:]] for pair in pairs]
+    if sorted(name for name, _ in names) == sorted(name for _, name in names):
+        for (first, theirs, ours), (expected, found) in zip(pairs, names, strict=True):
+            if expected != found:
+                raise ProgramError(
+                    f"The ranks disagree on the order of collectives: where {theirs} on rank "
+                    f"{first} takes '{expected}', {ours} on rank {rank} takes '{found}'."
+                )
 
 
 def _check_ranks(column: Sequence[Transfer]) -> None:

@@ -21,7 +21,7 @@ def _operator(sign: str, apply: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class Parameter:
-    """Stands for the value that the search picks. `+ - * / //` give others that follow from it."""
+    """Stands for the value that the search picks. `+ - * / // []` give others from it."""
 
     name: str
 
@@ -30,6 +30,10 @@ class Parameter:
     __mul__, __rmul__ = _operator("*", operator.mul)
     __truediv__, __rtruediv__ = _operator("/", operator.truediv)
     __floordiv__, __rfloordiv__ = _operator("//", operator.floordiv)
+    __iter__ = None  # Or Python would index it for ever.
+
+    def __getitem__(self, index: int) -> "Parameter":
+        return _Formula(f"{self.name}[{index}]", operator.getitem, (self, index))
 
 
 @dataclass(frozen=True)

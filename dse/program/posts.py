@@ -105,7 +105,7 @@ def _same(first: Any, second: Any) -> bool:
 def _nothing(known: set[Buffer], noun: str, like: Buffer) -> Buffer:
     """An empty buffer in place of None, so that all ranks get the same staging copies."""
     arguments.check_movable(noun, like, known)
-    known.add(empty := Buffer("nothing", (0,), like.dtype, like.host))
+    known.add(empty := Buffer("None", (0,), like.dtype, like.host))
     return empty
 
 

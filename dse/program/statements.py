@@ -143,10 +143,15 @@ class Statement:
     accumulates: tuple[Buffer, ...] = ()  # These are among both of the above.
 
     @property
+    def post(self) -> Post | None:
+        """The transfer that it starts or completes."""
+        action = self.action.post.action if isinstance(self.action, Wait) else self.action
+        return action if isinstance(action, Post) else None
+
+    @property
     def fills(self) -> bool:
         """Whether all that it writes is overwritten. A transfer may leave its target as it was."""
-        action = self.action.post.action if isinstance(self.action, Wait) else self.action
-        return not isinstance(action, Post) or action.fills
+        return self.post is None or self.post.fills
 
     def __str__(self) -> str:
         return f"{self.op.name} ({self.op.source})"

@@ -117,6 +117,28 @@ def test_a_check_on_one_rank_only():
         build(write)
 
 
+@pytest.mark.parametrize("checking", [(1,), (0, 1)])
+@pytest.mark.parametrize(("root", "size"), [(0, 4), (1, 0)])
+def test_a_result_is_checked_only_at_its_root(checking, root, size):
+    def write(p, x, y, rank):
+        p.wait(p.reduce(x, y, root=root))
+        if (rank == root) in checking:
+            p.expect(y, 2.0)
+
+    [check] = build(write)[0].draft.expectations
+    assert (check.buffer.name, check.buffer.size) == ("y", size)
+
+
+def test_a_check_of_what_no_root_receives():
+    def write(p, x, y, rank):
+        p.wait(p.reduce(x, y if rank else x))
+        if rank:
+            p.expect(y, 2.0)  # a
+
+    with refused("The check at {a} is of 'y', which no op writes."):
+        build(write)
+
+
 def test_costs_are_the_largest_of_any_rank():
     def write(p, x, y, rank):
         p.kernel("fill", nothing, writes=y, flops=[5, 9, 7][rank])

@@ -32,6 +32,21 @@ def test_another_order():
         build(write)
 
 
+def test_two_like_calls_in_another_order():
+    def write(p, comm, new):
+        buffers = new(2), new(2)
+        for i, x in enumerate(buffers[:: -1 if comm.rank else 1]):
+            p.wait(p.allreduce(x, x, name=str(i)))  # a
+
+    with refused("({a}) on rank 0 takes 'a', post_allreduce_0 ({a}) on rank 1 takes 'b'."):
+        build(write)
+
+
+def test_the_programs_own_communicator_need_not_be_named():
+    plan = build(lambda p, comm, new: p.wait(p.barrier(comm=comm if comm.rank else None)))
+    assert not any(op.own_comm for op in plan.structure.ops)
+
+
 def test_another_size():
     def write(p, comm, new):
         if comm.rank:
@@ -56,6 +71,17 @@ def test_another_root():
     with refused(
         "({b}): rank 0 has 2 float64 (sum, root 0), and rank 1 has 2 float64 (sum, root 1) at {a}"
     ):
+        build(write)
+
+
+def test_a_root_that_thinks_that_it_has_nothing_to_scatter():
+    def write(p, comm, new):
+        if comm.rank:
+            p.wait(p.scatter(None, new(2), root=1))  # a
+        else:
+            p.wait(p.scatter(new(4), new(2)))  # b
+
+    with refused("(root 0), and rank 1 has 2 float64 for each rank (root 1) at {a}"):
         build(write)
 
 
@@ -85,7 +111,7 @@ MISUSES = {
     ),
     "needs 2 runs of 2 in 'b', which has 5": lambda p, _, new: p.wait(p.allgather(new(2), new(5))),
     "needs 2 runs of 1 in 'a', which has 3": lambda p, _, new: p.wait(p.alltoall(new(3), new(3))),
-    "needs 2 elements in 'nothing'": lambda p, _, new: p.wait(p.reduce(new(2), None)),
+    "needs 2 elements in 'None'": lambda p, _, new: p.wait(p.reduce(new(2), None)),
     "needs a count for each of 2 ranks, but has 1": lambda p, _, new: p.wait(
         p.scatterv(new(2), new(2), [2])
     ),

@@ -44,7 +44,8 @@ class RunModel:
         if whole is not None and set(whole) <= {trial.schedule for trial in (*timed, *others)}:
             return None
         sample = [trial.schedule for trial in timed[:: 1 + len(timed) // 500]]
-        return cls(Population(space, whole, 0, sample, _DRAWN_OPS), timed, others)
+        population = Population(space, whole, 0, sample, _DRAWN_OPS, header.warm_start)
+        return cls(population, timed, others)
 
     def guesses(self) -> Floats:
         return self._population.guesses(self._points.compiled[: self._count])

@@ -15,6 +15,16 @@ _L = TypeVar("_L", bound=Line)
 
 
 @dataclass(frozen=True)
+class WarmStart:
+    """Trials of another run, in this program's terms. They only guide, and may be on any scale."""
+
+    source: str  # As typed after --from.
+    provenance: str
+    schedules: tuple[Schedule, ...]  # Fastest first.
+    seconds: tuple[float | None, ...]  # None for those that did not work, which come last.
+
+
+@dataclass(frozen=True)
 class Header:
     """What is fixed when a run starts."""
 
@@ -36,6 +46,7 @@ class Header:
     # The schedules that a replay may search, without their times.
     candidates: tuple[Schedule, ...] | None = None
     wiring: Wiring | None = None  # Tables and early runs have none.
+    warm_start: WarmStart | None = None
 
     @property
     def provenance(self) -> str:

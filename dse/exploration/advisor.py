@@ -67,7 +67,8 @@ class Advisor:
     def _learner(self) -> Learner:
         trials, space = corrected_trials(self._record)[: self._first], self._task.space
         sample = [trial.schedule for trial in trials[:: 1 + len(trials) // 200]]
-        learner = Learner(Population(space, listed(space), 0, sample, 10_000), 0)
+        population = Population(space, listed(space), 0, sample, 10_000, self._task.warm_start)
+        learner = Learner(population, 0)
         ranked = sorted(trials, key=lambda trial: trial.seconds or math.inf)
         learner.learn([*ranked[:100], *ranked[100 :: 1 + len(ranked) // 400]], 4)
         return learner

@@ -23,6 +23,7 @@ from dse.exploration.options import Options
 from dse.exploration.ranks import roles
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Outcome, Search
+from dse.exploration.warm_start import warmed
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
 from dse.program.checks import Checks
@@ -121,8 +122,9 @@ def _open_search(
         ranks=ranks,
         environment=environment,
     )
+    header = warmed(header, options.from_run, options.folder(ranks))
     space = space_of(header)
-    task = options.task(space)
+    task = options.task(space, header.warm_start)
     first = baselines(built.plan, space, task.budget)
     journal = cleanup.enter_context(closing(Journal(options.folder(ranks), header)))
     search = Search(journal, task, options, stop)

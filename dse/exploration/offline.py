@@ -17,10 +17,11 @@ from dse.exploration.headers import library_versions, program_header
 from dse.exploration.options import Options
 from dse.exploration.progress import Display
 from dse.exploration.search import Outcome, Search
+from dse.exploration.warm_start import warmed
 from dse.program.agreement import digest
 from dse.records.source import open_source, read_source
 from dse.records.writer import Journal
-from dse.search.base import Task
+from dse.space.base import Space
 from dse.space.recorded import RecordedSpace, space_of
 
 DEFAULT_RANKS = 2
@@ -51,8 +52,8 @@ def simulate(options: Options, stop: Stop) -> Outcome:
     )
     space = space_of(header)
     bench = SimBench(plan.structure, platform, options.seed)
-    task = options.task(space)
-    return _explore(options, header, task, baselines(plan, space, task.budget), bench.measure, stop)
+    first = baselines(plan, space, options.task(space).budget)
+    return _explore(options, header, space, first, bench.measure, stop)
 
 
 def replay(options: Options, stop: Stop) -> Outcome:
@@ -80,7 +81,7 @@ def replay(options: Options, stop: Stop) -> Outcome:
     )
     own = [t for t in trials.values() if t.purpose in ("written", "baseline")]
     first = [Proposal(trial.schedule, trial.purpose, trial.notes) for trial in own]
-    return _explore(options, header, options.task(space), first, trials.__getitem__, stop)
+    return _explore(options, header, space, first, trials.__getitem__, stop)
 
 
 def _is_recording(path: Path) -> bool:
@@ -99,13 +100,16 @@ def _times_digest(trials: Sequence[Trial]) -> str:
 def _explore(
     options: Options,
     header: Header,
-    task: Task,
+    space: Space,
     first: Sequence[Proposal],
     measure: Callable[[Schedule], Trial],
     stop: Stop,
 ) -> Outcome:
     stop.before_allocation_ends()
-    with closing(Journal(options.folder(header.ranks), header)) as journal:
+    folder = options.folder(header.ranks)
+    header = warmed(header, options.from_run, folder)
+    task = options.task(space, header.warm_start)
+    with closing(Journal(folder, header)) as journal:
         search = Search(journal, task, options, stop)
         search.begin(first)
         while (proposal := search.propose()) is not None:

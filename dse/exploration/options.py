@@ -14,7 +14,7 @@ from dse.errors import InputError
 from dse.exploration.flags import Flagged, choice, duration, option, path, whole
 
 if TYPE_CHECKING:
-    from dse.core.record import Goal
+    from dse.core.record import Goal, WarmStart
     from dse.core.structure import Structure
     from dse.program.loader import ProgramFunction
     from dse.search.base import Task
@@ -76,10 +76,13 @@ class SearchOptions(Flagged):
         whole(1, MAX_BUDGET),
     )
     seed: int = option(0, "--seed S", "Seed of the search.", whole(0, 2**32 - 1))
+    from_run: Path | None = option(
+        None, "--from RUN", "Start from what another run or a recorded table learned.", path
+    )
     groups: int = option(1, "--groups G", "Time G schedules at once.", whole(1, 2**20), _LIVE)
     progress: str = choice("auto", "--progress", "How it is shown", "auto bar lines none")
 
-    def task(self, space: "Space") -> "Task":
+    def task(self, space: "Space", warm_start: "WarmStart | None" = None) -> "Task":
         from dse.search.base import Task
         from dse.space.size import size_of
 
@@ -91,7 +94,7 @@ class SearchOptions(Flagged):
                     f"There are {size} schedules: too many to exhaust. Give a --budget."
                 )
             budget = size.exact + 1  # The user's baseline may lie outside the space.
-        return Task(space, self.goal, budget, self.seed)
+        return Task(space, self.goal, budget, self.seed, warm_start)
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,8 @@ class Options(SearchOptions, ProgramOptions):
             raise InputError("Name either a PROGRAM, such as spmv, or a SOURCE to --replay.")
         if (self.backend == "replay") != (self.replay is not None):
             raise InputError("--replay SOURCE and the replay backend go together, with no PROGRAM.")
+        if self.from_run and self.strategy != "guided":
+            raise InputError(f"--from needs the guided strategy: {self.strategy} cannot use it.")
         idle = [f.names[0] for _, f, _ in self.given() if f.only and self.backend not in f.only]
         for flag in ["--set"] * bool(self.settings and self.replay) + idle:
             raise InputError(f"{flag} has no meaning on the {self.backend} backend.")
@@ -143,4 +148,5 @@ class Options(SearchOptions, ProgramOptions):
         run = (name, settings, ranks, self.groups, self.backend, self.staging)
         task = (self.streams, str(self.platform), self.strategy, self.goal, self.seed)
         parts = [run, task, *(["python"] if self.executor == "python" else [])]
+        parts += [str(self.from_run)] if self.from_run else []
         return Path("runs") / f"{stem[:40]}-{digest(parts)[:6]}"

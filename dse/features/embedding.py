@@ -157,6 +157,10 @@ class _Candidates:
             used = _thinned([number for number in numbers if number in seen])
             yield from (("at_least", name, number) for number in used)
             yield from (("at_most", name, number) for number in used)
+            # Hardware comes in powers of two, so such sizes often behave unlike their neighbours.
+            powers = [n for n in numbers if isinstance(n, int) and n > 0 and n.bit_count() == 1]
+            if len(numbers) > 4 and len(powers) > 1:
+                yield ("among", name, *powers)
 
 
 def _thinned(values: Sequence[float]) -> list[float]:

@@ -12,7 +12,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from dse.core.lines import Line, OpAlone
-from dse.core.record import Header
+from dse.core.record import Header, WarmStart
 from dse.core.restrictions import Restriction
 from dse.core.schedule import Schedule, Step
 from dse.core.spans import Span
@@ -99,7 +99,8 @@ def entry_from_json(data: Json) -> Entry | None:
 def header_to_json(header: Header) -> Json:
     structure = header.structure
     plain = {each.name: getattr(header, each.name) for each in fields(header)}
-    del plain["structure"], plain["environment"], plain["candidates"], plain["wiring"]
+    for name in ("structure", "environment", "candidates", "wiring", "warm_start"):
+        del plain[name]
     data = {
         "format": FORMAT,
         "space_version": space.VERSION,
@@ -120,6 +121,13 @@ def header_to_json(header: Header) -> Json:
         data["wiring"] = vars(header.wiring)
     if header.candidates is not None:
         data["candidates"] = _candidates_to_json(header.candidates)
+    if warm := header.warm_start:
+        data["warm_start"] = {
+            "source": warm.source,
+            "provenance": warm.provenance,
+            "seconds": warm.seconds,
+            **_candidates_to_json(warm.schedules),
+        }
     return data
 
 
@@ -141,6 +149,9 @@ def header_from_json(data: Json) -> Header:
         data = data | {"wiring": _build(Wiring, data["wiring"])}
     if data.get("backend") in ("cuda", "cpu"):
         data = {"executor": "python", **data}  # The only one, before a run recorded it.
+    if warm := data.get("warm_start"):
+        old = {"schedules": _candidates_from_json(warm), "seconds": tuple(warm["seconds"])}
+        data = {**data, "warm_start": _build(WarmStart, warm | old)}
     return _build(Header, data, structure=structure, environment=environment, candidates=candidates)
 
 

@@ -5,6 +5,7 @@ from statistics import median
 from textwrap import shorten
 
 from dse.advice.effects import Effect
+from dse.analysis.carry_over import carry_over
 from dse.analysis.finalists import Speedup, Standing
 from dse.analysis.findings import LARGE_LAUNCH_SHARE, Findings
 from dse.core.record import Header
@@ -99,6 +100,8 @@ def result(findings: Findings) -> Iterator[Block]:
         )
         return
     yield Paragraph(" ".join(_verdict(findings, best)))
+    if carried := carry_over(findings.record):
+        yield Paragraph(carried.sentence)
 
 
 def answer(findings: Findings) -> Iterator[Block]:

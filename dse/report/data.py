@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dse.advice.ruletypes import Rule
+from dse.analysis.carry_over import carry_over
 from dse.analysis.finalists import Speedup
 from dse.analysis.findings import Findings
 from dse.analysis.stored import basis
@@ -29,6 +30,7 @@ def as_json(findings: Findings) -> str:
         "ranks": header.ranks,
         "streams": header.streams,
         "settings": header.settings,
+        "from": (carried := carry_over(record)) and carried._asdict(),
         "progress": findings.progress._asdict(),
         "schedules_measured": len(record.trials),
         "statuses": Counter(trial.status for trial in record.trials),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from dse.core.record import Goal
+from dse.core.record import Goal, WarmStart
 from dse.core.trial import Proposal, Trial
 from dse.space.base import Space
 
@@ -16,6 +16,7 @@ class Task:
     goal: Goal
     budget: int  # Trials over the run's whole life, including those told on a resume.
     seed: int
+    warm_start: WarmStart | None = None
 
 
 class Strategy(Protocol):

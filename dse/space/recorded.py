@@ -28,17 +28,21 @@ class RecordedSpace:
                 option, node = node[answer]
                 path.append(option)
             self._paths[schedule] = path
+        self._forks: dict[int, tuple[Fork, list[Any]]] = {}  # Made once, by a node's id.
 
     def walk(self) -> Walk:
         node = self._root
         while True:
-            answers = list(node)
-            kind, subject, _ = answers[0]
-            answer = answers[(yield Fork(kind, subject, [option for _, _, option in answers]))]
-            if kind == "record":
-                schedule: Schedule = answer[2]
+            if id(node) not in self._forks:
+                kind, subject, _ = next(iter(node))
+                fork = Fork(kind, subject, [option for _, _, option in node])
+                self._forks[id(node)] = fork, [child for _, child in node.values()]
+            fork, children = self._forks[id(node)]
+            option = yield fork
+            if fork.kind == "record":
+                schedule: Schedule = fork.options[option]
                 return schedule
-            node = node[answer][1]
+            node = children[option]
 
     def path(self, schedule: Schedule) -> list[int] | None:
         path = self._paths.get(schedule)

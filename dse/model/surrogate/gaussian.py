@@ -29,12 +29,21 @@ class Covariance(NamedTuple):
         likeness: Floats = np.exp(-distance, out=distance)
         return self.signal * likeness
 
-    def whitener(self, features: Floats, extra: Floats) -> Floats:
-        """Measurements times this are independent and standard normal. `extra` is more noise."""
+    def whitener(self, features: Floats, given: Floats) -> Floats:
+        """Measurements times this are independent and standard normal, if `given` is added."""
         identity = np.eye(len(features))
-        lower = _factor(self.between(features, features) + np.diag(self.noise + extra) + LEVEL)
+        lower = _factor(self.between(features, features) + self.noise * identity + given + LEVEL)
         inverse: Floats = solve_triangular(lower, identity, lower=True, check_finite=False)
         return inverse.T
+
+
+class Inputs(NamedTuple):
+    features: Floats
+    trend: Floats  # Targets may follow it, with a slope that is standard normal beforehand.
+
+    def given(self, extra: Floats) -> Floats:
+        """The covariance that the trend adds, and `extra` noise."""
+        return np.outer(self.trend, self.trend) + np.diag(extra)
 
 
 class Belief(NamedTuple):
@@ -42,7 +51,7 @@ class Belief(NamedTuple):
 
     means: Floats  # A row for each row of targets.
     variance: Floats  # With the noise.
-    features: Floats
+    inputs: Inputs
     cross: Floats  # Their whitened covariance with the trials.
 
 
@@ -50,25 +59,30 @@ class Process:
     """Given one or more rows of targets. The kernel's variances are in units of `unit` squared."""
 
     def __init__(
-        self, kernel: Covariance, features: Floats, extra: Floats, targets: Floats, unit: float
+        self, kernel: Covariance, inputs: Inputs, extra: Floats, targets: Floats, unit: float
     ) -> None:
-        self._kernel, self._features, self._unit = kernel, features, unit
-        self._whitener = kernel.whitener(features, extra)
+        self._kernel, self._inputs, self._unit = kernel, inputs, unit
+        self._whitener = kernel.whitener(inputs.features, inputs.given(extra))
         self._level = targets.mean(axis=1, keepdims=True)
         self._white = (targets - self._level) @ self._whitener
 
-    def predict(self, features: Floats) -> Belief:
+    def predict(self, inputs: Inputs) -> Belief:
         kernel = self._kernel
-        cross = self._whitener.T @ (kernel.between(self._features, features) + LEVEL)
-        doubt = np.maximum(kernel.signal + LEVEL - np.einsum("ij,ij->j", cross, cross), 0)
+        cross = self._whitener.T @ self._before(self._inputs, inputs)
+        doubt = kernel.signal + LEVEL + inputs.trend**2 - np.einsum("ij,ij->j", cross, cross)
         means = self._level + self._white @ cross
-        return Belief(means, self._unit**2 * (doubt + kernel.noise), features, cross)
+        return Belief(means, self._unit**2 * (np.maximum(doubt, 0) + kernel.noise), inputs, cross)
 
     def covariance(self, first: Belief, second: Belief) -> Floats:
         """Without the noise."""
-        before = self._kernel.between(first.features, second.features) + LEVEL
-        after: Floats = before - first.cross.T @ second.cross
+        after: Floats = self._before(first.inputs, second.inputs) - first.cross.T @ second.cross
         return self._unit**2 * after
+
+    def _before(self, first: Inputs, second: Inputs) -> Floats:
+        covariance = self._kernel.between(first.features, second.features) + LEVEL
+        if first.trend.any():
+            covariance += np.outer(first.trend, second.trend)
+        return covariance
 
 
 class Tuner:

@@ -2,10 +2,13 @@
 
 import random
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
+from dse.core.record import WarmStart
 from dse.core.schedule import Schedule
 from dse.core.trial import Trial
 from dse.features import embed, evaluate
@@ -18,6 +21,7 @@ from dse.space.base import Space, draw
 
 _MOST_LISTED = 4000
 _MOST_FEATURES = 400
+_OLD_SAMPLE = 40
 _GUESSED_TASKS = 2_000_000
 
 
@@ -31,6 +35,7 @@ class Population:
         seed: int,
         others: Iterable[Schedule] = (),
         drawn_ops: int = 30_000,
+        warm_start: WarmStart | None = None,
     ) -> None:
         """An unlisted space is stood for by random schedules with `drawn_ops` ops in all.
 
@@ -47,7 +52,8 @@ class Population:
             self.schedules = list(listed) if whole else rng.sample(listed, _MOST_LISTED)
         self._rows = {schedule: row for row, schedule in enumerate(self.schedules)}
         self.prior = Prior(self.structure)
-        sample = [*self.schedules, *(others if listed is None else ())]
+        old = warm_start.schedules if warm_start else ()
+        sample = [*self.schedules, *((*others, *old[:_OLD_SAMPLE]) if listed is None else ())]
         compiled = [self.prior.compiler.compile(schedule) for schedule in sample]
         embedding = embed(self.structure, sample)
         columns = np.arange(len(embedding.keys))
@@ -56,20 +62,36 @@ class Population:
             columns = promising_columns(embedding.matrix, guess, _MOST_FEATURES)
         self.keys = tuple(embedding.keys[column] for column in columns)
         features = embedding.matrix[:, columns].astype(float, order="C")
-        self.variety = float(features.var(axis=0).sum())
+        self._relevance = np.full(len(columns), 0.5 / max(features.var(axis=0).sum(), 0.25))
         self.points = Points(compiled, features).take(range(len(self.schedules)))
+        self._earlier: Surrogate | None = None
+        self.old, self.old_works = self.encode(old), np.zeros(0, bool)
+        if warm_start:
+            earlier, seconds = self.surrogate(0), np.array(warm_start.seconds, float)
+            self.old_works = seconds > 0
+            timed = np.flatnonzero(self.old_works)
+            earlier.fit(self.old.take(timed), seconds[timed], np.zeros(len(timed)), 4)
+            self._earlier = earlier
+
+    def surrogate(self, seed: int) -> Surrogate:
+        """One that has had no trial yet, but starts from what the warm start taught."""
+        return Surrogate(self.prior, self._relevance, seed, self._earlier)
 
     def rows(self, schedules: Iterable[Schedule]) -> list[int]:
         """The places of those schedules that are in the population."""
         return [self._rows[schedule] for schedule in schedules if schedule in self._rows]
 
     def encode(self, schedules: Sequence[Schedule]) -> Points:
-        if len(rows := self.rows(schedules)) == len(schedules):
-            return self.points.take(rows)
-        return Points(
-            [self.prior.compiler.compile(schedule) for schedule in schedules],
-            evaluate(self.keys, self.structure, schedules).astype(float, order="C"),
+        known = self.points.take(self.rows(schedules))
+        outside = [schedule not in self._rows for schedule in schedules]
+        if not any(outside):
+            return known
+        others = list(compress(schedules, outside))
+        fresh = Points(
+            [self.prior.compiler.compile(schedule) for schedule in others],
+            evaluate(self.keys, self.structure, others).astype(float, order="C"),
         )
+        return known.join(fresh).take(np.argsort(outside, kind="stable").argsort())
 
     def guesses(self, compiled: Sequence[Rows], most: int = 1000) -> Floats:
         """Log times on random platforms, a column for each. They owe nothing to any timing."""
@@ -82,7 +104,7 @@ class Population:
 class Learner:
     def __init__(self, population: Population, seed: int) -> None:
         self.population = population
-        self.model = Surrogate(population.prior, len(population.keys), population.variety, seed)
+        self.model = population.surrogate(seed)
         self.trials: list[Trial] = []
         self.tried = population.points.take([])
         self._last_refit = 0
@@ -106,9 +128,7 @@ class Learner:
         seconds = np.array([self.trials[index].seconds for index in timed], float)
         errors = np.array([self.trials[index].error or 0 for index in timed]) / seconds
         self.model.fit(self.tried.take(timed), seconds, errors, rounds)
-        if not works.all() and self.population.keys:
-            self._failures = DecisionTreeClassifier(max_leaf_nodes=12, random_state=0)
-            self._failures.fit(self.tried.features, works)
+        self._fit_failures(works)
 
     def predict(self, points: Points | None = None) -> Forecast:
         """By default, for the population."""
@@ -117,7 +137,23 @@ class Learner:
     def chance_of_working(self, points: Points) -> Floats:
         if self._failures is None:
             return np.ones(len(points.compiled))
-        counts = self._failures.tree_.n_node_samples[self._failures.apply(points.features)]
-        worked = self._failures.predict_proba(points.features)[:, 1] * counts
+        return self._chances.take(np.asarray(self._failures.apply(points.features)))
+
+    def _fit_failures(self, works: NDArray[np.bool_]) -> None:
+        population, own = self.population, len(works)
+        works = np.append(works, population.old_works)
+        if works.all() or not population.keys:
+            return
+        features = np.vstack([self.tried.features, population.old.features])
+        self._failures = DecisionTreeClassifier(max_leaf_nodes=12, random_state=0)
+        leaves = self._failures.fit(features, works).apply(features)
+        tried, worked, old_tried, old_worked = (
+            np.bincount(leaves[rows], weights[rows], self._failures.tree_.node_count)
+            for rows in (slice(own), slice(own, None))
+            for weights in (np.ones(len(works)), works)
+        )
+        # An earlier run counts as two trials at most, and rules nothing out.
+        weight = 2 / np.maximum(old_tried, 2)
+        chances = (worked + weight * old_worked + 0.3) / (tried + weight * old_tried + 0.3)
         # One failure may have been bad luck, so it takes three to rule out all that is like them.
-        return np.where((worked == 0) & (counts >= 3), 0.0, (worked + 0.3) / (counts + 0.3))
+        self._chances: Floats = np.where((worked == 0) & (tried >= 3), 0.0, chances)

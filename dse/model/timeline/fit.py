@@ -46,7 +46,8 @@ class Ensemble:
         """In an arbitrary unit. The last axis of `unknowns` becomes one of schedules."""
         unknowns = self.unknowns if unknowns is None else unknowns
         flat = unknowns.reshape(-1, self.prior.size)
-        times = np.log(simulate(batch, self.prior.values(flat)))
+        batch, used = batch.compact()
+        times = np.log(simulate(batch, self.prior.values(flat, used)))
         return times.reshape(*unknowns.shape[:-1], -1)
 
     def slopes(self, batch: Batch, unknowns: Floats) -> tuple[Floats, Floats]:
@@ -90,6 +91,13 @@ class Ensemble:
         self.unknowns[worst] = anchors + (kept > 0) * (self.unknowns - self._anchors)[parents]
         self._anchors[worst] = anchors
         self._damping[worst] = 10.0
+
+    def start_beside(self, other: "Ensemble") -> None:
+        """Move half of the members near the best of another fit of the same program."""
+        count = len(self.unknowns) // 2
+        parents = other.unknowns[np.argsort(other.losses)[:count]]
+        self._anchors[:count] = 0.8 * parents + 0.6 * self._draw(count)
+        self.unknowns[:count] = parents
 
     def _draw(self, count: int) -> Floats:
         return _PULL * self._rng.standard_normal((count, self.prior.size))

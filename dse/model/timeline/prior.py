@@ -16,7 +16,7 @@ from dse.core.schedule import Schedule
 from dse.core.structure import Op, Structure
 from dse.model.timeline.messages import markers
 from dse.model.timeline.platform import FACTORS, FRACTIONS, Platform, spelling
-from dse.model.timeline.tasks import Compiler, Floats, Quantity, deciders
+from dse.model.timeline.tasks import Compiler, Floats, Quantity, Rows, deciders
 
 _OVERHEADS = (
     "launch",
@@ -47,23 +47,16 @@ class Prior:
             self._members[self._family[name]].append(op)
         self._extremes = cache(self._find_extremes)
         self._unknowns: dict[Hashable, int] = {}
-        self._terms: list[tuple[float, list[tuple[int, float]]]] = []
-        self._matrices: tuple[Floats, Floats, Floats] | None = None
         self._meet_every_unknown()
         self.size = len(self._unknowns)
+        # For each quantity: its offset, whether it is a fraction, and each unknown's weight.
+        self._table = np.empty((0, 2 + self.size))
 
-    def values(self, unknowns: Floats) -> Floats:
-        """For each row of unknowns, the value of every quantity compiled so far."""
+    def values(self, unknowns: Floats, used: Rows | slice = slice(None)) -> Floats:
+        """For each row of unknowns, the value of some quantities, or of all compiled so far."""
         self._catch_up()
-        if self._matrices is None:
-            weights = np.zeros((self.size, len(self._terms)))
-            for column, (_, terms) in enumerate(self._terms):
-                for unknown, weight in terms:
-                    if unknown < self.size:
-                        weights[unknown, column] += weight
-            fractions = np.array([q.role in FRACTIONS for q in self.compiler.quantities], float)
-            self._matrices = np.array([offset for offset, _ in self._terms]), weights, fractions
-        offsets, weights, fractions = self._matrices
+        table = self._table[used]
+        offsets, fractions, weights = table[:, 0], table[:, 1], table[:, 2:].T
         raw = np.exp(np.minimum(offsets + unknowns @ weights, 30))
         values: Floats = raw / (1 + fractions * raw)
         return values
@@ -112,16 +105,23 @@ class Prior:
     def _meet_every_unknown(self) -> None:
         for made in self.structure.covering():
             self.compiler.compile(Schedule.of((), *self.structure.split(made)))
-        self._catch_up()
+        for quantity in self.compiler.quantities:
+            self._describe(quantity)
         for name, names in deciders(self.structure).items():
             for decision in sorted(names & set(self._decisions)):
                 for setting in self._decisions[decision].values:
                     self._describe(Quantity("seconds", self._first[name], ((decision, setting),)))
 
     def _catch_up(self) -> None:
-        for quantity in self.compiler.quantities[len(self._terms) :]:
-            self._terms.append(self._describe(quantity))
-            self._matrices = None
+        if fresh := self.compiler.quantities[len(self._table) :]:
+            rows = np.zeros((len(fresh), 2 + self.size))
+            for row, quantity in zip(rows, fresh, strict=True):
+                row[0], terms = self._describe(quantity)
+                row[1] = quantity.role in FRACTIONS
+                for unknown, weight in terms:
+                    if unknown < self.size:
+                        row[2 + unknown] += weight
+            self._table = np.vstack([self._table, rows])
 
     def _describe(self, quantity: Quantity) -> tuple[float, list[tuple[int, float]]]:
         role, op, _ = quantity

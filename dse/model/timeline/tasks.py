@@ -43,6 +43,17 @@ class Batch(NamedTuple):
     def of(cls, compiled: Sequence[Rows]) -> "Batch":
         return cls(np.concatenate(compiled), np.cumsum([0, *map(len, compiled)]))
 
+    def compact(self) -> tuple["Batch", Rows | slice]:
+        """With only the quantities that it uses, and which those are. Tunings have thousands."""
+        numbers = self.rows[:, COST : SHARE + 1]
+        if numbers.max() < 200:
+            return self, slice(None)
+        wanted = np.bincount(numbers.ravel()) > 0
+        wanted[: JITTER + 1] = True
+        rows = self.rows.copy()
+        rows[:, COST : SHARE + 1] = (wanted.cumsum() - 1)[numbers]
+        return Batch(rows, self.bounds), np.flatnonzero(wanted).astype(np.int32)
+
 
 class _OpTable(NamedTuple):
     """What all schedules with the same decisions share."""

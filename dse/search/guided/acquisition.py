@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtr
 
-from dse.model.surrogate.forecast import OVERCONFIDENCE, Forecast, Surrogate
+from dse.model.surrogate.forecast import OVERCONFIDENCE, Forecast, Points, Surrogate
 from dse.model.timeline.tasks import Floats
 
-Worth = Callable[[Forecast], Floats]
+Worth = Callable[[Points], Floats]
 
 
 def expected_gain(model: Surrogate, best: float, bold: bool) -> Worth:
@@ -18,16 +18,33 @@ def expected_gain(model: Surrogate, best: float, bold: bool) -> Worth:
     is to add the doubt of the purely statistical model, and to take no interest in slight gains.
     """
 
-    def worth(forecast: Forecast) -> Floats:
+    def worth(points: Points) -> Floats:
+        forecast = model.predict(points)
         deviations = OVERCONFIDENCE * forecast.deviations
         if bold:
             deviations = np.hypot(deviations, forecast.deviations[-1])
-        leads = (best - bold * 0.1 * model.spread - forecast.means) / deviations
-        gains = deviations * (leads * ndtr(leads) + np.exp(-0.5 * leads**2) / np.sqrt(2 * np.pi))
-        total: Floats = forecast.weights @ gains
+        leads = best - bold * 0.1 * model.spread - forecast.means
+        total: Floats = forecast.weights @ _improvement(leads, deviations)
         return total
 
     return worth
+
+
+def ranked_gain(model: Surrogate) -> Worth:
+    """The same by the process on ranks, put roughly in log time."""
+
+    def worth(points: Points) -> Floats:
+        means, deviations = model.ranking.predict(model.inputs(points))
+        return model.spread * _improvement(model.ranking.best - means, OVERCONFIDENCE * deviations)
+
+    return worth
+
+
+def _improvement(leads: Floats, deviations: Floats) -> Floats:
+    scores = leads / deviations
+    density = np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi)
+    gains: Floats = leads * ndtr(scores) + deviations * density
+    return gains
 
 
 def information(model: Surrogate, witnesses: Forecast, pending: Forecast | None) -> Worth:
@@ -38,7 +55,8 @@ def information(model: Surrogate, witnesses: Forecast, pending: Forecast | None)
         inverse = np.linalg.pinv(among, hermitian=True)
         explained = model.covariance(witnesses, pending)
 
-    def worth(forecast: Forecast) -> Floats:
+    def worth(points: Points) -> Floats:
+        forecast = model.predict(points)
         covariance, variance = model.covariance(witnesses, forecast), forecast.variance
         if pending:
             shared = model.covariance(pending, forecast)

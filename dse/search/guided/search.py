@@ -7,6 +7,7 @@ In a space of any size or kind, the tree search of `tree.py` finds the schedules
 
 import math
 import random
+from dataclasses import replace
 from functools import cached_property
 from heapq import nsmallest
 
@@ -21,7 +22,7 @@ from dse.model.threads import one_thread
 from dse.model.timeline.tasks import Floats
 from dse.rules.tree import Tree, predict
 from dse.search.base import Task
-from dse.search.guided.acquisition import Worth, expected_gain, information
+from dse.search.guided.acquisition import Worth, expected_gain, information, ranked_gain
 from dse.search.guided.holdout import Stability, holdout_size
 from dse.search.guided.moves import Moves
 from dse.search.guided.tree import Node, Start, grow
@@ -36,6 +37,7 @@ _WITNESSES = 200
 # A proposal may play out this many ops, where each playout counts for some more than it has.
 _PLAYOUT_OPS, _PLAYOUT_OVERHEAD = 5500, 15
 _SLIGHT_GAIN = 5e-4  # As a share of the best time.
+_FAR = 1e-4  # What `near` leaves of the score, two decisions or more from the fastest trial.
 _PATIENCE = 50  # Trials with no more than a slight gain, expected or had, that settle `fastest`.
 # What the proposals aim at, in turn. Users of rules want the best schedule too, and in a vast
 # space no random schedule is anywhere near it.
@@ -43,6 +45,7 @@ _AIMS = {
     "fastest": ("gain", "dare", "learn", "dare"),
     "rules": ("gain", "learn", "learn", "dare", "learn", "learn", "learn", "learn"),
     "fastest, vast": ("gain", "dare"),
+    "fastest, no timeline": ("rank", "rank", "near"),
     "rules, vast": ("gain", "learn", "dare", "learn"),
 }
 
@@ -73,7 +76,11 @@ class GuidedSearch:
         if schedule is None:
             return None
         self._pending[schedule] = None
-        return wanted if schedule == wanted.schedule else Proposal(schedule)
+        proposal = wanted if schedule == wanted.schedule else Proposal(schedule)
+        if self._task.warm_start:  # For the report to tell how well it carried over.
+            [foreseen] = self._learner.model.foreseen(self._learner.population.encode([schedule]))
+            proposal = replace(proposal, notes={**proposal.notes, "foreseen": round(foreseen, 6)})
+        return proposal
 
     def tell(self, trial: Trial) -> None:
         self._seen.add(trial.schedule)
@@ -97,7 +104,8 @@ class GuidedSearch:
     @cached_property
     def _rounds(self) -> int:
         """Of each tree search."""
-        ops = len(self._task.space.structure.op_names)
+        structure = self._task.space.structure
+        ops = len(structure.op_names) + len(structure.decisions)
         rounds = max(_PLAYOUT_OPS // (ops + _PLAYOUT_OVERHEAD), 2)
         return min(rounds, 2 * len(self._listed)) if self._listed else rounds
 
@@ -106,20 +114,37 @@ class GuidedSearch:
         task, rng = self._task, random.Random(self._task.seed)
         count = min(2 * self._rounds, 40)
         orderly = (self._encoding.decode(self._moves.orderly(rng)) for _ in range(count))
-        return Learner(Population(task.space, self._listed, task.seed, orderly), task.seed)
+        with one_thread():
+            warm = task.warm_start
+            population = Population(task.space, self._listed, task.seed, orderly, warm_start=warm)
+        return Learner(population, task.seed)
+
+    @cached_property
+    def _old_leads(self) -> list[Start]:
+        """The schedules here that are nearest to the fastest of the warm start."""
+        old = self._task.warm_start.schedules if self._task.warm_start else ()
+        keys = map(self._encoding.encode, old[: 1 + self._rounds // 10])
+        return [
+            (each, self._encoding.decode(each) if self._task.space.path(was) is None else was)
+            for each, was in zip(keys, old, strict=False)
+        ]
 
     def _propose(self, rng: random.Random) -> Proposal:
         goal, spent = self._task.goal, len(self._seen)
+        if self._old_leads and self._old_leads[0][1] not in self._seen:
+            return Proposal(self._old_leads[0][1])
         if len(self._times) < _BLIND_TRIALS:
             return Proposal(self._at_random(rng))
         if goal == "rules" and (self._tests_left or self._begins_test()):
             return self._test(rng)
         self._catch_up()
         aims = _AIMS[goal if self._listed else f"{goal}, vast"]
+        if goal == "fastest" and self._learner.model.trust < 0.5:
+            aims = _AIMS["fastest, no timeline"]
         early = goal == "rules" and self._listed and spent < _EARLY_TRIALS
         aim = "learn" if early else aims[spent % len(aims)]
         node = self._search(aim, rng)
-        if aim == "gain" and node.score > _SLIGHT_GAIN:
+        if aim in ("gain", "rank") and node.score > _SLIGHT_GAIN:
             self._last_hope = spent
         settles = goal == "fastest" and spent >= self._last_hope + _PATIENCE
         return Proposal(node.schedule, notes={"settles": True} if settles else {})
@@ -128,15 +153,19 @@ class GuidedSearch:
         """Grow a tree from the last one's leads, the fastest trials and some random schedules."""
         learner, learning = self._learner, aim == "learn"
         worth = self._worth(aim, rng)
+        made = set(min(self._times, key=self._times.__getitem__).decisions.items())
 
         def played(keys: Keys) -> Start:
             return keys, self._encoding.decode(keys)
 
         def score(schedules: list[Schedule]) -> Floats:
             points = learner.population.encode(schedules)
-            return worth(learner.predict(points)) * learner.chance_of_working(points)
+            scores = worth(points) * learner.chance_of_working(points)
+            if aim == "near":
+                scores[[len(set(each.decisions.items()) - made) > 1 for each in schedules]] *= _FAR
+            return scores
 
-        starts = self._leads.get(learning, [])
+        starts = self._leads.get(learning, []) + ([] if learning else self._old_leads)
         for schedule in nsmallest(0 if learning else 3, self._times, key=self._times.__getitem__):
             if schedule not in self._keys:
                 self._keys[schedule] = self._encoding.encode(schedule)
@@ -158,6 +187,8 @@ class GuidedSearch:
 
     def _worth(self, aim: str, rng: random.Random) -> Worth:
         learner, population = self._learner, self._learner.population
+        if aim in ("rank", "near"):
+            return ranked_gain(learner.model)
         if aim != "learn":
             return expected_gain(learner.model, math.log(min(self._times.values())), aim == "dare")
         size = len(population.schedules)

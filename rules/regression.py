@@ -56,13 +56,27 @@ def fit_tree(
 def fit_forecasts(
     matrix: Bools, logs: Floats, chances: Floats, costs: Floats, measured: int, thorough: bool
 ) -> Tree:
-    """The same for predictions. A row of `logs` holds a schedule's possible log times."""
+    """The same for predictions. Rows of `logs` hold possible log times, the measured first."""
     means = logs @ chances
     spread = np.sqrt((((logs - means.mean()) ** 2) @ chances).mean())
     # Where all times are close, smaller differences are worth a rule.
     zoom = max(1.0, TOLERANCE / max(1.5 * spread, 1e-4))
     trees = _grown(matrix, means, costs, _MOST_TREES if thorough else 3)
+    trees = (_supported(tree, tree.rows, matrix, measured) for tree in trees)
     return _best_cut(trees, logs, chances, costs, measured, zoom)
+
+
+def _supported(tree: Tree, rows: Indices, matrix: Bools, measured: int) -> Tree:
+    """Without the splits that would leave one side to predictions alone."""
+    if isinstance(tree, Leaf):
+        return replace(tree, rows=rows)
+    for side, other in (tree.yes, tree.no), (tree.no, tree.yes):
+        if side.rows.min() >= measured:
+            return _supported(other, rows, matrix, measured)
+    answers = matrix[rows, tree.column]
+    yes = _supported(tree.yes, rows[answers], matrix, measured)
+    no = _supported(tree.no, rows[~answers], matrix, measured)
+    return replace(tree, rows=rows, yes=yes, no=no)
 
 
 def _grown(matrix: Bools, logs: Floats, costs: Floats, most: int) -> Iterator[Tree]:

@@ -60,7 +60,8 @@ def test_a_timing_with_a_large_error_counts_for_little():
     trials = [Trial(s, seconds=unphysical(s), error=0.005) for s in spmv_sample(40, 0)]
     for index in range(4):
         trials[index] = replace(trials[index], seconds=2 * trials[index].seconds, error=1.5)
-    assert miss(learned(trials), unphysical) < 0.03
+    trusted = [replace(trial, error=0.005) for trial in trials]
+    assert miss(learned(trials), unphysical) < miss(learned(trusted), unphysical) / 3
 
 
 def test_it_learns_which_schedules_fail():

@@ -12,7 +12,8 @@ from dse.export.cpp_memory import Memory, mine, numbers
 from dse.export.text import cpp_literal, quoted
 
 _OPERATORS = {
-    name: getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "floordiv")
+    name: getattr(operator, name)
+    for name in ("add", "sub", "mul", "truediv", "floordiv", "getitem")
 }
 
 
@@ -23,7 +24,10 @@ def can_call(terms: Terms) -> bool:
 
 def prototype(terms: Terms) -> str:
     [text], [standard] = terms["prototype"], terms["standard"]
-    return f"{text};" if standard else f"// Include your own header first, for {quoted(text)}."
+    if not standard:
+        return f"// Include your own header first, for {quoted(text)}."
+    # A compiler shows the line of an error, so the remedy stands on it.
+    return f"{text};  // If yours differs, define DSE_NO_PROTOTYPES."
 
 
 def call(
@@ -88,12 +92,9 @@ def _evaluated(tree: Any, decisions: Mapping[str, Value]) -> Any:
     if not isinstance(tree, dict):
         return tree
     [(name, given)] = tree.items()
-    value = (
+    value: Any = (
         decisions[given] if name == "parameter" else _OPERATORS[name](*_evaluated(given, decisions))
     )
     # A whole real may be meant for an integer.
-    return (
-        int(value)
-        if isinstance(value, float) and value.is_integer() and abs(value) < 2**31
-        else value
-    )
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**31
+    return int(value) if whole else value

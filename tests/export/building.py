@@ -13,13 +13,15 @@ TUTORIAL = jobs.ROOT / "docs" / "cpp"
 STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 
+def lacking(reason):
+    """CI installs every tool, so there a missing one is a failure."""
+    (pytest.fail if os.environ.get("DSE_CI") else pytest.skip)(reason)
+
+
 def need(*programs):
-    """CI installs them all, so there a missing one is a failure."""
     for program in programs:
         if not shutil.which(program, path=jobs.environment()["PATH"]):
-            (pytest.fail if os.environ.get("DSE_CI") else pytest.skip)(
-                f"{program} is not installed"
-            )
+            lacking(f"{program} is not installed")
 
 
 def compiled(folder, source, *flags):

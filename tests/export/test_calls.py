@@ -108,11 +108,12 @@ def test_calls_of_two_schedules_in_one_program(tmp_path):
         me, p = comm.rank, dse.Program("app")
         cells, extra = p.inputs(cells=np.arange(3), extra=np.ones(1))
         x, tile = p.buffer("x", 1), p.integer("tile", 2, 8)
+        shape = p.categorical("shape", [(7, 3), (9, 3)])
         box, data = {"mode": 1, "low": (me, -2), "weight": 0.25}, np.ones(1)
         state = function("app_create")(me)
         own = cells.part("own", slice(me + 1, 3))
         p.kernel("check", function("check"), reads=own, args=(state, box, me))
-        p.host("say", function("iteration"), args=(box, '"\\??/', me + 3, (data, 1), data))
+        p.host("say", function("iteration"), args=(box, '"\\??/', me + shape[1], (data, 1), data))
         p.kernel("fill", function("fill"), writes=x, args=(None, 20 + me))
         fill = dse.CFunction(library, APP_H, name="fill", order=("maybe", "x"))
         p.kernel("refill", dse.Kernel(cpu=np.add, cuda=fill), reads=extra, writes=x, args=(tile,))
@@ -129,7 +130,9 @@ def test_calls_of_two_schedules_in_one_program(tmp_path):
     record.trials[1] = replace(record.trials[1], purpose="written")
     for name in ("best", "written"):
         (tmp_path / f"{name}.hpp").write_text(header := export(record, "cuda", name), "ascii")
-    assert re.findall(r"^\w+ (\w+)\(.*\*.*;$", header, re.M) == ["fill"]  # The rest need app.h.
+    assert re.findall(r"^\w+ (\w+)\(.*\*.*\);  // If", header, re.M) == [
+        "fill"
+    ]  # The rest need app.h.
     main = compiled(tmp_path, MAIN, library, f"-Wl,-rpath,{tmp_path}")
     jobs.run([*jobs.mpirun(2), main], cwd=tmp_path)
 

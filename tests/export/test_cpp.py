@@ -7,16 +7,14 @@ import sysconfig
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import dse
 from dse.export import export
 from dse.program.standin import plan_without_mpi
 from dse.records.reader import read_folder
 from tests import jobs, structures
-from tests.cuda.devices import need_compiler
 from tests.export import records
-from tests.export.building import compiled
+from tests.export.building import STRICT, compiled, lacking, need
 
 # Stand-ins for the libraries, which print what they are asked to do. Handles are just numbers.
 LIBRARIES = r"""
@@ -89,11 +87,11 @@ NAMED = r';  // ("(?:[^"\\]|\\.)*")'
 
 
 def includes():
-    need_compiler()
+    need("g++")
     cuda = next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/include/cuda_runtime.h"), None)
     mpi = Path(sys.prefix, "include")
     if cuda is None or not (mpi / "mpi.h").exists():
-        pytest.skip("the nvidia-cuda-runtime wheel and an MPI wheel are needed for their headers")
+        lacking("the nvidia-cuda-runtime wheel and an MPI wheel are needed for their headers")
     return ["-isystem", cuda.parent, "-isystem", mpi]
 
 
@@ -127,10 +125,9 @@ def run(record, folder):
     (folder / "schedule.hpp").write_text(header, "ascii")
     source, names = users_program(header)
     (folder / "main.cpp").write_text(source)
-    strict = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     # Open MPI's handles are addresses in its library, which the stand-ins never follow.
     link = ["-Wl,--unresolved-symbols=ignore-all", "-no-pie", "-DOMPI_SKIP_MPICXX"]
-    command = ["g++", *strict, *link, *includes(), "main.cpp", "-o", "main"]
+    command = ["g++", *STRICT, *link, *includes(), "main.cpp", "-o", "main"]
     built = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
     printed, values = subprocess.check_output(folder / "main", text=True).split("values\n")

@@ -14,8 +14,8 @@ from dse.errors import InputError
 if TYPE_CHECKING:
     from dse.records.source import Source
 
-_Source = Annotated[Path, Argument(metavar="SOURCE", help="A run folder or a Tenzing table.")]
-_Run = Annotated[Path, Argument(metavar="RUN", help="A run folder or a Tenzing table.")]
+_Source = Annotated[Path, Argument(metavar="SOURCE", help="A run folder, table or kernel tuning.")]
+_Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, table or kernel tuning.")]
 _Out = Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to stdout.")]
 _Method = Annotated[str, Option(metavar="NAME", help="default, or the paper's: published.")]
 _SUFFIXES = {".md": "markdown", ".json": "json", ".html": "html", ".htm": "html"}

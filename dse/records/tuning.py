@@ -103,7 +103,7 @@ def _entries(document: Mapping[str, Any], is_cache: bool, path: PathLike) -> lis
             entries.append((cache_entry if is_cache else t4_entry)(entry, document))
         except EntryError as error:
             raise InputError(f"{path}, entry {number}: {error}") from None
-        except (AttributeError, LookupError, OverflowError, TypeError) as error:
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             lacking = isinstance(error, KeyError)
             cause = f"it lacks {error}" if lacking else f"it is malformed ({error})"
             form = "an entry of a Kernel Tuner cache" if is_cache else "a result of a T4 file"
@@ -118,13 +118,13 @@ def _decisions(entries: Sequence[Entry], path: PathLike) -> tuple[Decision, ...]
         if odd := sorted(entry.values.keys() ^ first.keys()):
             raise InputError(f"{path}: only one of the entries 1 and {number} sets {odd[0]!r}.")
     values, ordered = {}, {}
-    for name in first:
+    for name in sorted(first):  # So that the order of a file's keys changes no search.
         seen: set[Value] = {entry.values[name] for entry in entries}
         ordered[name] = all(type(value) in (int, float) for value in seen)
         values[name] = tuple(sorted(seen) if ordered[name] else sorted(seen, key=repr))
     working = [entry.values for entry in entries if entry.seconds] or [first]
-    lowest = min(working, key=lambda each: [values[n].index(each[n]) for n in sorted(first)])
-    return tuple(Decision(n, "parameter", values[n], lowest[n], ordered[n]) for n in first)
+    lowest = min(working, key=lambda each: [values[n].index(each[n]) for n in values])
+    return tuple(Decision(n, "parameter", values[n], lowest[n], ordered[n]) for n in values)
 
 
 def _merge(schedule: Schedule, repeats: Sequence[Entry]) -> Trial:

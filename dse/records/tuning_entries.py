@@ -21,6 +21,7 @@ _UNITS = {
 }
 _TIME = re.compile(r"((kernel|execution|run)[ _]?)?time|duration", re.I)
 _FAILED_TIME = 1e20  # Old releases of Kernel Tuner give a failure this time, or more.
+_FAILURES = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig")
 _STATUSES: dict[str, Status] = {"correctness": "wrong", "timeout": "timeout"}
 
 
@@ -42,14 +43,16 @@ def cache_entry(entry: Json, cache: Json) -> Entry:
         raise _not_a_time(objectives, "objective")
     names = cache.get("tune_params_keys") or cache["tune_params"]
     values = {name: _value(entry[name]) for name in names}
-    # A failure is a word in place of the time or, in later releases, under a key of its own.
-    return _outcome(values, entry.get("__error__") or entry["time"], 1e-3, entry.get("times"))
+    # A failure is a word in place of the objective or, in later releases, under a key of its own.
+    words = (each for each in entry.values() if each in _FAILURES)
+    time = entry.get("__error__") or next(words, None) or entry["time"]
+    return _outcome(values, time, 1e-3, entry.get("times"))
 
 
 def t4_entry(result: Json, document: Json) -> Entry:
     values = {name: _value(value) for name, value in result["configuration"].items()}
     invalidity = result.get("invalidity", "correct")
-    if invalidity == "correct" and result.get("correctness") == 0:
+    if invalidity == "correct" and _value(result.get("correctness")) == 0:
         invalidity = "correctness"
     if invalidity != "correct":
         status = _STATUSES.get(invalidity, "failed")
@@ -77,7 +80,7 @@ def t4_entry(result: Json, document: Json) -> Entry:
 
 def _outcome(values: dict[str, Value], time: Any, scale: float, samples: Any) -> Entry:
     if isinstance(time, list):
-        time = fmean(time) if time else None
+        time = fmean(map(float, time)) if time else None
     try:
         amount = float(time)
     except (TypeError, ValueError):
@@ -91,14 +94,17 @@ def _outcome(values: dict[str, Value], time: Any, scale: float, samples: Any) ->
 
 def _relative_error(samples: Any) -> float:
     """The standard error of the samples' mean, as a share of it, so that no unit is needed."""
-    if not isinstance(samples, list) or len(samples) < 2 or not 0 < fmean(samples) < math.inf:
+    samples = list(map(float, samples)) if isinstance(samples, list) else []
+    if len(samples) < 2 or not 0 < fmean(samples) < math.inf:
         return 0.0
     count, mean = len(samples), fmean(samples)
     return math.dist(samples, [mean] * count) / math.sqrt(count * (count - 1)) / mean
 
 
 def _value(value: Any) -> Value:
-    """A list, or anything else that is neither a number nor a string, becomes its JSON text."""
+    """16, 16.0 and "16" are one value. What is neither a number nor a string becomes its JSON."""
+    if re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?", text := str(value)):
+        return int(text.removesuffix(".0"))
     plain = isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value))
     return value if plain else json.dumps(value, sort_keys=True)
 

@@ -31,8 +31,8 @@ def test_a_cache_is_one_kernel_with_parameters(read):
     assert [row.decisions["block_size_x"] for row in rows] == [e["block_size_x"] for e in ENTRIES]
     assert [(d.name, d.values, d.ordered) for d in record.header.structure.decisions] == [
         ("block_size_x", (32, 64, 128, 256), True),
-        ("tile", (1, 2, 4), True),
         ("layout", ("col", "row"), False),
+        ("tile", (1, 2, 4), True),
     ]
     assert record.header.structure.complete() == {"block_size_x": 32, "tile": 1, "layout": "col"}
     assert record.trials[0].seconds == pytest.approx(1.0032e-3)
@@ -62,16 +62,17 @@ def test_a_cache_is_one_kernel_with_parameters(read):
         t4([result(entry, "ms") for entry in ENTRIES], None),
         t4([result(entry, "ms", "wall") for entry in ENTRIES], "seconds"),
         t4()[:-10],
+        json.dumps(json.loads(t4()), sort_keys=True),
+        json.dumps(json.loads(cache(), parse_int=float)),
+        json.dumps(json.loads(t4(), parse_int=str, parse_float=str)),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_every_form_gives_the_same_trials(read, content):
     source, clean = read(content), read(cache())
     assert outcomes(source) == outcomes(clean)
     assert source.record.header.fingerprint == clean.record.header.fingerprint
-    assert set(source.record.header.structure.decisions) == set(
-        clean.record.header.structure.decisions
-    )
+    assert source.record.header.structure == clean.record.header.structure
     assert not source.warnings
 
 
@@ -103,6 +104,7 @@ def test_damage_between_entries_is_not_taken_for_a_stop(read):
         {"time": "RuntimeFailedConfig"},
         {"time": "InvalidConfig"},
         {"__error__": "RuntimeFailedConfig"},
+        {"GFLOP/s": "RuntimeFailedConfig"},
         {"time": 1e20},
         {"time": float("nan")},
         {"time": None},

@@ -112,7 +112,8 @@ class Search:
         elif len(self._issued) >= self._budget:
             self.ending = "budget"
         elif len(trials) >= _FAILURES_TO_GIVE_UP and self.reference is None:
-            self.ending = "failed"
+            # A live program is then likely broken, but a recording may just hold many failures.
+            self.ending = "" if self.record.header.backend == "replay" else "failed"
         return not self.ending
 
     def propose(self) -> Proposal | None:

@@ -195,3 +195,11 @@ def test_a_replay_spends_budget_on_failures_and_outlives_its_file(tmp_path):
     assert sorted(row["status"] for row in run.trials) == ["failed"] + ["ok"] * (len(ENTRIES) - 1)
     assert run.best.decisions["block_size_x"] == 32
     assert "tile" in run.rules[0].conditions[0]
+
+
+def test_a_replay_goes_on_through_a_row_of_failures(tmp_path):
+    path = tmp_path / "blur.json"
+    path.write_text(cache([FIRST, *(e | {"time": "InvalidConfig"} for e in ENTRIES[1:])]))
+    run = dse.explore(replay=path, budget=100, out=tmp_path / "run")
+    assert [row["status"] for row in run.trials].index("ok") > 5
+    assert len(run.trials) == len(ENTRIES)

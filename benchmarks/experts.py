@@ -1,6 +1,6 @@
 """The default search against an expert's schedule, which it is not shown.
 
-python benchmarks/experts.py [--sizes default cuda] [--seeds 5] [PROGRAM ...]     # on sim
+python benchmarks/experts.py [PROGRAM ...] [--sizes default cuda] [--seeds 5]     # on sim
 mpirun -n 2 python benchmarks/experts.py --backend cpu --seeds 1
 """
 
@@ -25,7 +25,6 @@ from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 
 PROGRAMS = ("jacobi", "transpose", "train", "lookup")
-SIM_RANKS = 4
 
 
 def without_baseline(function):
@@ -47,7 +46,7 @@ def explore(options, comm, **flags):
             backend=options.backend,
             progress="none",
             out=comm.bcast(folder) if comm else folder,
-            ranks=None if comm else SIM_RANKS,
+            ranks=options.ranks,
             **flags,
         )
         assert all(trial["purpose"] != "baseline" for trial in run.trials)
@@ -62,7 +61,7 @@ def explore(options, comm, **flags):
 def judge(options, comm):
     """The plan, and what times some schedules: with no noise, or else in interleaved rounds."""
     if comm is None:
-        plan = build_without_mpi(options, SIM_RANKS).plan
+        plan = build_without_mpi(options, options.ranks).plan
         bench = SimBench(plan.structure, choose_platform(plan.structure, None), 0)
         yield plan, lambda schedules: list(map(bench.seconds, schedules))
         return
@@ -89,14 +88,15 @@ def main():
     parser.add_argument("programs", nargs="*", default=PROGRAMS)
     parser.add_argument("--backend", choices=["sim", "cpu", "cuda"], default="sim")
     parser.add_argument("--sizes", nargs="+", choices=["default", "cuda"], default=["default"])
+    parser.add_argument("--ranks", type=int, default=4, help="of the simulation")
     parser.add_argument("--budget", type=int, default=200)
     parser.add_argument("--goal", choices=["rules", "fastest"], default=Options().goal)
     parser.add_argument("--seeds", type=int, default=5)
     given = parser.parse_args()
-    comm = None
+    comm, ranks = None, given.ranks
     if given.backend != "sim":
         mpi.ask_for_threads("funneled")
-        comm = mpi.api().COMM_WORLD
+        comm, ranks = mpi.api().COMM_WORLD, None
 
     def say(text):
         if comm is None or comm.rank == 0:
@@ -104,7 +104,7 @@ def main():
 
     how = f"Measured on the {given.backend} backend" if comm else "Simulated"
     say(
-        f"{how}, on {comm.size if comm else SIM_RANKS} ranks, after {given.budget} trials with the "
+        f"{how}, on {comm.size if comm else ranks} ranks, after {given.budget} trials with the "
         f"goal {given.goal}. Seeds: {given.seeds}. Times are for one iteration.\n\n"
         "| Program | Sizes | Serial order | Expert | Search | Over the expert | Worst seed |\n"
         + "|---" * 7
@@ -114,7 +114,7 @@ def main():
         for sizes in given.sizes:
             function = load_program(name)
             settings = function.cuda_defaults if sizes == "cuda" else {}
-            options = Options(function, settings, backend=given.backend)
+            options = Options(function, settings, backend=given.backend, ranks=ranks)
             written, expert, *found = contest(
                 options, comm, given.seeds, budget=given.budget, goal=given.goal
             )

@@ -24,7 +24,7 @@ def poison_of(dtype: np.dtype[Any], zeroed: bool = False) -> Values:
     poison = np.zeros((), dtype)
     for _, field in fields_of(poison):
         if field.dtype.kind in "fc":
-            field[...] = np.nan
+            field[...] = complex(np.nan, np.nan) if field.dtype.kind == "c" else np.nan
         elif not zeroed:
             field[...] = field.dtype.kind == "b" or np.iinfo(field.dtype).max // 3
     return poison
@@ -86,6 +86,20 @@ class Memory:
             self._load(buffer, self._constants[buffer][1])
         return spoilt
 
+    def given(self, buffer: Buffer) -> Values | None:
+        """What it held before any op ran, if it is of an input that ops change."""
+        original = self._originals.get(whole(buffer))
+        return None if original is None else to_numpy(view(buffer, original))
+
+    @contextmanager
+    def kept(self, buffers: Iterable[Buffer]) -> Iterator[None]:
+        """Undo what the block does to these."""
+        saved = {each: np.array(to_numpy(self.array(each))) for each in buffers}
+        yield
+        for buffer, values in saved.items():
+            if to_numpy(self.array(buffer)).tobytes() != values.tobytes():
+                self._load(buffer, values)
+
     def first_values(self) -> Iterator[tuple[Buffer, Values]]:
         """Of the inputs in use. Call `poison` before."""
         kept = self._originals | {buffer: each[1] for buffer, each in self._constants.items()}
@@ -105,7 +119,7 @@ class Memory:
             self.restore()
 
     def _load(self, buffer: Buffer, values: Array) -> None:
-        self._arrays[buffer][...] = self._backend.adopt(values, buffer.host)
+        self.array(buffer)[...] = self._backend.adopt(values, buffer.host)
         self._backend.drain()
 
     def _create(self, buffer: Buffer) -> Array:

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dse.errors import ProgramError
 from dse.execute.backends.base import Backend
 from dse.execute.memory import Memory, Values, poison_of
 from dse.execute.scans import count_outside
-from dse.measure.closeness import Terms, allowance, differing, largest, terms_behind
+from dse.measure.closeness import Terms, allowance, differing, largest, left_behind, terms_behind
 from dse.program.buffers import Array, Buffer, fields_of, to_numpy
 from dse.program.checks import Check
 from dse.program.regions import Box, index_of
@@ -38,6 +37,7 @@ class Answers:
         self._bounds: dict[tuple[Check, bool], list[Array]] = {}
         self._unfilled: dict[tuple[Buffer, int], int] = {}  # By checksum.
         self.blanks: dict[Check, str] = {}  # Words on the cells that passed but hold no number.
+        self.unmoved: set[Check] = set()  # Inputs whose answer is what they were given.
 
     def take_as_written(self, checks: Iterable[Check], zeroed: bool) -> None:
         """Keep the results that have no reference of their own."""
@@ -49,17 +49,15 @@ class Answers:
                 same = first.tobytes() == values.tobytes() if zeroed else True
                 self._written[name, True] = first if same else values
 
-    def refuse_poison(self, checks: Iterable[Check]) -> None:
-        for check in checks:
-            if check.reference is None and check.buffer.size:
-                cells = self._blank_cells(check, self._written[check.buffer.name, False])
-                if all(each.all() for _, each in cells):
-                    raise ProgramError(
-                        f"The program as written leaves nothing but "
-                        f"{poison_of(check.buffer.dtype)} in '{check.buffer.name}', which is what "
-                        f"it was spoilt with, so no schedule could be checked against it. Does an "
-                        f"op skip it, or read it without saying so?"
-                    )
+    def all_poison(self, checks: Iterable[Check]) -> dict[str, bool]:
+        """Whether the program as written left nothing else, in each result that has cells."""
+        return {
+            name: all(cells.all() for _, cells in self._blank_cells(check, values))
+            for check in checks
+            if check.reference is None and check.buffer.size
+            for name in [check.buffer.name]
+            for values in [self._written[name, False]]
+        }
 
     def can_compare(self, check: Check) -> bool:
         return check.reference is not None or (check.buffer.name, False) in self._written
@@ -86,10 +84,13 @@ class Answers:
                 f"'{check.buffer.name}' has shape {result.values.shape}, but {reference.shape} in "
                 f"the program as written"
             ), set()
-        wanted = dict(fields_of(reference))
+        wanted, given = dict(fields_of(reference)), self._memory.given(check.buffer)
         for field, actual in fields_of(result.values):
             name, right = check.buffer.name + field, wanted.get(field, reference)
             wrong = differing(check, actual, right, self._terms.get(name))
+            if given is not None and actual.dtype.kind in "fc" and check.rtol is check.atol is None:
+                first = dict(fields_of(given))[field]
+                wrong |= left_behind(actual, right, first, self._terms.get(name))
             for box in check.exempt:
                 wrong[index_of(box)] = False
             if wrong.any():
@@ -98,7 +99,7 @@ class Answers:
                 rounded = rounded and bool(np.isfinite([actual[wrong], right[wrong]]).all())
                 doubts = {float(np.finfo(actual.dtype).eps)} if rounded else set()
                 return f"'{name}' {_difference(wrong, actual, right, result.zeroed)}", doubts
-        self._remember(result, reference)
+        self._remember(result, reference, given)
         return "", set()
 
     def count_unfilled(self, buffer: Buffer) -> int:
@@ -151,17 +152,21 @@ class Answers:
             return to_numpy(result.check.reference)
         return self._written[result.check.buffer.name, result.zeroed]
 
-    def _remember(self, result: Result, reference: Values) -> None:
+    def _remember(self, result: Result, reference: Values, given: Values | None) -> None:
         check, dtype = result.check, result.values.dtype
         passed = self._passed[check, result.zeroed]
         if not passed and not result.zeroed:
             self.blanks[check] = self._blank_words(result)
+            if given is not None and given.size and given.tobytes() == result.values.tobytes():
+                self.unmoved.add(check)
         passed.add(result.checksum)
         # Sums by atomics differ in every run, so that no checksum comes twice.
         on_device = not isinstance(self._memory.array(check.buffer), np.ndarray)
         if len(passed) > 1 and on_device and dtype in _DEVICE_REALS:
             # The margin covers the rounding of the bounds, and the corners of a complex square.
             room = 0.7 * allowance(check, reference, dtype, self._terms.get(check.buffer.name))
+            if given is not None:  # So that a cell which was left behind falls outside.
+                room = np.fmin(room, np.abs(reference - given) / 2)
             room = np.broadcast_to(room * (1 + 1j if dtype.kind == "c" else 1), check.buffer.shape)
             with suppress(MemoryError):
                 self._bounds[check, result.zeroed] = [

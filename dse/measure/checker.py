@@ -35,11 +35,12 @@ class Checker:
     ) -> None:
         self._binder, self._comm, self._heartbeat = binder, comm, heartbeat
         self._memory, self._written, self._repeats = binder.memory, written, repeats
-        self.checks = Checks(binder.plan)
+        self.checks = Checks(binder.plan, written.choices)
         self._answers = Answers(binder.memory, binder.backend)
         self._unfilled: dict[Buffer, int] | None = None  # In the program as written, once it ran.
         self._audited: set[tuple[object, tuple[Value | None, ...]]] = set()
         self._nudged: set[float] = set()
+        self._written_spoils = False  # Whether the program as written changes what it reads.
 
     def bind(self, schedule: Schedule) -> Bound:
         self._heartbeat.beat("binding or compiling the schedule")
@@ -83,12 +84,20 @@ class Checker:
 
     def caveat(self, bound: Bound) -> str:
         """What a schedule that passed could not be checked for."""
-        checks = self.checks.of(bound.schedule.choices)
-        blanks = "; ".join(filter(None, map(self._answers.blanks.get, checks)))
-        return self._first_of_ranks(
-            blanks and f"{blanks}, as in the reference, so they prove nothing. If no op should "
-            f"write them, name only the part that matters in expect()."
-        )  # fmt: skip
+        choices = bound.schedule.choices
+        checks, found = self.checks.of(choices), []
+        if blanks := "; ".join(filter(None, map(self._answers.blanks.get, checks))):
+            found.append(
+                f"{blanks}, as in the reference, so they prove nothing. If no op should write "
+                f"them, name only the part that matters in expect()."
+            )
+        found += [
+            f"'{check.buffer.name}' holds its answer before any op runs, so a kernel that skips it "
+            f"would pass. Give it other first values, or declare it as scratch."
+            for check in filter(self._answers.unmoved.__contains__, checks)
+            if whole(check.buffer) in self.checks.written_by_rivals(choices)
+        ]
+        return self._first_of_ranks(" ".join(found[:2]))
 
     def _unrolling_note(self, schedule: Schedule) -> str:
         count = self._binder.plan.structure.iterations
@@ -103,27 +112,45 @@ class Checker:
     def _take_written_answer(self) -> None:
         bound, checks = self.bind(self._written), self.checks.of(self._written.choices)
         both = any(self._comm.allgather(self._memory.has_whole_numbers))
-        for zeroed in (False, True) if both else (False,):
-            self._first_run(bound, zeroed)
-            for ready in self._repeating(bound, checks):
-                self._answers.take_as_written(ready, zeroed)
-            if not zeroed:
-                unfilled = self._count_unfilled(self._written)
-            self._memory.repair()  # The audit will say who spoilt them.
-        problem = ""
-        try:
-            self._answers.refuse_poison(checks)
-        except ProgramError as error:
-            problem = str(error)
-        self.fail_together(problem)
+
+        def take() -> dict[Buffer, int]:
+            for zeroed in (False, True) if both else (False,):
+                self._first_run(bound, zeroed)
+                for ready in self._repeating(bound, checks):
+                    self._answers.take_as_written(ready, zeroed)
+                if not zeroed:
+                    unfilled = self._count_unfilled(self._written)
+                self._memory.repair()
+            return unfilled
+
+        unfilled = take()
+        self._memory.poison()
+        self._written_spoils = bool(self._first_of_ranks(self._one_at_a_time(bound)[0]))
+        self._memory.repair()
+        unfilled = take() if self._written_spoils else unfilled
+        # An op may have nothing to do on some ranks.
+        of_ranks = self._comm.allgather(self._answers.all_poison(checks))
+        for name in (name for each in of_ranks for name in each):
+            if all(each.get(name, True) for each in of_ranks):
+                raise TrialFailedError(
+                    f"The program as written leaves nothing but NaN or never-written cells in "
+                    f"'{name}', so no schedule could be checked against it. Does an op skip it, or "
+                    f"read it without saying so?"
+                )
         self._unfilled = unfilled
+
+    def _run_written(self, bound: Bound) -> str:
+        """If one of its ops changes what it reads, that is undone, so that no rival is blamed."""
+        if self._written_spoils:
+            return self._one_at_a_time(bound, undo=True)[1]
+        return self._step_through(bound)
 
     def _repeating(self, bound: Bound, checks: list[Check]) -> Iterator[list[Check]]:
         """Follow a run with its repeats, and give the checks whose answers are then in memory."""
         yield checks
         if self._repeats > 1:
             for _ in range(self._repeats - 1):
-                self._step_through(bound)
+                self._run_written(bound)
             # An iteration's own buffer has the answer of the first run.
             yield [each for each in checks if not re.search(r"@\d", whole(each.buffer).name)]
 
@@ -140,11 +167,13 @@ class Checker:
         self._comm.Barrier()
         self._binder.statuses.take_failure()  # What other runs left is not this one's fault.
         problem = ""
-        if bound.schedule.decisions == self._written.decisions:
+        if bound.schedule.decisions != self._written.decisions:
+            problem = self._step_through(bound)
+        elif self._written_spoils:
+            problem = self._run_written(bound)
+        else:
             bound.run()
             self._binder.backend.drain()
-        else:
-            problem = self._step_through(bound)
         self.fail_together(self._binder.statuses.take_failure() or problem)
 
     def _step_through(
@@ -168,8 +197,8 @@ class Checker:
         self._binder.backend.drain()  # Raises again if the device itself is lost.
         return errors[0] if errors else ""
 
-    def _audit(self, bound: Bound, known_wrong: bool) -> str:
-        """Run one op at a time on the second poison, and see that each keeps what it reads."""
+    def _one_at_a_time(self, bound: Bound, undo: bool = False) -> tuple[str, str]:
+        """The first op that changed what it only reads, and the first error."""
         statements, drain = (
             self._binder.plan.active(bound.schedule.choices),
             self._binder.backend.drain,
@@ -189,16 +218,22 @@ class Checker:
             pieces = [
                 (*each, self._memory.checksum(each[1])) for each in only_read(statement, in_flight)
             ]
-            call()
-            drain()
+            with self._memory.kept(each[1] for each in pieces if undo):
+                call()
+                drain()
             for name, piece, before in pieces:
                 if self._memory.checksum(piece) != before:
                     found.append(_changed([statement], name))
 
-        self._memory.poison(zeroed=True)
         self._comm.Barrier()
         error = self._step_through(bound, watch)
-        if (problem := self._first_of_ranks(found[0] if found else "")) or known_wrong:
+        return found[0] if found else "", error
+
+    def _audit(self, bound: Bound, known_wrong: bool) -> str:
+        """On the second poison, see that each op keeps what it reads and writes what it should."""
+        self._memory.poison(zeroed=True)
+        changed, error = self._one_at_a_time(bound)
+        if (problem := self._first_of_ranks(changed)) or known_wrong:
             self._memory.repair()
             return problem
         self.fail_together(error)
@@ -272,7 +307,7 @@ class Checker:
             self._heartbeat.beat("measuring the rounding error", bound)
             with self._memory.altered(change):
                 self._comm.Barrier()
-                refused = self._first_of_ranks(self._step_through(bound))
+                refused = self._first_of_ranks(self._run_written(bound))
                 return {} if refused else snapshot()
 
         self._answers.learn(plain, (nudged_run() for _ in range(_NUDGES)))

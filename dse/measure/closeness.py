@@ -33,12 +33,27 @@ def allowance(check: Check, reference: Values, dtype: np.dtype[Any], terms: Term
     small, usual = np.minimum(
         *(np.quantile(each, (0.1, 0.5), method="lower") for each in (some, np.unique(some)))
     )
-    rounding = min(rtol, max(min(epsilon**0.75, 1024 * epsilon), terms.per_cell * epsilon))
+    rounding = min(rtol, max(_few_steps(epsilon), terms.per_cell * epsilon))
     return rtol * sizes + np.where(
         terms.sizes > 0,
         rtol * np.minimum(terms.sizes, usual) + rounding * terms.sizes,
-        rtol * small + rounding * min(some.max(), 1),
+        rtol * min(small, 1) + rounding * min(some.max(), 1),
     )
+
+
+def left_behind(actual: Values, reference: Values, given: Values, terms: Terms | None) -> Values:
+    """The cells that kept their first value, though the reference moved by more than rounding.
+
+    A small step, as of a solver, is within the tolerance of the value that it is added to.
+    """
+    sizes = np.maximum(np.abs(given), 0 if terms is None else terms.sizes)
+    rounding = _few_steps(float(np.finfo(actual.dtype).eps)) * sizes
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray((actual == given) & (np.abs(reference - given) > rounding))
+
+
+def _few_steps(epsilon: float) -> float:
+    return float(min(epsilon**0.75, 1024 * epsilon))
 
 
 def terms_behind(

@@ -9,7 +9,7 @@ import numpy as np
 
 from dse.core.structure import compatible
 from dse.program.buffers import Array, contains, overlap, whole
-from dse.program.statements import Declaration, Draft, Launch
+from dse.program.statements import Declaration, Draft
 
 _OVERLAP_WORK = 10**6  # Past this, NumPy gives up on an exact answer.
 
@@ -55,8 +55,7 @@ def _shared(inputs: list[Declaration], draft: Draft) -> Iterator[str]:
 
 def _overwritten(draft: Draft) -> Iterator[str]:
     for place, first in enumerate(draft.statements):
-        has_rivals = isinstance(first.action, Launch) and len(first.action.kernels) > 1
-        for part in first.writes if has_rivals else ():
+        for part in first.writes if first.has_rivals else ():
             for later in draft.statements[place + 1 :]:
                 if not compatible(later.op.when, dict(first.op.when)):
                     continue

@@ -64,11 +64,10 @@ class _Use:
 class Checks:
     """What `expect` names. If it names nothing, every buffer in which cells are left unread."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, as_written: Assignment | None = None) -> None:
         self._plan = plan
-        self.as_written: Assignment = tuple(
-            plan.structure.split(plan.structure.complete())[0].items()
-        )
+        defaults = plan.structure.split(plan.structure.complete())[0]
+        self.as_written = tuple(defaults.items()) if as_written is None else as_written
         self._first = self._uses(self.as_written)
         self._stated = [Check(**vars(each)) for each in plan.draft.expectations]
         self._defaults: dict[tuple[Statement, ...], list[Check]] = {}
@@ -93,8 +92,7 @@ class Checks:
         """
         if self._stated_under(choices):
             return []
-        ops = self._plan.structure.active_ops(choices)
-        tuned = {op.name for op in ops if op.parameters or op.name in dict(op.when)}
+        tuned = self._tuned(choices)
         return [
             use.buffer
             for name, use in self._uses(choices).items()
@@ -103,11 +101,19 @@ class Checks:
             and use.buffer.dtype.kind in ("fc" if use.buffer.dtype.itemsize < 4 else "fciu")
             and name in self._first
             and use.statements == self._first[name].statements
-            and not any(
-                each.op.name in tuned and use.buffer in map(whole, each.reads)
-                for each in use.statements
-            )
+            and not any(use.buffer in map(whole, each.reads) for each in tuned)
         ]
+
+    def written_by_rivals(self, choices: Assignment) -> set[Buffer]:
+        return {whole(buffer) for each in self._tuned(choices) for buffer in each.writes}
+
+    def lack_a_match(self, choices: Assignment) -> bool:
+        """Whether ops write buffers that the program as written lacks. The same on every rank."""
+        ours, theirs = (
+            {whole(buffer).name for each in self._active(made) for buffer in each.writes}
+            for made in (choices, self.as_written)
+        )
+        return self.need_the_written_answer(choices) and not ours <= theirs
 
     def summary(self, comm: Any) -> str:
         """Collective. One line for the report, which speaks for all ranks."""
@@ -143,6 +149,11 @@ class Checks:
     def _active(self, choices: Assignment) -> Iterator[Statement]:
         chosen = dict(choices)
         return (each for each in self._plan.draft.statements if holds(each.op.when, chosen))
+
+    def _tuned(self, choices: Assignment) -> list[Statement]:
+        """Those with rival kernels or parameters."""
+        names = {op.name for op in self._plan.structure.active_ops(choices) if op.parameters}
+        return [each for each in self._active(choices) if each.op.name in names or each.has_rivals]
 
     def _uses(self, choices: Assignment) -> dict[str, _Use]:
         uses: dict[str, _Use] = {}

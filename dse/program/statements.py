@@ -153,6 +153,10 @@ class Statement:
         """Whether all that it writes is overwritten. A transfer may leave its target as it was."""
         return self.post is None or self.post.fills
 
+    @property
+    def has_rivals(self) -> bool:
+        return isinstance(self.action, Launch) and len(self.action.kernels) > 1
+
     def __str__(self) -> str:
         return f"{self.op.name} ({self.op.source})"
 

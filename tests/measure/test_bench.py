@@ -68,7 +68,9 @@ def test_an_answer_that_goes_wrong_only_when_repeated_is_caught(bench_for):
 
 def test_a_reference_of_nothing_but_poison_is_refused(bench_for):
     with bench_for(doubling(lambda x, y: np.add(y, x, out=y), expect=False)) as (bench, space):
-        assert "nothing but nan in 'y'" in bench.measure(arrange(space)).message
+        assert (
+            "nothing but NaN or never-written cells in 'y'" in bench.measure(arrange(space)).message
+        )
 
 
 def test_an_integer_result_that_nothing_writes_is_refused(bench_for):

@@ -73,6 +73,73 @@ def test_an_alternative_must_leave_the_results_but_may_use_scratch_in_its_own_wa
     assert "'y' differs in 4 of 8" in half and "'z' differs in 8 of 8" in no_z
 
 
+@pytest.mark.parametrize("read", [False, True])
+def test_a_buffer_that_only_an_alternative_has_is_checked_against_its_first_kernel(read):
+    p = dse.Program("own")
+    x, y = p.input("x", RNG.random((9, 4))), p.buffer("y", (1, 4))
+    for way in p.alternatives("way", ["direct", "staged"]):
+        if way == "staged":
+            v = p.buffer("v", x.shape)
+            kernels = {"whole": double, "rival": first_row, "sum": lambda x, v: np.add(x, x, v)}
+            p.kernel("op", kernels, reads=x, writes=v)
+        if way == "staged" and read:
+            p.copy("y", v.part("row", slice(1)), y)
+        else:
+            p.kernel("y", first_row, reads=x, writes=y)
+    with open_bench("python", p) as (bench, space):
+        tried = (arrange(space, {"way": "staged", "op": op}) for op in ("rival", "sum", "whole"))
+        rival, *right = (verdict(bench, schedule) for schedule in tried)
+    assert "'v' differs in 32 of 36" in rival and right == ["", ""]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_small_step_may_be_reordered_but_not_skipped(dtype):
+    def step(order, rows=slice(None)):
+        def kernel(terms, w):
+            for term in terms[order]:
+                w[rows] -= term[rows]
+
+        return kernel
+
+    terms = RNG.uniform(0.01, 0.02, (10, 100)) * np.finfo(dtype).eps ** 0.5
+    p, ahead = dse.Program("step"), slice(None)
+    terms, w = p.inputs(terms=terms.astype(dtype), w=1 + RNG.random(100, dtype))
+    ways = {
+        "whole": step(ahead),
+        "back": step(slice(None, None, -1)),
+        "short": step(ahead, slice(99)),
+    }
+    p.kernel("op", ways, reads=terms, updates=w)
+    back, short = verdicts(p, "op", "back", "short")
+    assert back == "" and "'w' differs in 1 of 100" in short
+
+
+def test_memory_that_already_holds_the_answer_is_named():
+    p, x = dse.Program("done"), RNG.random((9, 4))
+    y = p.borrow("y", 2 * x)
+    p.kernel("op", {"whole": double, "rival": first_row}, reads=p.input("x", x), writes=y)
+    with open_bench("python", p) as (bench, space):
+        assert "'y' holds its answer before any op runs" in bench.measure(arrange(space)).message
+
+
+def test_the_imaginary_part_must_be_written_too():
+    def real_only(x, y):
+        y.real = 2 * x.real
+
+    assert "4 of 4 places (4 NaN" in verdict_on_rival(np.ones(4, complex), double, real_only)
+
+
+def test_huge_values_that_no_input_moves_do_not_excuse_the_others():
+    def spread(x, y):
+        y[:] = x * np.where(x < 3, 1, 1e20)
+
+    def rival(x, y):
+        spread(x, y)
+        y[0] += 1e-3
+
+    assert "1 of 99" in verdict_on_rival(np.arange(1, 100), spread, rival, 99, float)
+
+
 @pytest.mark.parametrize("huge_columns", [1, 32, 63])
 @pytest.mark.parametrize("factor", [0, 1 + 1e-6])
 def test_huge_values_do_not_excuse_the_others(huge_columns, factor):
@@ -265,6 +332,22 @@ def test_an_op_that_changes_what_it_reads_is_named_and_blames_nobody(spoiler, re
     assert found[0] == found[2] and found[1] == found[3] == ""
     assert found[0].startswith("On rank 0: op (test_checker.py:") and "changed 'x'" in found[0]
     assert (mine == np.random.default_rng(0).random(50)).all()
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_rival_is_not_blamed_for_what_the_kernel_as_written_spoils(staged):
+    def spoils(x, y):
+        double(x, y)
+        x.sort()
+
+    p = dse.Program("first")
+    x, (y, z) = p.input("given", RNG.random(50)), p.buffers(y=50, z=50)
+    if staged:
+        p.copy("stage", x, x := p.buffer("x", 50))
+    p.kernel("op", {"written": spoils, "clean": double}, reads=x, writes=y)
+    p.kernel("later", double, reads=x, writes=z)
+    clean, written = verdicts(p, "op", "clean", "written")
+    assert clean == "" and f"changed '{x.name}'" in written
 
 
 def test_an_op_may_write_one_part_of_what_it_reads_and_no_other():

@@ -124,7 +124,7 @@ class _Describer:
             entries = value.tocoo()
             return self((kind, entries.shape, entries.row, entries.col, entries.data))
         if isinstance(value, CudaSource):
-            texts = str(value.code), *included(value).values()
+            texts = str(value.code), *included(value.file, str(value.code), value.options).values()
             options = [each for each in value.options if not each.startswith("-I")]
             tuned = value.macros, value.template
             return self((list(map(_tokens, texts)), value.function, options, tuned))

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 import dse
-from dse.execute.cuda_source.host_code import without_host_functions
 from dse.execute.cuda_source.preview import preview
-from dse.execute.cuda_source.unit import unit_of
+from dse.execute.cuda_source.unit import names_of, unit_of
 from dse.program.loader import load_program
 from dse.program.plan import finish
 from tests import jobs
@@ -51,7 +50,7 @@ def previewed(folder):
     [
         ("transpose.cu", "__syncthreads", "__sync", r'transpose.cu\(19\): error: .*"__sync"'),
         ("detail/index.cuh", "row * width", "rows * width", r"index.cuh\(8\): error"),
-        ("transpose.cu", "detail/", "details/", r"transpose.cu\(7\): .*cannot open"),
+        ("transpose.cu", "detail/i", "details/i", r"transpose.cu\(7\): .*cannot open"),
         ("transposing.py", "app::", "", "no single __global__ function named 'transpose<float, 4>"),
         (
             "transposing.py",
@@ -78,20 +77,37 @@ def test_an_error_in_inline_text_is_at_its_line_of_python():
         preview(finish(p))
 
 
-def test_only_host_functions_are_left_out():
-    kept = [
-        "#define TWICE(x) do { by_macro(x); } while (0)",
-        "float by_macro(float x) { return x; }",
-        "HD float deep(float x) { return x; }",
-        "float helper(float x) { return deep(x); }",
-        "struct S { public: S() {} int a; }; void launch(int);",
-        "KERNEL void wanted(float* y) { *y = helper(1); }",
-        "DEFINE_KERNEL(other) { }",
-    ]
-    host = ["void launch(int n)\n{ wanted<<<1, 1>>>(0); }", 'int main() { puts("}"); launch(1); }']
-    code = "\n".join(["namespace a {", *host, *kept, "}"])
-    lines = without_host_functions(code, "a::wanted").splitlines()
-    assert [line.strip() for line in lines] == ["namespace a {", "", "", "", *kept, "}"]
+HOST = [
+    "void launch(int n)\n{ wanted<<<1, 1>>>(0); }",
+    'template <class T> void g(T x, int n = {}) { puts("}"); } template void g<int>(int, int);',
+    "static cublasHandle_t handle; std::vector<float> y; using std::cout;",
+    "struct Solver { Mesh mesh; void helper(); } solver; void Solver::helper() { mesh.go(); }",
+    "#define CHECK(call) stop_unless(call)\nvoid stop_unless(int status) { report(status); }",
+    "int main() try { CHECK(launch(1)); } catch (...) { return 1; }",
+]
+DEVICE = [
+    "#define TWICE(x) (2 * by_macro(x))\nfloat by_macro(float x) { return x; }",
+    "#define HD __host__ __device__\nHD float deep(float x) { return x; }",
+    "float helper(float x) { return deep(x); } float by_option() { return 1; }",
+    "constexpr int A = 1 << 2, B = A > 2 ? 1 : 2, table[] = {1, 2}; enum { C };",
+    "template <class T> struct Traits; template <> struct Traits<float> { typedef int type; };",
+    "typedef struct { float v; } Pair; inline Pair operator+(Pair a, Pair) { return a; }",
+    "class Grid { public: Grid() : a{1}, b{2} {} void show() { std::cout << a; } int a, b; };",
+    "#define KERNEL(name) __global__ void name(float* y, Traits<float>::type launch)",
+    "KERNEL(wanted) { *y = TWICE(helper(B)) + table[C] + (Pair{} + Pair{}).v + Grid().a + MORE; }",
+]
+
+
+def test_only_device_code_is_compiled(tmp_path):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/host.h").write_text("\n".join(["#include <cublas_v2.h>", *HOST]))
+    lines = ['#include "host.h"', "namespace a {", *HOST, *DEVICE, "}"]
+    (tmp_path / "a.cu").write_text("\n".join(lines))
+    source = dse.CudaSource(
+        tmp_path / "a.cu", "a::wanted", options=("-Iinclude", "-DMORE=by_option()")
+    )
+    mangled, log = nvrtc().compile(unit_of(source), names_of(source), "compute_80")
+    assert mangled, log
 
 
 def test_an_edited_header_is_not_served_from_cupys_cache(folder):

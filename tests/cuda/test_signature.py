@@ -31,7 +31,7 @@ NUMBERS = {
     "bool on": (np.True_, "bool"),
     "thrust::complex< double > z": (1j, "complex128"),
     "real by": (0.5, "float32"),
-    "Colour colour": (np.int32(0), "int32"),
+    "Colour colour": (0, "int32"),
 }
 POINTERS = [
     "const double* __restrict__",
@@ -65,6 +65,12 @@ def test_buffers_pass_unchanged():
     assert all(each is DOUBLES for each in typed(", ".join(POINTERS), *[DOUBLES] * len(POINTERS)))
 
 
+def test_a_struct_goes_as_an_array_of_one_element():
+    record = np.array((1, 0.5), "i4, f4")[()]
+    (passed,) = typed("Pair<int, float> p", record)
+    assert (type(passed), passed.size, passed.tobytes()) == (np.ndarray, 1, record.tobytes())
+
+
 def test_no_parameters_and_a_null_pointer():
     assert typed("") == ()
     (null,) = typed("double* x", None)
@@ -86,7 +92,8 @@ def test_no_parameters_and_a_null_pointer():
         ("double by", (None,), "cannot hold None"),
         ("double by", (np.complex128(1j),), "cannot hold"),
         ("bool on", (2,), "cannot hold 2"),
-        ("Colour c", (1,), "Pass a NumPy scalar"),
+        ("Pair<int, int*> p", (np.int64(1),), "has 16 bytes"),
+        ("Pair<int, int*> p", (INTS,), "needs a number or a struct"),
         ("int n", (INTS,), "needs a number"),
         ("double* x", (1.5,), "needs a device buffer"),
         ("double* x", (np.ones(1),), "needs a device buffer"),

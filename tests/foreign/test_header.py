@@ -68,7 +68,33 @@ def short(kind):
             "void f(void (*callback)(int), double** rows, const std::vector<int>& v)",
             "void*, f8**, const ?&",
         ),
+        (
+            "API(int) f(IN const float* x, _Out_ LIB_CONST int* y, CUstream s __dv(0)) NONNULL(1);",
+            "const f4*, const i4*, stream",
+        ),
+        ('static_assert(1, "a"); auto f(int2 k, dim3 g, Options o = {}) -> int;', "V8, V12, ?"),
+        (
+            "BEGIN_DECLS typedef enum : char { A = 1 & 3 } e; enum struct F { B }; void f(e, F)",
+            "i1, i4",
+        ),
+        (
+            "struct API S { public: S() : a{1}, b{2} {} int a = 0, b{1}; static int count;"
+            "int sum() const { return a + b; } void (*done)(int) = nullptr; }; void f(S s)",
+            "V16",
+        ),
+        (
+            "enum { X, Y, AXES }; static constexpr int MORE = AXES + 1;"
+            "struct S { int a[(AXES)]; std::array<int, MORE> b; }; void f(S s)",
+            "V20",
+        ),
+        ("#undef A\n#ifdef A\ntypedef float r;\n#else\ntypedef double r;\n#endif\nvoid f(r)", "f8"),
+        ("#if 1\nvoid f(int);\n#elif A\nvoid f(char);\n#else\nvoid f(long);\n#endif", "i4"),
         # A layout that cannot be known is not guessed.
+        (
+            "struct S { int a; MORE(x); }; struct T { int a; virtual int g(); }; void f(S, T)",
+            "?, ?",
+        ),
+        ("struct S { int a; ~S(); }; struct T { int a; T(const T&); }; void f(S, T)", "?, ?"),
         ("#if A\ntypedef float r;\n#else\ntypedef double r;\n#endif\nvoid f(r x)", "?"),
         ("struct S { int a;\n#if A\nint b;\n#endif\n}; void f(S s)", "?"),
         ("struct __attribute__((packed)) S { char a; int b; }; void f(S s)", "?"),
@@ -106,6 +132,7 @@ def test_the_stored_text_is_one_line_in_the_users_own_names():
         ("int f(int n", None, "cannot be read: int f"),
         ("__global__ void f(int n)", None, "give its source to CudaSource"),
         ("int f(const char* format, ...)", None, "variable number"),
+        ("#if A\nint f(float*);\n#else\nint f(double*);\n#endif", None, "declared in two ways"),
         ("int f(); int g();", None, "2 functions. Choose one, as in name='f'"),
         ("int first(); int g();", "frist", "Did you mean 'first'"),
     ],

@@ -98,3 +98,10 @@ def test_a_run_outlives_a_status_on_one_rank_and_notices_a_rebuilt_dependency(tm
     explore(5)
     inner(tmp_path, 2)
     assert "the library libinner.so changed" in explore(6, status=2).stderr
+
+
+def test_a_header_gets_its_types_from_those_that_it_includes(tmp_path):
+    library = build(tmp_path / "libhalf.so", "float half(float x) { return x / 2; }")
+    (tmp_path / "types.h").write_text('#include "half.h"\ntypedef float real; int version();')
+    (tmp_path / "half.h").write_text('#include "types.h"\nreal half(real x);')
+    assert dse.CFunction(library, tmp_path / "half.h")(3) == 1.5

@@ -9,7 +9,7 @@ import numpy as np
 
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, has_gaps
-from dse.program.foreign.types import DType, number_type
+from dse.program.foreign.types import POINTER, DType, number_type
 from dse.program.foreign.values import number
 
 _DECORATION = re.compile(r"\b(const|volatile|restrict)\b|\w*::|[*()]|\[\d*\]")
@@ -19,6 +19,7 @@ class KernelParameter(NamedTuple):
     text: str
     pointer: bool | None  # None for a type that the user defined, which may hide a pointer.
     dtype: DType | None  # None where it is not a plain number or a pointer to one.
+    size: int
 
 
 def parameters_in_probe(mangled: str) -> tuple[KernelParameter, ...]:
@@ -26,11 +27,8 @@ def parameters_in_probe(mangled: str) -> tuple[KernelParameter, ...]:
     demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
     demangle.restype = ctypes.c_char_p
     name = demangle(mangled.encode(), None, None, None).decode()
-    texts, depth = [""], 0
-    for letter in name[name.index("(") + 1 : name.rindex(")>")]:
-        depth += (letter in "<(") - (letter in ">)")
-        texts[-1:] = [texts[-1], ""] if letter == "," and not depth else [texts[-1] + letter]
-    return tuple(_parameter(text.strip()) for text in texts if text)
+    found = re.findall(r"dse_parameter<(.*?), (\d+), (true|false)>(?=, dse_parameter<|\)>)", name)
+    return tuple(_parameter(text, int(size), is_enum == "true") for text, size, is_enum in found)
 
 
 def typed_arguments(
@@ -48,17 +46,18 @@ def typed_arguments(
     )
 
 
-def _parameter(text: str) -> KernelParameter:
-    name, depth = _DECORATION.sub("", text).strip(), text.count("*")
+def _parameter(text: str, size: int, is_enum: bool) -> KernelParameter:
+    name, depth = _DECORATION.sub("", text).strip(), re.sub("<.*>", "", text).count("*")
     # A char* is the usual way to pass bytes of any kind.
     dtype = None if depth > 1 or (depth and name == "char") else number_type(name)
-    return KernelParameter(text, bool(depth) if depth or dtype is not None else None, dtype)
+    dtype = np.dtype(f"i{size}") if is_enum else dtype
+    return KernelParameter(text, bool(depth) if depth or dtype is not None else None, dtype, size)
 
 
 def _typed(what: str, parameter: KernelParameter, argument: Any) -> Any:
     if isinstance(argument, Buffer) or hasattr(argument, "__cuda_array_interface__"):
-        if parameter.pointer is False:
-            raise ProgramError(f"{what} needs a number, but is given a buffer.")
+        if parameter.pointer is False or parameter.size != POINTER.itemsize:
+            raise ProgramError(f"{what} needs a number or a struct, but is given a buffer.")
         if parameter.dtype is not None and parameter.dtype != argument.dtype:
             raise ProgramError(f"{what} is given a buffer of {argument.dtype.name}.")
         if has_gaps(argument) if isinstance(argument, Buffer) else not argument.flags.c_contiguous:
@@ -74,6 +73,9 @@ def _typed(what: str, parameter: KernelParameter, argument: Any) -> Any:
         return np.uintp(0)  # Some CuPy versions pass None as a stray address (cupy/cupy#9046).
     if parameter.dtype is not None:
         return number(what, parameter.dtype, argument)
-    if not isinstance(argument, np.generic | np.ndarray) or argument.size != 1:
-        raise ProgramError(f"{what} has a width that dse cannot tell. Pass a NumPy scalar.")
-    return argument
+    if not isinstance(argument, np.generic | np.ndarray) or argument.nbytes != parameter.size:
+        raise ProgramError(
+            f"{what} has {parameter.size} bytes. Pass a NumPy scalar, record or array of that size."
+        )
+    # CuPy passes an array of one element by value.
+    return np.frombuffer(argument.tobytes(), [("bytes", np.uint8, (parameter.size,))])

@@ -15,6 +15,11 @@ typedef unsigned long long uint64_t, uintptr_t;
 #define INT_MAX 0x7fffffff
 #define INT_MIN (-INT_MAX - 1)
 #define UINT_MAX 0xffffffff
+#define INT32_MAX INT_MAX
+#define UINT32_MAX UINT_MAX
+#define INT64_MAX 0x7fffffffffffffffLL
+#define UINT64_MAX 0xffffffffffffffffULL
+#define SIZE_MAX UINT64_MAX
 #define FLT_MAX 3.40282347e+38F
 #define FLT_MIN 1.17549435e-38F
 #define FLT_EPSILON 1.19209290e-7F
@@ -24,6 +29,10 @@ typedef unsigned long long uint64_t, uintptr_t;
 #define INFINITY __int_as_float(0x7f800000)
 #define NAN __int_as_float(0x7fffffff)
 #define M_PI 3.14159265358979323846
+#define M_E 2.7182818284590452354
+#define M_LN2 0.69314718055994530942
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
 
 namespace std {
 using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::intptr_t, ::ptrdiff_t;

@@ -145,18 +145,20 @@ def _merged(kinds: Sequence[CType], arguments: Sequence[Any]) -> tuple[int, ...]
 
 
 def _cost(kind: CType, value: Any) -> int:
-    is_array = isinstance(value, Buffer) or (hasattr(value, "flags") and not np.isscalar(value))
+    is_array = isinstance(value, Buffer) or (
+        hasattr(type(value), "flags") and not np.isscalar(value)
+    )
     if kind.to is None:
         unknown = kind.dtype is None
         return _MISFIT * (is_array or value is None or (is_pointer(value) and not unknown))
     if is_array or value is None:
         return _LOOSE * (kind.to.dtype is None)
+    if isinstance(value, str | bytes):
+        return _MISFIT * ("char" not in kind.to.names)
     if kind.to.dtype is None or kind.to.dtype.names:
         return 0
     fits = (
-        kind.reference
-        or is_pointer(value)
-        or isinstance(value, str | bytes | ctypes._SimpleCData | ctypes.Array)
+        kind.reference or is_pointer(value) or isinstance(value, ctypes._SimpleCData | ctypes.Array)
     )
     return _LOOSE if fits else _MISFIT
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.program.blame import blamed, names_a_file, read_source
+from dse.program.blame import blamed, calling_line, names_a_file, read_source
 from dse.program.foreign import library as libraries
 from dse.program.foreign.types import as_ctype
 from dse.program.foreign.values import Bytes, Pointer, converted
+from dse.program.includes import inlined
 
 # Without an MPI job the ranks are threads, and an application's set-up is seldom safe for that.
 _one_at_a_time = threading.RLock()
@@ -37,8 +38,10 @@ class CFunction:
         from dse.program.foreign.header import read_prototype
 
         with blamed():
-            text = read_source(declaration)[1] if names_a_file(declaration) else str(declaration)
-            self.declared = read_prototype(text, name)
+            file, text = calling_line()[0].absolute(), str(declaration)
+            if names_a_file(declaration):
+                file, text = read_source(declaration)
+            self.declared = read_prototype(inlined(file, text, {file.resolve()}), name, text)
             self.order = tuple(order.replace(",", " ").split() if isinstance(order, str) else order)
             self._library = libraries.load(library)
             self.address = libraries.address_of(self._library, self.declared.name)

@@ -14,16 +14,17 @@ from dse.program.foreign import ctext
 from dse.program.foreign.types import POINTER, CParameter, CType, DType, Prototype, number_type
 
 _STREAMS = ("cudaStream_t", "CUstream")
-_VECTOR = re.compile(r"(float|double|u?int)([234])")
+_VECTOR = re.compile(r"(float|double|u?int)([234])|dim3")
+# An array of no length, and what CUDA aligns more strictly than its parts.
+_ODDLY_LAID_OUT = re.compile(r"\[]|cu\w*Complex|(float|double|u?int)[24]")
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "<<": operator.lshift}
-_DIM3 = np.dtype([(axis, np.uint32) for axis in "xyz"])
 
 
 @lru_cache(256)
-def read_prototype(header: str, name: str | None = None) -> Prototype:
-    """Statements that are not plain C, such as classes, are passed over."""
+def read_prototype(header: str, name: str | None = None, own: str = "") -> Prototype:
+    """What C cannot say is passed over. `own` is the part of the header that is not included."""
     parser, types = c_parser.CParser(), _Types()
-    functions: dict[str, Any] = {}
+    functions: dict[str, list[Any]] = defaultdict(list)
     unread: list[str] = []
     for statement in ctext.statements(header):
         told = "".join(f"typedef int {each};" for each in ctext.type_names(statement))
@@ -35,8 +36,17 @@ def read_prototype(header: str, name: str | None = None) -> Prototype:
         for node in nodes:
             types.note(node)
             if isinstance(node, c_ast.Decl) and isinstance(node.type, c_ast.FuncDecl):
-                functions[node.name] = node
-    return types.prototype(functions[_wanted(name, list(functions), unread)])
+                functions[node.name].append(node)
+    if len(named := [each for each in functions if re.search(rf"\b{each}\s*\(", own)]) == 1:
+        name = name or named[0]
+    first, *others = map(types.prototype, functions[_wanted(name, list(functions), unread)])
+    for other in others:
+        if [each.type for each in other.parameters] != [each.type for each in first.parameters]:
+            raise ProgramError(
+                f"{first.name} is declared in two ways: {first.text}, and {other.text}. Give only "
+                f"the one that the library has."
+            )
+    return first
 
 
 def _wanted(name: str | None, read: list[str], unread: list[str]) -> str:
@@ -71,12 +81,22 @@ class _Types:
     def __init__(self) -> None:
         self._typedefs: dict[str, dict[str, Any]] = defaultdict(dict)
         self._tags: dict[str, dict[str, Any]] = defaultdict(dict)
+        self._constants: dict[str, dict[int | None, int | None]] = defaultdict(dict)
 
     def note(self, node: Any) -> None:
         if isinstance(node, c_ast.Typedef):
             self._typedefs[node.name][_text(node)] = node.type
         elif getattr(node, "decls", None) or getattr(node, "values", None):
             self._tags[node.name][_text(node)] = node
+        elif isinstance(node, c_ast.Decl) and node.init:
+            value = self._number(node.init)
+            self._constants[node.name][value] = value
+        elif isinstance(node, c_ast.EnumeratorList):
+            value = -1
+            for each in node.enumerators:
+                following = None if value is None else value + 1
+                value = self._number(each.value) if each.value else following
+                self._constants[each.name][value] = value
         for child in node:
             self.note(child)
 
@@ -105,7 +125,7 @@ class _Types:
             target = self._type(node.type, inside=inside)
             return CType((), POINTER, target, "const" in qualifiers, "volatile" in qualifiers)
         if isinstance(node, c_ast.ArrayDecl):
-            item, length = self._type(node.type, inside=inside), _number(node.dim)
+            item, length = self._type(node.type, inside=inside), self._number(node.dim)
             if item.dtype is not None and length:
                 item = item._replace(dtype=np.dtype((item.dtype.base, (length, *item.dtype.shape))))
             if parameter:
@@ -129,35 +149,34 @@ class _Types:
             inner = self._type(node, parameter, inside)
             return inner._replace(names=(name, *inner.names))
         if vector := _VECTOR.fullmatch(name):
-            item = number_type(vector[1].replace("uint", "unsigned"))
-            return CType((name,), np.dtype((item, (int(vector[2]),))))
-        return CType((name,), _DIM3 if name == "dim3" else number_type(name))
+            item, length = number_type(vector[1] or "uint"), int(vector[2] or 3)
+            struct = np.dtype([(axis, item) for axis in "xyzw"[:length]])
+            # What is aligned to 16 bytes is passed by other rules, so it can only be pointed to.
+            return CType((name,), struct if struct.itemsize % 16 else np.dtype((item, (length,))))
+        return CType((name,), number_type(name))
 
     def _layout(self, struct: Any, inside: tuple[Any, ...]) -> DType | None:
         fields = []
         for member in struct.decls:
             kind = self._type(member.type, inside=inside)
-            # CUDA aligns its vectors and complex numbers more strictly than their parts.
-            odd = any(
-                _VECTOR.fullmatch(n) or re.fullmatch(r"\[]|cu\w*Complex", n) for n in kind.names
-            )
+            odd = any(map(_ODDLY_LAID_OUT.fullmatch, kind.names))
             if kind.dtype is None or odd or member.bitsize or not member.name:
                 return None
             fields.append((member.name, kind.dtype))
         return np.dtype(fields, align=True)
 
+    def _number(self, node: Any) -> int | None:
+        if isinstance(node, c_ast.Constant):
+            digits = re.fullmatch(r"(0x[\da-f]+|[1-9]\d*|0)[ul]*", node.value.lower())
+            return int(digits[1], 0) if digits else None
+        if isinstance(node, c_ast.BinaryOp) and node.op in _ARITHMETIC:
+            left, right = self._number(node.left), self._number(node.right)
+            return None if None in (left, right) else int(_ARITHMETIC[node.op](left, right))
+        return _only(self._constants[node.name]) if isinstance(node, c_ast.ID) else None
 
-def _only(ways: dict[str, Any]) -> Any:
+
+def _only(ways: dict[Any, Any]) -> Any:
     return next(iter(ways.values())) if len(ways) == 1 else None
-
-
-def _number(node: Any) -> int | None:
-    if isinstance(node, c_ast.Constant) and (digits := re.match(r"[1-9]\d*", node.value)):
-        return int(digits[0])
-    if isinstance(node, c_ast.BinaryOp) and node.op in _ARITHMETIC:
-        left, right = _number(node.left), _number(node.right)
-        return int(_ARITHMETIC[node.op](left, right)) if left and right else None
-    return None
 
 
 def _text(node: Any) -> str:

@@ -75,7 +75,7 @@ def number(what: str, dtype: DType, argument: Any) -> Any:
 
 def check_items(what: str, to: CType, given: str, dtype: DType, size: int) -> None:
     """That a pointer to `to` can take an array, which `given` names."""
-    if to.is_void or (to.names[-1:] == ("char",) and dtype.itemsize == 1):
+    if to.is_void or (to.names[-1:] in (("char",), ("byte",)) and dtype.itemsize == 1):
         return
     if to.dtype is None:
         raise ProgramError(
@@ -95,7 +95,7 @@ def check_items(what: str, to: CType, given: str, dtype: DType, size: int) -> No
 
 def _define(kind: CType) -> str:
     name = kind.names[-1] if kind.names else "its type"
-    return f"Put one definition of {name}, in plain C, before the prototype"
+    return f"Put one definition of {name} before the prototype, in plain C and under no #if"
 
 
 def _address(what: str, kind: CType, to: CType, value: Any, owners: list[Any]) -> int:
@@ -121,7 +121,7 @@ def _address(what: str, kind: CType, to: CType, value: Any, owners: list[Any]) -
         return ctypes.addressof(value)
     elif isinstance(value, _CTYPES_DATA):
         value = np.asarray(value)
-    elif not hasattr(value, "flags") or isinstance(value, np.generic):
+    elif not hasattr(type(value), "flags") or isinstance(value, np.generic):
         is_struct = opaque and isinstance(value, Mapping | tuple | list | np.void)
         if not is_struct and not kind.reference:
             raise ProgramError(

@@ -195,9 +195,13 @@ template <class T> T atomicAdd(T* address, std::common_type_t<T> value) {
 
 template <class Function> struct probe {};
 
+#define EXPORT_PROBE(id, ...)                                    \
+  extern "C" const char* probe_##id() {                          \
+    return typeid(probe<dse_sized<decltype(__VA_ARGS__)>::type>).name(); \
+  }
+
 #define EXPORT_KERNEL(id, ...)                                                              \
   extern "C" int describe_##id(char* out) { return host::describe_all(__VA_ARGS__, out); }  \
-  extern "C" const char* probe_##id() { return typeid(probe<decltype(__VA_ARGS__)>).name(); } \
   extern "C" int launch_##id(const dim3* sizes, int shared, void** given) {                 \
     return host::launch([](void** a) { host::call(__VA_ARGS__, a); }, sizes, shared, given); \
   }

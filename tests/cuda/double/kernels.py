@@ -50,7 +50,8 @@ def kernels_in(code):
 @cache
 def _library(code, options, names):
     body = _DYNAMIC.sub(r"\1* \2 = (\1*)host::dynamic_shared;", code)
-    exports = "".join(f"EXPORT_KERNEL({i}, {name})\n" for i, name in enumerate(names))
+    kinds = ("KERNEL", "PROBE") if "dse_sized" in code else ("KERNEL",)
+    exports = "".join(f"EXPORT_{k}({i}, {name})\n" for i, name in enumerate(names) for k in kinds)
     text = f'{_PRELUDE}#line 1 "kernel.cu"\n{body}\n#line 1 "__nv_name_map"\n{exports}'
     macros = [option for option in options if option.startswith("-D")]
     # The host's own standard headers must come before those that stand in for them.
@@ -76,7 +77,7 @@ class RawModule:
 
     def get_function(self, name):
         assert name in self._names
-        if probed := re.fullmatch(r"\w+<decltype\((.*)\)>", name):
+        if probed := re.fullmatch(r"\w+<dse_sized<decltype\((.*)\)>::type>", name):
             kernel = RawKernel(self._code, probed[1], self._options)
             return SimpleNamespace(
                 name=f"_Z{kernel._export('probe', ctypes.c_char_p)().decode()}vv"

@@ -1,9 +1,9 @@
 // A file as applications have them, with includes, a template and a launcher.
+#include <mpi.h>
 #include <cassert>
-
-#include <cstdio>
 #include <vector>
 
+#include "detail/check.h"
 #include "detail/index.cuh"
 
 namespace app {
@@ -24,11 +24,11 @@ __global__ void transpose(const T* in, T* out, index_t height, index_t width, T 
 
 }  // namespace app
 
-static void report(int n) noexcept { fprintf(stderr, "%d\n", n); }
+static MPI_Comm comm = MPI_COMM_WORLD;
 
 extern "C" cudaError_t launch(const float* in, float* out, int n, cudaStream_t stream) {
   std::vector<int> unused{1, 2};  // A brace in a comment: }
   app::transpose<float, 32><<<dim3(n / 32, n / 32), dim3(32, ROWS), 4224, stream>>>(in, out, n, n, 1);
-  report(n);
+  CHECK(MPI_Barrier(comm));
   return cudaGetLastError();
 }

@@ -14,6 +14,7 @@ from dse.advice.sketch import Builder, Sketch
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
+from dse.core.trial import Trial
 
 MOST_EDITS = 5
 _BEAM, _MOST_EXPANDED = 3, 50
@@ -42,15 +43,17 @@ class Planner:
     def __init__(
         self,
         builder: Builder,
-        start: Schedule,
+        start: Trial,
         target: Schedule,
         guess: Callable[[Sequence[Schedule]], Iterable[float]] | None = None,
         most_moves: int | None = None,
     ) -> None:
-        self._builder, self._start, self._target = builder, start, Sketch.of(target)
+        self._builder, self._start, self._target = builder, start.schedule, Sketch.of(target)
         self._guess, self._most_moves = guess, most_moves
-        self.root = builder.sketch(start)
-        self._guesses = {start: next(iter(guess([start])))} if guess else {}
+        self.root = builder.sketch(self._start)
+        if self.root is None and "any_syncs" in start.notes:  # The user has none to redo.
+            self.root = Sketch.of(self._start, builder.kernels)
+        self._guesses = {self._start: next(iter(guess([self._start])))} if guess else {}
         self._children: dict[Sketch | None, list[tuple[Move, Schedule]]] = {}
 
     def chain(
@@ -161,7 +164,7 @@ def timed_chain(
     target = aims[-1] if aims and aims[-1] in times else min(times, key=times.__getitem__)
     first = trials[start].schedule
     builder = Builder(header.structure, max(header.streams, first.stream_count), rows)
-    planner = Planner(builder, first, trials[target].schedule)
+    planner = Planner(builder, trials[start], trials[target].schedule)
     chain = planner.chain({s: math.log(times[index]) for s, index in rows.items()}, noise)
     return planner.root, [(link.move, rows[link.schedule]) for link in chain]
 

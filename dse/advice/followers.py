@@ -13,13 +13,14 @@ import numpy as np
 
 from dse.advice.recipe import MOST_CONDITIONS, conditions_of, promise
 from dse.core.schedule import Schedule
-from dse.features.evaluation import DECISION_KINDS, accepts, evaluate, follows
+from dse.features.evaluation import DECISION_KINDS, accepts, blocks, evaluate, follows
 from dse.features.keys import Answer, Moment, groups_of, moments_of
 from dse.features.logic import simplify
 from dse.rules.arrays import Bools, Floats
 from dse.space.base import Space
 from dse.space.encoding import Encoding, Keys
 
+_EAGER = ("eager",), True
 _SHORTLIST = 4
 _SHARE = 4  # A condition is tried on one draw in so many.
 
@@ -60,9 +61,12 @@ def grow_recipe(
         for met, excess in [drawn_sample] + [(known[rows], known_excess[rows])] * bool(rows.any()):
             scores = promise(met, excess, doubt=len(met) / 20 + 2) + 3 * prices
             scores[list(risks)] = np.inf
-            for column in np.argsort(scores, kind="stable")[:_SHORTLIST].tolist():
-                if scores[column] < np.inf:
-                    risks[column] = tried((*recipe, conditions[column])) + 3 * prices[column]
+            risks |= {c: np.inf for c in np.argsort(scores)[:_SHORTLIST] if scores[c] < np.inf}
+        # Random draws are never eager, and the search's own schedules seldom quite are.
+        risks |= {c: np.inf for c in [conditions.index(_EAGER)] if _EAGER not in recipe}
+        risks = {
+            c: tried((*recipe, conditions[c])) + 3 * prices[c] for c in risks if prices[c] < np.inf
+        }
         prices[[column for column in risks if risks[column] >= level]] = np.inf
         if not risks or risks[best := min(risks, key=risks.__getitem__)] >= level:
             continue
@@ -94,7 +98,7 @@ class Followers:
         rng.seed(seed)
         keys = np.array([rng.random() for _ in range(self._encoding.size)])
         # People place their syncs by habit, so many draws do too.
-        waits = (1, 1) if (("late_waits",), True) in answers else (1, None)
+        waits = (1, 1) if {(("late_waits",), True), _EAGER} & set(answers) else (1, None)
         for role, habits in (("record", (0, 1, None)), ("wait", waits)):
             if (habit := rng.choice(habits)) is not None:
                 keys[list(index[role].values())] = habit
@@ -123,6 +127,8 @@ class Followers:
                 neighbours += [(earlier, later)] * (key[0] == "next" and bool(earlier and later))
         if not nx.is_directed_acyclic_graph(steered):
             return
+        if _EAGER in answers:
+            keys[[priority[op] for op in graph if blocks(op, graph)]] += 1
         order = list(nx.lexicographical_topological_sort(steered, lambda op: keys[priority[op]]))
         for earlier, later in neighbours:
             low, high = max(map(order.index, earlier)), min(map(order.index, later))

@@ -63,7 +63,7 @@ def conditions_of(
     """The features that a recipe for schedules like `leaders` could ask about, and their prices."""
     keys = embed(structure, [*leaders, *others[:: 1 + len(others) // _SURVEYED]]).keys
     values = (("is", name, value) for each in leaders for name, value in each.decisions.items())
-    wording, every = Wording(structure), list(dict.fromkeys([*values, *keys]))
+    wording, every = Wording(structure), list(dict.fromkeys([*values, *keys, ("eager",)]))
     costs = reading_cost(every, structure)
     kept = [
         column

@@ -34,11 +34,11 @@ __all__ = [
 ]
 
 METHODS = ("default", "published")
-_FEWEST_TRIALS = 8  # With fewer, even a perfect split could be luck.
+FEWEST_TRIALS = 8  # With fewer, even a perfect split could be luck.
 # A table does not say whether it is whole. One with fewer schedules than this is taken to be a
 # sample, whose observed orderings may be false.
 _WHOLE_TABLE = 1000
-_MANY_TRIALS = 60
+_FEW_TRIALS, _MANY_TRIALS = 20, 60
 _ENOUGH_TRIALS = 1000  # With more, a model has nothing to add.
 _MODEL_FOLDS = 4  # Each refits the model.
 
@@ -68,9 +68,9 @@ def _learn(record: Record, method: str, validate: bool) -> RuleBook:
     def without_rules(reason: str) -> RuleBook:
         return RuleBook((), _classes(times, np.empty(0)), reason=reason, method=method)
 
-    if count < _FEWEST_TRIALS:
+    if count < FEWEST_TRIALS:
         have = "1 schedule has" if count == 1 else f"{count} schedules have"
-        return without_rules(f"{have} a time, and rules need at least {_FEWEST_TRIALS}.")
+        return without_rules(f"{have} a time, and rules need at least {FEWEST_TRIALS}.")
     failed = [trial for trial in trials if trial.status != "ok"]
     model = None
     if default and record.header.strategy is not None and count <= _ENOUGH_TRIALS:
@@ -86,10 +86,10 @@ def _learn(record: Record, method: str, validate: bool) -> RuleBook:
     # Few schedules show any one pair of neighbours, so those would only blunt a small test.
     tested = matrix[:, [count >= _MANY_TRIALS or key[0] != "next" for key in embedding.keys]]
     if default and noise.chance_of_noise(tested, times, guesses) > noise.FALSE_ALARMS:
-        book = without_rules(
-            f"The differences among these {count:,} schedules are within noise: shuffling their "
-            f"times can give patterns as strong."
-        )
+        reason = f"The differences among these {count:,} schedules are within noise"
+        if count < _FEW_TRIALS:
+            reason = f"These {count} schedules are too few to tell rules from noise"
+        book = without_rules(f"{reason}: shuffling their times can give patterns as strong.")
         return replace(book, only_noise=True)
     errors = _relative_errors(record, timed)
     costs = reading_cost(embedding.keys, embedding.structure)

@@ -37,6 +37,14 @@ class Findings:
     def with_status(self, *statuses: str) -> list[int]:
         return [i for i, trial in enumerate(self.record.trials) if trial.status in statuses]
 
+    def decisions(self, trial: int) -> dict[str, Value]:
+        """A trial's choices and parameters, less those that have only one value."""
+        fixed = {
+            each.name for each in self.record.header.structure.decisions if not each.values[1:]
+        }
+        made = self.record.trials[trial].schedule.decisions
+        return {name: value for name, value in made.items() if name not in fixed}
+
     @property
     def is_tuning(self) -> bool:
         """A recording of one op has parameters, but no order and no timeline."""

@@ -32,6 +32,8 @@ def route(record: Record, only_noise: bool = False) -> Route | None:
     behind = judge.speedup(start)
     logs = np.log(list(judge.times.values()))
     scatter = 1.48 * np.median(np.abs(logs - np.median(logs)))
+    if record.header.backend == "sim":  # Its stated errors are the true ones.
+        scatter = timing_error(record) or 0.0
     lucky = only_noise and not behind.rounds and np.log(behind.value) < _CLEAR * scatter
     if behind.tie or lucky:
         return Route(start, behind.seconds, tie=True)

@@ -96,7 +96,8 @@ class Advisor:
             among = space.schedules if isinstance(space, RecordedSpace) else None
             builder = Builder(self._structure, max(space.streams, start.stream_count), among)
             goal, most = self._record.trials[target].schedule, int(_MOVE_OPS * self._effort) + 8
-            self._planner = Planner(builder, start, goal, self._guess, most)
+            own = next(trial for trial in self._record.trials if trial.schedule == start)
+            self._planner = Planner(builder, own, goal, self._guess, most)
         while True:
             chain = self._planner.chain(logs, 2 * noise, left)
             schedule = next((link.schedule for link in chain if not link.timed), None)

@@ -1,8 +1,10 @@
 """Answer features, by key, for any schedules."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
+import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,6 +49,9 @@ def evaluate(
                 values = [decisions.get(key[1]) for decisions in made]
                 verdicts = {value: accepts(key, value) for value in set(values)}
                 part[column] = [verdicts[value] for value in values]
+            elif key[0] == "eager":
+                graph = cache(structure.graph)
+                part[column] = [_is_eager(each, graph(each.choices)) for each in block]
             else:
                 part[column] = _about_streams(key, positions)
     return answers.T
@@ -86,6 +91,24 @@ def accepts(key: Sequence[Any], value: Value | None) -> bool:
     if value is None or isinstance(value, str | tuple):
         return False
     return bool(value >= key[2] if key[0] == "at_least" else value <= key[2])
+
+
+def blocks(name: str, graph: nx.DiGraph) -> bool:
+    """Whether the host must wait in an op, or for a kernel before it."""
+    op, earlier = graph.nodes[name]["op"], (graph.nodes[each]["op"] for each in graph.pred[name])
+    return op.kind == "wait" or (not op.on_stream and any(each.on_stream for each in earlier))
+
+
+def _is_eager(schedule: Schedule, graph: nx.DiGraph) -> bool:
+    since: set[str] = set()  # The ops from the host's latest wait on.
+    waited = False
+    for kind, op, _, _ in schedule.steps:
+        if kind == "host_wait" or (op and graph.nodes[op]["op"].kind == "wait"):
+            since, waited = set(), True
+        elif op and waited and since.isdisjoint(graph.pred[op]) and not blocks(op, graph):
+            return False
+        since.add(op or "")
+    return True
 
 
 def _about_streams(key: Sequence[Any], positions: Positions) -> Bools:

@@ -16,7 +16,8 @@ def reading_cost(keys: Sequence[Key], structure: Structure) -> NDArray[np.float6
     """0 for a decision, or a plain order of ops that always run; 1 is as bad as a further rule.
 
     An order of ops that only some alternatives have costs much, since it stands in for the choice.
-    What nobody could code is infinite: half of a group, or a wait whose place depends on others.
+    What nobody could code is infinite: half of a group, a wait whose place depends on others, or
+    the order of two events that a program may not even have.
     """
     presence = Presence(structure)
     least = 0.25 if structure.decisions else 0.0
@@ -27,7 +28,9 @@ def reading_cost(keys: Sequence[Key], structure: Structure) -> NDArray[np.float6
         if key[0] == "shares" and key[2] == "half":
             return math.inf
         if key[0] not in ("before", "next"):
-            return least if key[0] in ("same_stream", "alone", "late_waits") else least + 0.25
+            return least + 0.25 * (key[0] in ("waits", "shares", "spread", "syncs"))
+        if all(moment.kind == "record" for moment in moments_of(key)):
+            return math.inf
         total: float = least + 0.05 * (key[0] == "next")
         for moment in moments_of(key):
             if moment.rank == "middle" or moment.kind == "stream_wait":

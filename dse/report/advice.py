@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dse.advice.rulebook import FEWEST_TRIALS
 from dse.analysis.findings import Findings
 from dse.analysis.route import Route
 from dse.core.record import Record
@@ -24,6 +25,8 @@ def edits(findings: Findings) -> Iterator[Block]:
         verdict = (
             "The noise could hide a gain, so try idle nodes." if unclear else "Change nothing."
         )
+        if len(findings.times) < FEWEST_TRIALS:
+            verdict = "Too few schedules have a time to advise from."
         tie = f", which ties with the best. {verdict}" if len(findings.times) > 1 else "."
         yield Paragraph(start + tie)
         return
@@ -67,7 +70,9 @@ def _start(findings: Findings, way: Route) -> str:
         return "Your baseline" if way.start == record.users_baseline else "The program as written"
     schedule = record.trials[way.start].schedule
     order = f"{', '.join(schedule.order)}, on {count(schedule.stream_count, 'stream')}"
-    shape = "; ".join(filter(None, (decisions(schedule), order * (len(schedule.order) > 1))))
+    shape = "; ".join(
+        filter(None, (decisions(findings, way.start), order * (len(schedule.order) > 1)))
+    )
     shape = f": {shape}" if 0 < len(shape) <= _MOST_SPELT_OUT else ""
     return f"The plainest schedule of the recording (trial {way.start}{shape})"
 
@@ -84,6 +89,8 @@ def recipe(findings: Findings) -> Iterator[Block]:
         text += f" Another {failed} did not work."
     if (way := findings.route) and not way.tie and found.seconds >= way.seconds:
         text += " That is no gain over the schedule that the edits start from."
+    elif findings.best and found.seconds > _HIDDEN * findings.best.seconds:
+        text += f" The best ({duration(findings.best.seconds)}) needs more than these conditions."
     if not found.tested:
         text += " It was picked to fit those, and no fresh one has tested it."
     yield Paragraph(text)

@@ -28,9 +28,9 @@ def timed(header: Header) -> str:
 def overview(findings: Findings) -> Paragraph:
     header = findings.record.header
     ranks = "" if header.ranks is None else f"{count(header.ranks, 'rank')} and "
+    on = "" if findings.is_tuning else f" on {ranks}{count(header.streams, 'stream')}"
     sentences = (
-        f"{count(len(findings.record.trials), 'schedule')} on {ranks}"
-        f"{count(header.streams, 'stream')}. Times are {header.provenance}.",
+        f"{count(len(findings.record.trials), 'schedule')}{on}. Times are {header.provenance}.",
         _ENDINGS.get(findings.progress.reason),
         header.environment.get("checked"),
     )
@@ -134,7 +134,7 @@ def _spread(findings: Findings) -> str:
 def _verdict(findings: Findings, best: Standing) -> Iterator[str]:
     where = " in the play-off" if best.rounds else ""
     yield f"The best schedule (trial {best.trial}) takes {duration(best.seconds)}{where}."
-    if made := findings.record.trials[best.trial].schedule.decisions:
+    if made := findings.decisions(best.trial):
         tied = {n: listing(list(map(str, each)), 3) for n, each in findings.tied_values.items()}
         values = (
             f"{name} = {value}" + (f" (a tie with {tied[name]})" if name in tied else "")

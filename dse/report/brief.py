@@ -55,7 +55,7 @@ def _rules(findings: Findings, most: int) -> Iterator[Block]:
     scored = ""
     if accuracy := book.accuracy:
         scored = (
-            f", which state {accuracy.value:.0%} of unseen times to within "
+            f", which state {accuracy.value:.0%} of {accuracy.count:,} unseen times to within "
             f"{accuracy.tolerance:.0%} (a single rule: {accuracy.single_rule:.0%})"
         )
     yield Paragraph(f"{which} {len(book.rules)} rules{scored}. {rest}")

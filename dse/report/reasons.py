@@ -8,7 +8,6 @@ from dse.analysis.finalists import Standing
 from dse.analysis.findings import Findings
 from dse.analysis.floor import Floor, LowerBound, Roofline
 from dse.analysis.timelines import Link, Timeline
-from dse.core.schedule import Schedule
 from dse.report.blocks import Block, Details, Item, Items, Paragraph, Picture, Table
 from dse.report.words import count, duration, factor, listing, percent, rate
 
@@ -44,8 +43,8 @@ def best_schedule(findings: Findings) -> Iterator[Block]:
         yield Details("The play-off", [Table(["Trial", "Time", "Over the best", "Result"], rows)])
 
 
-def decisions(schedule: Schedule) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in schedule.decisions.items())
+def decisions(findings: Findings, trial: int) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in findings.decisions(trial).items())
 
 
 def source(timeline: Timeline) -> str:
@@ -114,7 +113,7 @@ def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Standing) 
         "network": "the messages, one after another on the network",
         "device": "the work of all streams, which share the device",
     }[bound.kind]
-    made, used = (decisions(findings.record.trials[each.trial].schedule) for each in (floor, best))
+    made, used = (decisions(findings, each.trial) for each in (floor, best))
     if made and made == used:
         made = "the same choices and parameters"
     scope = f"schedule with {made}" if made else "schedule"

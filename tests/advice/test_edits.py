@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import dse
+from dse.advice.followers import Followers
 from dse.advice.moves import moves
 from dse.advice.sketch import Builder, Sketch
 from dse.analysis.findings import analyse
@@ -109,9 +110,31 @@ def test_noise_yields_no_edit_and_no_recipe():
     # The stated errors are far too small, and the program as written had bad luck.
     record.trials[:] = [replace(trial, error=1e-8) for trial in record.trials]
     record.trials[0] = replace(record.trials[0], seconds=112e-6)
+    record.header = replace(record.header, backend="cpu")
     findings = analyse(record)
     assert route(record).edits
     assert (findings.route.edits, findings.recipe) == ((), None)
+
+
+def test_few_simulated_times_that_are_far_apart_still_give_their_edit():
+    record = whole_spmv(lambda s: 100 + 900 * comes_before(s, "post_send", "post_recv"))
+    way = route(record)
+    ranked = sorted(record.trials[1:], key=lambda trial: trial.seconds)
+    edited = record.trials[way.edits[0].trial]
+    record.trials[1:] = [edited, *[t for t in ranked if t is not edited][:3], *ranked[-3:]]
+    assert [edit.trial for edit in route(record, only_noise=True).edits] == [1]
+
+
+def test_steered_draws_are_eager_and_one_that_holds_an_op_back_is_not():
+    structure, eager = structures.spmv(), [(("eager",), True)]
+    space = GeneratedSpace(structure, 2)
+    drawn = Followers(space).draw(eager, range(40))
+    assert len(drawn) > 10
+    for schedule in drawn:
+        first_wait = [step.kind for step in schedule.steps].index("host_wait")
+        assert {"pack", "y_local", "post_recv"} <= {s.op for s in schedule.steps[:first_wait]}
+    late = arrange(space, order=["pack", "post_recv", "post_send", "y_local"])
+    assert not follows(eager, structure, [late]).any()
 
 
 @pytest.fixture(scope="module")

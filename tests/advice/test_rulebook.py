@@ -33,7 +33,7 @@ def test_pure_noise_gives_no_rules(count):
         learn_rules(noisy_record(SPMV, spmv_sample(count, seed), lambda _: 1e-4, 0.05, seed))
         for seed in range(20)
     ]
-    assert sum(not book.rules and "within noise" in book.reason for book in books) >= 19
+    assert sum(not book.rules and "noise" in book.reason for book in books) >= 19
 
 
 @pytest.mark.parametrize("seed", range(3))

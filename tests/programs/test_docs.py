@@ -17,11 +17,19 @@ from tests.jobs import DSE, ROOT, run, run_ranks
 
 DOCS = ROOT / "docs"
 TUTORIAL = (DOCS / "tutorial.md").read_text()
+COMMANDS = re.findall(r"^    dse (explore .*)", TUTORIAL, re.MULTILINE)
 REFERENCE = (DOCS / "programs.md").read_text()
 
 
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+
+
+def edited(code, number):
+    lines = re.findall(r"```diff\n(.*?)```", TUTORIAL, re.DOTALL)[number].splitlines(keepends=True)
+    old, new = ("".join(line[1:] for line in lines if line[0] != mark) for mark in "+-")
+    assert old in code
+    return code.replace(old, new)
 
 
 def test_the_tutorial_shows_its_whole_file_in_under_40_lines():
@@ -41,7 +49,7 @@ def test_the_tutorial_quotes_a_real_edge(monkeypatch):
 @pytest.mark.mpi
 def test_the_tutorial_runs_on_real_ranks_and_computes_what_the_plain_loop_does(tmp_path):
     out = tmp_path / "run"
-    (command,) = re.findall(r"^    dse (explore .*)", TUTORIAL, re.MULTILINE)
+    command = COMMANDS[0]
     overrides = ["--out", out, "--backend", "cpu", "--budget", "3", "--set", "width=64"]
     text = run([*DSE, *shlex.split(command), *overrides], cwd=DOCS).stdout
     report = json.loads((out / "report.json").read_text())
@@ -53,17 +61,22 @@ def test_the_tutorial_runs_on_real_ranks_and_computes_what_the_plain_loop_does(t
     assert streams["middle"] != streams["top"] == streams["bottom"]
     assert "baseline" in text
 
-    (tmp_path / "loop.py").write_text(python_blocks(TUTORIAL)[0])
+    (tmp_path / "loop.py").write_text(edited(python_blocks(TUTORIAL)[0], 0))
     job = Path(__file__).with_name("tutorial_job.py")
     run_ranks(2, job, DOCS / "heat.py", tmp_path / "loop.py", out)
 
 
-def test_the_tutorial_reaches_rules_that_beat_its_baseline_in_simulation(tmp_path):
+@pytest.mark.slow
+def test_the_tutorials_edit_is_advised_and_then_takes_the_time_that_it_promised(tmp_path):
     heat = runpy.run_path(str(DOCS / "heat.py"))["heat"]
-    found = dse.explore(heat, ranks=2, backend="sim", streams=2, budget=50, out=tmp_path / "run")
-    report = json.loads((found.path / "report.json").read_text())
-    assert any("middle" in line for line in report["rules"][0]["conditions"])
-    assert report["best"]["over_baseline"]["interval"][0] > 1
+    found = dse.explore(heat, ranks=2, backend="sim", streams=2, budget=60, out=tmp_path / "run")
+    edit = json.loads((found.path / "report.json").read_text())["edits"][0]
+    assert "middle" in edit["text"]
+    (tmp_path / "heat.py").write_text(edited((DOCS / "heat.py").read_text(), 1))
+    text = run([*DSE, *shlex.split(COMMANDS[1])], cwd=tmp_path).stdout
+    claim = re.search(r"Your baseline takes (\S+) µs", text)
+    assert f"`{claim[0]}`" in TUTORIAL
+    assert float(claim[1]) == pytest.approx(edit["seconds"] * 1e6, rel=0.03)
 
 
 def test_the_references_example_builds_and_is_refused_as_shown(tmp_path, monkeypatch):

@@ -43,15 +43,16 @@ def test_ops_write_the_memory_itself(way):
     assert (own == 2 * X).all()
 
 
-def test_state_and_ops_share_it_and_every_check_starts_from_its_first_values():
+@pytest.mark.parametrize(("executor", "order"), [("native", ()), ("python", ("x", None))])
+def test_state_and_ops_share_it_and_every_check_starts_from_its_first_values(executor, order):
     solver, p = app("solver_create")(6), dse.Program("state")
     field = p.borrow("field", app("solver_field")(solver), (2, 3))
-    step = app("solver_step", order=("x",))
+    step = app("solver_step", order=order)
     p.kernel("square", np.square, reads=field, writes=(before := p.buffer("before", (2, 3))))
-    p.kernel("step", lambda x, _: step(solver, x), reads=p.input("x", X), updates=field)
+    p.kernel("step", step, reads=p.input("x", X), updates=field, args=(solver,))
     p.expect(field, 1 + X.reshape(2, 3))
     p.expect(before, 1)
-    with open_bench("python", p) as (bench, space):
+    with open_bench(executor, p) as (bench, space):
         assert [verdict(bench, arrange(space)) for _ in range(2)] == ["", ""]
 
 

@@ -68,6 +68,16 @@ def test_right_answers_with_no_python_in_the_loop(executor, case):
         assert bench.bind(arrange(space)).called_back == ()
 
 
+def test_a_complex_array_fits_a_pair_of_its_own_width():
+    step = dse.CFunction(
+        app_library(), "typedef double pair[2]; void backwards(pair*, double2*, long)"
+    )
+    step(target := np.zeros(1, complex), np.array([1 + 2j]), 2)
+    assert target == 2 + 4j
+    with pytest.raises(dse.ProgramError, match="complex64"):
+        step(np.zeros(2, np.complex64), target, 2)
+
+
 def test_set_up_may_return_an_address_as_ctypes_does():
     library = ctypes.CDLL(app_library())
     library.solver_create.restype = ctypes.c_void_p
@@ -103,6 +113,11 @@ REFUSED = {
     "has the members slope, offset": lambda: doubling(app("line"), (6, (2,))),
     "at offset, cannot hold 'a'": lambda: doubling(app("line"), (6, (2, "a"))),
     "a view with gaps": with_gaps,
+    "is given 3 .* borrow": lambda: doubling(app("solver_step"), (None,)),
+    "Only a borrowed buffer": lambda: doubling(app("solver_step", order=("x", None)), (None,)),
+    "at data, is given the buffer 'b'": lambda: app("from_view")(
+        (dse.Program("p").buffer("b", 6), (2, 3)), X
+    ),
     "Did you mean 'out'": lambda: doubling(app("backwards", order=("in", "otu")), (6,)),
     "is not a pointer, but is given the buffer": lambda: declared("int scale(double* x, int y)"),
     "needs a buffer.* given 1.5": lambda: declared("int scale(double*, double*, double*)", 1.5),

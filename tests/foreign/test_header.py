@@ -54,6 +54,7 @@ def short(kind):
             "void f(cudaStream_t, CUstream s, const cudaStream_t& r, cudaStream_t* out)",
             "stream, stream, stream, stream*",
         ),
+        ("#if A\nusing q = CUstream;\n#else\nusing q = int;\n#endif\nvoid f(q)", "stream"),
         ("typedef void* cudaStream_t; typedef cudaStream_t queue; void f(queue q)", "stream"),
         (
             "void f(std::complex<double>* a, float _Complex b, cuDoubleComplex* c, __half* d)",

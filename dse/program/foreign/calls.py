@@ -11,7 +11,7 @@ import numpy as np
 from dse.core.schedule import Value
 from dse.core.structure import Decision
 from dse.errors import ProgramError, unknown_name
-from dse.program.buffers import Buffer, has_gaps
+from dse.program.buffers import Buffer, has_gaps, whole
 from dse.program.foreign.function import CFunction
 from dse.program.foreign.types import CParameter, CType, as_ctype, holds_pointers
 from dse.program.foreign.values import Bytes, check_items, is_pointer
@@ -102,23 +102,52 @@ def _call(
 def _slots(function: CFunction, arguments: Sequence[Any]) -> tuple[int | None, ...]:
     parameters = function.declared.parameters
     places = [place for place, each in enumerate(parameters) if not each.type.is_stream]
+    passed = _passed(function, arguments, len(places))
+    arguments, order = [arguments[slot] for slot in passed], list(filter(None, function.order))
     if len(places) != len(arguments):
         buffers = sum(isinstance(each, Buffer) for each in arguments)
         besides = " besides its stream" * (len(places) < len(parameters))
+        hidden = (
+            " If it finds a buffer by itself, borrow() that memory, and put None in its place in "
+            "CFunction(..., order=(...))."
+        )
         raise ProgramError(
             f"It has {len(places)} parameters{besides}, but is given {len(arguments)} arguments "
             f"({buffers} buffers and {len(arguments) - buffers} args): {function.declared.text}."
+            + hidden
+            * (0 < len(arguments) - len(places) <= buffers)
         )
     by_name = {parameters[place].name: place for place in places}
-    for name in function.order:
+    for name in order:
         if name not in by_name:
             raise ProgramError(str(unknown_name("parameter for order", name, by_name)))
-    named = [by_name[name] for name in dict.fromkeys(function.order)]
+    named = [by_name[name] for name in dict.fromkeys(order)]
     others = [place for place in places if place not in named]
     turns = _merged([parameters[place].type for place in others], arguments[len(named) :])
     slots = {place: slot for slot, place in enumerate(named)}
     slots |= {place: len(named) + turn for place, turn in zip(others, turns, strict=True)}
-    return tuple(map(slots.get, range(len(parameters))))
+    return tuple(passed[slots[at]] if at in slots else None for at in range(len(parameters)))
+
+
+def _passed(function: CFunction, arguments: Sequence[Any], wanted: int) -> list[int]:
+    """All but the buffers that it reaches through state, which only borrowed ones can be."""
+    borrowed = [
+        slot
+        for slot, each in enumerate(arguments)
+        if isinstance(each, Buffer) and whole(each).borrowed is not None
+    ]
+    hidden = [slot for slot, name in enumerate(function.order) if name is None]
+    if not set(hidden) <= set(borrowed):
+        raise ProgramError("Only a borrowed buffer can have None in its place in order.")
+    has_state = any(_may_be_state(each.type) for each in function.declared.parameters)
+    if has_state and not function.order and len(arguments) - len(borrowed) == wanted:
+        hidden = borrowed
+    return [slot for slot in range(len(arguments)) if slot not in hidden]
+
+
+def _may_be_state(kind: CType) -> bool:
+    dtype = (kind.to or kind).dtype
+    return not kind.is_stream and (dtype is None or holds_pointers(dtype))
 
 
 def _merged(kinds: Sequence[CType], arguments: Sequence[Any]) -> tuple[int, ...]:

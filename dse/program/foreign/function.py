@@ -24,7 +24,8 @@ class CFunction:
 
     A `cudaStream_t` parameter gets the op's stream. Pointers get the op's buffers in turn, and the
     rest get its args; or `order` names the parameters that get them. With `name`, `declaration`
-    may be a whole header. Call the object itself to run the application's set-up.
+    may be a whole header. Borrowed buffers that the function finds through state need no parameter.
+    Call the object itself to run the application's set-up.
     """
 
     def __init__(
@@ -33,7 +34,7 @@ class CFunction:
         declaration: str | os.PathLike[str],
         *,
         name: str | None = None,
-        order: Sequence[str] = (),
+        order: Sequence[str | None] = (),
     ) -> None:
         from dse.program.foreign.header import read_prototype
 

@@ -143,7 +143,10 @@ class _Types:
         return CType(names, self._layout(body, inside) if isinstance(body, c_ast.Struct) else None)
 
     def _named(self, name: str, parameter: bool, inside: tuple[Any, ...]) -> CType:
-        if name in _STREAMS:
+        # A build with no CUDA defines the application's name for a stream some other way.
+        if name in _STREAMS or any(
+            way.split()[1] in _STREAMS for way in self._typedefs[name] if "*" not in way
+        ):
             return CType((name,), POINTER, CType(("CUstream_st",)))
         if node := _only(self._typedefs[name] or self._tags[name]):
             inner = self._type(node, parameter, inside)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.program.buffers import address_of
+from dse.program.buffers import Buffer, address_of
 from dse.program.foreign.types import POINTER, CType, DType, leaves
 
 Bytes = np.ndarray[Any, Any]  # Of no axes.
@@ -83,8 +83,10 @@ def check_items(what: str, to: CType, given: str, dtype: DType, size: int) -> No
             f"{_define(to)}."
         )
     item, kinds = to.dtype.base, {kind for _, kind in leaves(to.dtype.base)}
-    # A struct or vector of like numbers is often kept as rows of those numbers.
-    if (leaves(item), item.itemsize) != (leaves(dtype), dtype.itemsize) and kinds != {dtype}:
+    # A struct of like numbers is often kept as rows of those, and a pair as a complex number.
+    is_pair = dtype.kind == "c" and dtype.itemsize == to.dtype.itemsize
+    alike = kinds == {dtype} or (is_pair and kinds == {np.finfo(dtype).dtype})
+    if (leaves(item), item.itemsize) != (leaves(dtype), dtype.itemsize) and not alike:
         raise ProgramError(f"{what} points to {item}, but is given {given} of {dtype}.")
     if 0 < size * dtype.itemsize < to.dtype.itemsize:
         raise ProgramError(
@@ -101,6 +103,11 @@ def _define(kind: CType) -> str:
 def _address(what: str, kind: CType, to: CType, value: Any, owners: list[Any]) -> int:
     if value is None and not kind.reference:
         return 0
+    if isinstance(value, Buffer):
+        raise ProgramError(
+            f"{what} is given the buffer '{value.name}', which has no address yet. Allocate the "
+            f"memory, give its array or pointer here, and borrow() it for reads and writes."
+        )
     opaque = to.dtype is None or bool(to.dtype.names)
     if is_pointer(value) or (opaque and isinstance(value, int | np.integer)):
         if isinstance(value, Pointer):

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from dse import mpi
 from dse.errors import DseError
+from dse.fatal import leaving
 
 _PATIENCE = 3.0
 
@@ -18,6 +19,7 @@ def abort(status: int, message: str = "") -> NoReturn:
     if message:
         print(message, file=sys.stderr, flush=True)
     time.sleep(0.2)  # The launcher drops output that it has not yet passed on.
+    leaving.set()
     mpi.api().COMM_WORLD.Abort(status)
     raise SystemExit(status)
 

@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from dse.cluster.alarms import Alarm, AlarmBox
-from dse.cluster.fatal import on_fatal_signal
 from dse.cluster.stop import Stop
 from dse.cluster.together import abort
 from dse.core.schedule import Schedule
 from dse.errors import STOPPED, DseError
+from dse.fatal import on_death
 from dse.measure.heartbeat import Heartbeat
 from dse.program.loader import users_traceback
 
@@ -75,12 +75,12 @@ class Watchdog:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """An exception or a fatal signal in the block ends the whole job."""
+        """An exception, a fatal signal or an exit in the block ends the whole job."""
         thread = threading.Thread(target=self._watch, name="dse-watchdog", daemon=True)
         self._arm_last_timer()
         thread.start()
         try:
-            with on_fatal_signal(self._dying):
+            with on_death(self._dying):
                 yield
         except (Exception, SystemExit) as error:
             self._heartbeat.rest()
@@ -96,8 +96,8 @@ class Watchdog:
             thread.join()
             faulthandler.cancel_dump_traceback_later()
 
-    def _dying(self, signal_name: str) -> None:
-        text = f"The process died of {signal_name} {self._heartbeat.culprit()}."
+    def _dying(self, cause: str) -> None:
+        text = f"The process died of {cause} {self._heartbeat.culprit()}."
         print(f"dse: On rank {self._rank}: {text}", file=sys.stderr, flush=True)
         alarm = Alarm("crash", self._rank, text)
         if self._box.ranks == 1 and self._fault_log is not None:

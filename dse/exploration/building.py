@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from dse import mpi
-from dse.cluster.fatal import on_fatal_signal
 from dse.core.record import Header
 from dse.execute.backends.choose import Chosen, choose_backend, choose_executor, choose_staging
 from dse.exploration.options import ProgramOptions
+from dse.fatal import on_death
 from dse.inputs.parsing import bind_settings
 from dse.program.agreement import agree
 from dse.program.cautions import warnings_about
@@ -49,7 +49,7 @@ def build_on(
         staging = choose_staging(chosen.backend.name, world)
     on_gpu = chosen.backend.name == "cuda"
     died = f"dse: Rank {world.Get_rank()} died of {{}} while it built the program."
-    with on_fatal_signal(lambda name: print(died.format(name), file=sys.stderr, flush=True)):
+    with on_death(lambda name: print(died.format(name), file=sys.stderr, flush=True)):
         function, given, settings = _function_and_settings(options, on_gpu, earlier)
         # The program gets a communicator of its own, so its set-up cannot meet dse's messages.
         plan, digests = _build(function, given, staging, comm.Dup(), comm)

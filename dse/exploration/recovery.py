@@ -6,10 +6,7 @@ from dse.core.trial import Attempt, Proposal, Trial
 from dse.records.reader import Contents
 
 _CRASHES_TO_SKIP = 2
-_NO_TRACE = (
-    "A rank died without a word: of SIGKILL, as when memory runs out, of a stack overflow, or by "
-    "calling exit. See the job's log."
-)
+_NO_TRACE = "A rank died with no last word, as of SIGKILL when memory runs out. See the job's log."
 
 
 def recover(contents: Contents) -> tuple[list[Proposal], list[Trial]]:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.exploration.runs import lines
+from tests.foreign.building import build
 from tests.jobs import DSE, mpirun, run
 
 pytestmark = [pytest.mark.mpi, pytest.mark.slow]
@@ -11,10 +12,16 @@ import ctypes, os
 import numpy as np
 import dse
 
-def program(comm, where: str):
+def overflow():
+    ctypes.CDLL("./deep.so").deep()
+
+DEATHS = {"null": lambda: ctypes.string_at(0), "abort": os.abort, "overflow": overflow}
+DEATHS["exit"] = lambda: ctypes.CDLL(None).exit(0)
+
+def program(comm, where: str, how: str):
     def die(*_):
         if comm.rank == comm.size - 1:
-            os.abort() if where == "host" else ctypes.string_at(0)
+            DEATHS[how]()
 
     if where == "set-up":
         die()
@@ -28,17 +35,30 @@ def program(comm, where: str):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "where", "executor", "words"),
+    ("ranks", "where", "how", "executor", "words"),
     [
-        (2, "stream", "native", "On rank 1: The process died of SIGSEGV"),
-        (1, "stream", "python", "On rank 0: The process died of SIGSEGV"),
-        (2, "host", "python", "On rank 1: The process died of SIGABRT"),
-        (2, "set-up", "python", "Rank 1 died of SIGSEGV"),
+        (2, "stream", "null", "native", "On rank 1: The process died of SIGSEGV"),
+        (1, "stream", "overflow", "python", "On rank 0: The process died of SIGSEGV"),
+        (1, "host", "overflow", "native", "On rank 0: The process died of SIGSEGV"),
+        (2, "host", "abort", "python", "On rank 1: The process died of SIGABRT"),
+        (1, "stream", "exit", "native", "On rank 0: The process died of a call of exit()"),
+        (2, "set-up", "null", "python", "Rank 1 died of SIGSEGV"),
     ],
 )
-def test_the_signal_the_rank_and_the_op_are_named(tmp_path, ranks, where, executor, words):
+def test_the_signal_the_rank_and_the_op_are_named(tmp_path, ranks, where, how, executor, words):
     (tmp_path / "dies.py").write_text(SOURCE)
-    flags = ["--set", f"where={where}", "--executor", executor, "--out", "run"]
+    if how == "overflow":
+        build(tmp_path / "deep.so", "int deep(void) { return 1 + deep(); }")
+    flags = [
+        "--set",
+        f"where={where}",
+        "--set",
+        f"how={how}",
+        "--executor",
+        executor,
+        "--out",
+        "run",
+    ]
     result = run(
         [*mpirun(ranks), *DSE, "explore", "dies.py:program", *flags], tmp_path, status=None
     )
@@ -46,4 +66,4 @@ def test_the_signal_the_rank_and_the_op_are_named(tmp_path, ranks, where, execut
     if where != "set-up":
         (crash,) = lines(tmp_path / "run", "crash")
         assert words in crash["message"].replace("\n", " ")
-        assert crash["message"].endswith(" in gather (dies.py:16).")
+        assert crash["message"].endswith(" in gather (dies.py:22).")

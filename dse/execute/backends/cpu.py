@@ -15,6 +15,7 @@ from dse.errors import ProgramError
 from dse.execute.backends.base import Work
 from dse.execute.c_calls import bind_c
 from dse.execute.executors import Executor, Stamp
+from dse.fatal import OpThread
 from dse.program.buffers import Array, to_numpy
 from dse.program.foreign.calls import CCall
 from dse.program.kernels import Call, bind_function
@@ -37,7 +38,7 @@ class _PythonStream:
         self._errors: list[BaseException] = []
         self._queue: SimpleQueue[Call | None] = SimpleQueue()
         self._running: Call | None = None
-        self.thread = threading.Thread(target=self._work, name="dse-stream", daemon=True)
+        self.thread = OpThread(target=self._work, name="dse-stream", daemon=True)
         self.thread.start()
 
     def running(self) -> Call | None:

@@ -4,7 +4,6 @@ A stream is a ring of calls and a thread that makes them. Two counters say how m
 given and has done. An event is a value of the first, and to wait for it is to wait for the second.
 """
 
-import threading
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,6 +15,7 @@ from numba.extending import register_jitable
 from dse.compiled import jit, specialise
 from dse.execute.native.calls import NativeCall, as_native, foreign
 from dse.execute.native.loop import LIBC, enter
+from dse.fatal import OpThread
 from dse.program.kernels import Call
 
 # A stream is one array of words. A counter is its value, the least value that a thread is asleep
@@ -47,7 +47,7 @@ class NativeStream:
         self._calls: WeakValueDictionary[int, NativeCall] = WeakValueDictionary()
         self._stop = as_native(partial(_put, words, 0, 0))
         work = specialise(_work, (words,)).entry_point
-        self.thread = threading.Thread(target=work, args=(words,), name="dse-stream", daemon=True)
+        self.thread = OpThread(target=work, args=(words,), name="dse-stream", daemon=True)
         self.thread.start()
 
     def put(self, call: Call) -> NativeCall:

@@ -1,4 +1,4 @@
-"""A bench on one rank, in this process."""
+"""A bench in this process, on one rank unless it is given more."""
 
 from contextlib import contextmanager
 
@@ -8,15 +8,17 @@ from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
+from dse.program.agreement import agree
 from dse.program.plan import finish
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 
 
 @contextmanager
-def open_bench(executor, program, heartbeat=None):
-    comm = mpi.api().COMM_SELF
+def open_bench(executor, program, heartbeat=None, world=None):
+    comm = world or mpi.api().COMM_SELF
     plan = finish(program, comm=comm)
+    plan = agree(plan, comm)[0] if world else plan
     backend = CpuBackend(choose_executor(executor))
     space = GeneratedSpace(plan.structure, 2)
     binder = Binder(plan, backend, comm)

@@ -1,6 +1,8 @@
 """What passes for the right answer, and what is said of the rest."""
 
+import json
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import dse
 from dse.space.encoding import arrange
 from tests.cuda.devices import DEVICES, outcomes
+from tests.jobs import run_ranks
 from tests.measure.benches import open_bench, verdict
 
 pytestmark = pytest.mark.mpi
@@ -53,6 +56,13 @@ def test_reading_one_row_hides_none_of_the_others(declared, dtype):
     p.kernel("pack", lambda v, out: np.copyto(out, v[0]), reads=read, writes=out)
     rival, whole = verdicts(p, "op", "rival", "whole")
     assert "'v'" in rival and "95" in rival and whole == ""
+
+
+@pytest.mark.parametrize("executor", ["native", pytest.param("python", marks=pytest.mark.slow)])
+def test_no_transfer_hides_what_a_rival_skips_on_one_rank(executor):
+    found = json.loads(run_ranks(2, Path(__file__).with_name("job_rivals.py"), executor).stdout)
+    assert len(found) == 12
+    assert {n: each for n, each in found.items() if "differs" not in each[0] or each[1]} == {}
 
 
 def test_an_alternative_must_leave_the_results_but_may_use_scratch_in_its_own_way():

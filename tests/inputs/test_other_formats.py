@@ -54,8 +54,9 @@ def test_what_scipy_writes_is_read(read):
         harwell(formats="(3I3)(3I3)(1P,2D10.2)").replace("E+", "D+"),
         harwell(body=["F   1   0", *LOWER, "  1.00E+00  1.00E+00"], sides=1),
         tar({"m/m.rb": harwell("RRA").lower(), "m/m_b.mtx": ""}),
+        harwell(formats="(3I1)(3I1)(2E9.2)", body=["134", "122", " 1.50E+00-2.00E+00", LOWER[3]]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_forms_of_harwell_boeing(read, content):
     assert read(content) == [[1.5, 0], [-2, 0.25]]
@@ -63,6 +64,10 @@ def test_forms_of_harwell_boeing(read, content):
 
 def test_a_symmetric_one_is_expanded(read):
     assert read(harwell("RSA")) == [[1.5, -2], [-2, 0.25]]
+
+
+def test_a_pattern_is_ones(read):
+    assert read(harwell("PSA", "(3I3)(3I3)", LOWER[:2])) == [[1, 1], [1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +92,7 @@ def test_forms_of_matlab(read, content):
         (harwell(body=LOWER[:3]), "Harwell-Boeing"),
         (harwell(body=["  1  3  3", *LOWER[1:]]), "2 entries, which is not what it announces"),
         (harwell(body=[LOWER[0], "  1  2  3", *LOWER[2:]]), "indices must be < 2"),
-        (harwell(body=[LOWER[0], "  1002  2", *LOWER[2:]]), "Harwell-Boeing"),
+        (harwell(body=[LOWER[0], "  1  2", *LOWER[2:]]), "Harwell-Boeing"),
         (matlab(b=[1, 2]), "MATLAB file, but none of its variables is a matrix"),
         (matlab(K=MATRIX)[:-9], "MATLAB file, but damaged or cut short"),
         (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", "MATLAB 7.3 file.*\n  python .*mat73"),

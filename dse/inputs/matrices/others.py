@@ -4,6 +4,7 @@ import io
 import re
 import shlex
 import sys
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -54,24 +55,36 @@ def parse_other(content: Stream, path: PathLike) -> csr_array | None:
 
 
 def _parse_harwell(content: Stream, path: PathLike) -> csr_array:
-    """SciPy takes only the plainest header, so it is given that: no symmetry and no right sides."""
+    """SciPy takes only real, unsymmetric files with no right sides, so it is given one."""
     lines = whole_text(content, path, sys.maxsize).upper().replace("D", "E").rstrip().split("\n")
     try:
         _, counts, kind, formats, *body = map(str.rstrip, lines)
-        body = body[int(counts[56:70] or 0) > 0 :][: sum(map(int, counts.split()[1:4]))]
-        formats = " ".join(re.findall(r"\(.*?\)", re.sub(r"\d+P,?| ", "", formats))[:3])
-        header = ["-" * 80, counts[:56], f"{kind[0]}U{kind[2:56]}{0:14}", formats]
-        matrix = hb_read(io.StringIO("\n".join(header + body)), spmatrix=False)
+        rest = iter(body[int(counts[56:70] or 0) > 0 :])
+        widths = re.findall(r"[IE](\d+)", formats)
+        parts = [
+            _spaced(" ".join(islice(rest, int(count))), int(widths[index]))
+            for index, count in enumerate(counts.split()[1 : 3 if kind[0] == "P" else 4])
+        ]
+        if kind[0] == "P":  # A pattern has no values.
+            parts.append("1 " * len(parts[1].split()))
+        sizes = f"{'C' if kind[0] == 'C' else 'R'}U{kind[2:56]:54}{0:14}"
+        header = ["-" * 80, f"{3:14}{1:14}{1:14}{1:14}", sizes, "(1I9) (1I9) (1E9.1)"]
+        matrix = hb_read(io.StringIO("\n".join(header + parts)), spmatrix=False)
         if matrix.nnz != int(kind.split()[3]):
             raise ValueError(f"it has {matrix.nnz:,} entries, which is not what it announces")
         return _checked(matrix, path, _SYMMETRIES.get(kind[1], "general"))
     except InputError:
         raise
-    except (ValueError, SyntaxError, LookupError, ArithmeticError, TypeError) as error:
+    except (ValueError, SyntaxError, LookupError, ArithmeticError, TypeError, re.error) as error:
         raise InputError(
             f"{path} is a Harwell-Boeing file that SciPy cannot read ({error}). If it is whole "
             f"and holds real numbers, R converts it:{_command(_FROM_HARWELL, path)}"
         ) from None
+
+
+def _spaced(fields: str, width: int) -> str:
+    """A Fortran field that is full touches the one before it, but SciPy needs a space."""
+    return " ".join(re.findall(rf"\S{{1,{width}}}", fields[::-1]))[::-1]
 
 
 def _parse_matlab(content: Stream, path: PathLike) -> csr_array:

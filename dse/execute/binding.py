@@ -144,7 +144,7 @@ class Binder:
             )
         if isinstance(action, Launch):
             kernel = action.kernels.get(None) or action.kernels[decisions[action.choice]]
-            work = Work(kernel, arguments, (), (), str(statement))
+            work = Work(kernel, arguments, (), (), str(statement), self.statuses.of(statement))
             return self.backend.launch(sized(work, action, decisions), stream)
         if isinstance(action, HostCall):
             if isinstance(action.function, CCall):

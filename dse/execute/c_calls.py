@@ -39,7 +39,10 @@ def bind_c(call: CCall, arguments: Sequence[Any], executor: Executor, stream: An
 
 
 class Statuses:
-    """What a program's C functions have returned on this rank."""
+    """What a program's C functions and launches have returned on this rank.
+
+    An iteration cannot stop at a failure, or the other ranks would hang.
+    """
 
     def __init__(self, statements: Sequence[Statement]) -> None:
         self._kept = [
@@ -48,10 +51,20 @@ class Statuses:
             for call in c_calls(statement)
             if call.status is not None
         ]
+        self._ops = {op: place for place, op in enumerate(dict.fromkeys(map(str, statements)))}
+        self._launches = np.zeros(len(self._ops), np.int32)
+
+    def of(self, launch: Statement) -> Bytes:
+        return self._launches[self._ops[str(launch)], ...]
 
     def take_failure(self) -> str:
         """Of the first op that has failed since this was last asked. Drain the streams before."""
-        failed = [(statement, name, kept.item()) for statement, name, kept in self._kept if kept]
+        failed = [
+            (str(statement), name, kept.item()) for statement, name, kept in self._kept if kept
+        ]
+        for place in self._launches.nonzero()[0]:
+            failed.append((list(self._ops)[place], "cuLaunchKernel", self._launches[place]))
+        self._launches[:] = 0
         for *_, kept in self._kept:
             kept[...] = 0
         return next(("{} failed: {} returned status {}.".format(*each) for each in failed), "")

@@ -142,6 +142,17 @@ def variants():
     return found
 
 
+SHAPED = """
+enum Mode { OFF, ON };
+struct Scale { int n; double by; };
+__global__ void f(const double* x, double* y, Mode mode, Scale s) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < s.n && mode == ON) y[i] = s.by * x[i];
+}
+"""
+PAIRED = "__global__ void __cluster_dims__(2) f(const double* x, double* y) {}"
+
+
 def broken_on_rank_1():
     return doubling(dse.CudaSource(SOURCE + "oops" * world().Get_rank(), "scale"))
 
@@ -156,11 +167,15 @@ PROGRAMS = {
     "64 KiB of shared memory": lambda: doubling(dse.CudaSource(SOURCE, "mirror", 1, 2**16)),
     "options in a list": lambda: doubling(dse.CudaSource(SOURCE, "scale", options=[])),
     "a grid of three axes": lambda: doubling(CUBE, (), (4, 2, 1), threads=(10, 5, 2)),
+    "an enum and a struct": lambda: doubling(
+        dse.CudaSource(SHAPED, "f"), (1, np.array((X.size, 2), np.dtype("i4, f8", align=True))[()])
+    ),
     "a grid given in blocks": lambda: doubling(CUBE, (), (4, 2, 2), grid=(3, 3)),
     "a C launcher on the op's stream": launched_from_c,
     "borrowed memory on both sides": borrowing,
     "a block too deep": lambda: doubling(CUBE, (), (1, 1, 128), grid=1),
     "a C function with no stream": lambda: doubling(launcher("void*"), (0, 0)),
+    "a launch that only CUDA refuses": lambda: doubling(dse.CudaSource(PAIRED, "f"), (), grid=3),
     "a C launcher's status": lambda: doubling(launcher(), (7,)),
     "host memory borrowed for the device": lambda: borrowing(np.array),
     "a syntax error": broken_on_rank_1,

@@ -45,6 +45,7 @@ def test_both_executors_tell_the_device_the_same(case):
         "options in a list",
         "a grid of three axes",
         "a grid given in blocks",
+        "an enum and a struct",
         "a C launcher on the op's stream",
         "borrowed memory on both sides",
     ],
@@ -79,6 +80,14 @@ def test_what_cannot_launch_is_a_failed_trial_on_every_rank(ran, name, words):
     assert status == "failed"
     for each in ["double (job_backend.py:", *words]:
         assert each in message
+
+
+def test_a_launch_that_only_cuda_refuses_is_a_failed_trial(on_double):
+    for status, message in on_double["a launch that only CUDA refuses"]:
+        assert status == "failed"
+        assert (
+            "double (job_backend.py:" in message and "cuLaunchKernel returned status 1" in message
+        )
 
 
 def test_every_variant_of_a_file_runs_or_is_a_failed_trial(ran):

@@ -18,6 +18,7 @@ class Work(NamedTuple):
     threads: int | tuple[int, ...]  # Or `Blocks`.
     block: int | tuple[int, ...]
     label: str = ""  # Its op.
+    refusal: Any = None  # An int32 array that keeps the status of a launch that CUDA refuses.
 
 
 class Backend(Protocol):

@@ -119,8 +119,9 @@ class CudaBackend:
         arguments = typed_arguments(given.function, parameters, work.arguments)
         grid = grid_of(given, work, kernel.max_threads_per_block)
         _allow_shared(kernel, given.function, grid.shared_bytes)
-        # CUDA refuses an empty grid.
-        return self._kernel(kernel, grid, arguments, stream) if all(grid.blocks) else None
+        if not all(grid.blocks):  # CUDA refuses an empty grid.
+            return None
+        return self._kernel(kernel, grid, arguments, self._streams[stream], work.refusal)
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
         runtime = cupy.cuda.runtime
@@ -175,10 +176,18 @@ class CudaBackend:
         self._streams.clear()
         self._twins.clear()
 
-    def _kernel(self, kernel: Any, grid: Grid, arguments: Any, stream: int) -> Call:
+    def _kernel(self, kernel: Any, grid: Grid, arguments: Any, stream: Any, refusal: Any) -> Call:
         blocks, block, shared = grid
-        on = self._streams[stream]
-        return partial(kernel, blocks, block, arguments, shared_mem=shared, stream=on)
+
+        def launch() -> None:
+            try:
+                kernel(blocks, block, arguments, shared_mem=shared, stream=stream)
+            except cupy.cuda.driver.CUDADriverError as error:
+                if refusal is None:
+                    raise
+                refusal[...] = error.status
+
+        return launch
 
     def _record(self, event: Any, stream: int) -> Call:
         return partial(event.record, self._streams[stream])

@@ -35,25 +35,26 @@ class DriverBackend(CudaBackend):
     def idle(self, stream: int) -> Call:
         return _call("cuStreamSynchronize", self._streams[stream])
 
-    def _kernel(self, kernel: Any, grid: Grid, arguments: Any, stream: int) -> Call:
+    def _kernel(self, kernel: Any, grid: Grid, arguments: Any, stream: Any, refusal: Any) -> Call:
         values = [
             np.array(each if isinstance(each, np.generic | np.ndarray) else np.uintp(each.data.ptr))
             for each in arguments
         ]
         pointers = np.array([value.ctypes.data for value in values], np.uintp)
         geometry = map(np.uint32, (*grid.blocks, *grid.block, grid.shared_bytes))
-        on, owners = self._streams[stream], (kernel, arguments, values, pointers)
-        listed = pointers.ctypes.data if values else 0
-        return _call("cuLaunchKernel", kernel.kernel, *geometry, on, listed, 0, owners=owners)
+        given = kernel.kernel, *geometry, stream, pointers.ctypes.data if values else 0, 0
+        owners = kernel, arguments, values, pointers
+        return _call("cuLaunchKernel", *given, owners=owners, keep=refusal)
 
     def _record(self, event: Any, stream: int) -> Call:
         return _call("cuEventRecord", event, self._streams[stream])
 
 
-def _call(name: str, *arguments: Any, owners: object = None) -> Call:
+def _call(name: str, *arguments: Any, owners: object = None, keep: Any = None) -> Call:
     """Streams, events and functions are passed by their handles."""
     passed: list[Number | int] = [getattr(each, "ptr", each) for each in arguments]
-    return foreign(_DRIVER[name], passed, partial(_failure, name), (arguments, owners))
+    failure = partial(_failure, name) if keep is None else None
+    return foreign(_DRIVER[name], passed, failure, (arguments, owners), keep)
 
 
 def _failure(name: str, status: int) -> Exception:

@@ -29,8 +29,7 @@ class CCall:
     function: CFunction = field(compare=False)
     prototype: str
     slots: tuple[int | None, ...]  # Which argument each parameter gets; None for the stream.
-    # Keeps a status that is not 0. An iteration cannot stop there, or the other ranks would hang.
-    status: Bytes | None = field(compare=False)
+    status: Bytes | None = field(compare=False)  # Keeps one that is not 0.
 
     def matched(self, arguments: Sequence[Any], stream: Any = None) -> list[tuple[CParameter, Any]]:
         """Each parameter, with what it gets."""

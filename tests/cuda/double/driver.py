@@ -5,7 +5,7 @@ import subprocess
 import traceback
 from functools import partial
 
-from tests.cuda.double import cusparse, device
+from tests.cuda.double import cusparse, device, kernels
 
 _UNKNOWN_ERROR = 999
 
@@ -77,6 +77,8 @@ def connect():
 def _status_of(function, *arguments):
     try:
         function(*arguments)
+    except kernels.CUDADriverError as error:
+        return error.status
     except Exception:
         traceback.print_exc()
         return _UNKNOWN_ERROR

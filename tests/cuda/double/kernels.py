@@ -39,7 +39,7 @@ class CompileException(Exception):
 
 
 class CUDADriverError(RuntimeError):
-    pass
+    status = 1
 
 
 def kernels_in(code):
@@ -151,6 +151,8 @@ class RawKernel:
         grid, block = ((*each, 1, 1)[:3] for each in (grid, block))
         fits = 1 <= math.prod(block) <= self.max_threads_per_block and block[2] <= 64
         fits &= min(grid) >= 1 and grid[0] < 2**31 and max(grid[1:]) < 2**16
+        if cluster := re.search(rf"__cluster_dims__\((\d+)\) {self._name}\(", self._code):
+            fits &= grid[0] % int(cluster[1]) == 0
         if not fits or not 0 <= shared_mem <= self._shared:
             raise CUDADriverError("CUDA_ERROR_INVALID_VALUE: invalid argument")
         calls.append(("launch", stream.ptr, self._name, grid, block, shared_mem, *cells))

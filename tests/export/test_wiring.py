@@ -114,7 +114,8 @@ def test_every_kind_of_transfer_gives_the_answer_on_real_ranks(tmp_path, staging
             body.append(f"static_assert({space}::Schedule::iterations == 2);")
     source = "".join(headers) + MAIN.replace("BODY", "\n".join(body))
     result = jobs.run([*jobs.mpirun(RANKS), compiled(tmp_path, source)], cwd=tmp_path)
-    assert result.stderr == ""  # MPICH lists what was not freed.
+    # MPICH lists what was not freed. Open MPI's wheel complains of UCX for any window.
+    assert re.sub(r".*OSC UCX component.*", "", result.stderr).strip() == ""
     assert len(checks) == wanted
     for path, buffer, answer in checks:
         found = np.fromfile(path, buffer.dtype)[: answer.size]

@@ -1,6 +1,9 @@
 """The share of a trial that goes to checking, and the memory that the checks hold.
 
 mpirun -n 2 python benchmarks/checking.py [PROGRAM [KEY=VALUE ...]]
+
+With no program it takes that of `make demo`. The search's and the report's time is left out of
+"the rest", so the share of a whole run is smaller.
 """
 
 import random
@@ -17,6 +20,7 @@ from dse.exploration.building import build_on
 from dse.exploration.options import ProgramOptions
 from dse.inputs.parsing import parse_settings
 from dse.measure.bench import LiveBench
+from dse.measure.checker import Checker
 from dse.measure.heartbeat import Heartbeat
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace
@@ -24,7 +28,7 @@ from dse.space.generated import GeneratedSpace
 TRIALS = 150
 
 
-def main(program: str = "spmv", *settings: str) -> None:
+def main(program: str, *settings: str) -> None:
     world = mpi.api().COMM_WORLD
     built, chosen = build_on(ProgramOptions(program, parse_settings(settings)), world, world)
     written, space = answer_key(built.plan), GeneratedSpace(built.plan.structure, 2)
@@ -40,8 +44,8 @@ def main(program: str = "spmv", *settings: str) -> None:
 
         return call
 
-    for name in ("before_timing", "after_timing", "caveat"):
-        setattr(bench.checker, name, timed(getattr(bench.checker, name)))
+    for owner, name in ((bench, "check"), (Checker, "after_timing"), (Checker, "caveat")):
+        setattr(owner, name, timed(getattr(owner, name)))
     began = perf_counter()
     trials = [bench.measure(draw(space, rng), written) for _ in range(TRIALS)]
     total, spent = perf_counter() - began, checking[0]
@@ -58,7 +62,7 @@ def main(program: str = "spmv", *settings: str) -> None:
     buffers = sum(each.buffer.nbytes for each in built.plan.draft.buffers)
     binder.close()
     if world.Get_rank() == 0:
-        print(f"{program}, {TRIALS} trials, measured on the {chosen.backend.name} backend")
+        print(program, *settings, f"({TRIALS} trials, measured on {chosen.backend.name})")
         print(f"checking: {spent:.2f} s, {spent / (total - spent):.1%} on top of the rest")
         print(
             f"host memory over the buffers': {kept / buffers:.2f} kept, {peak / buffers:.2f} peak"
@@ -66,4 +70,4 @@ def main(program: str = "spmv", *settings: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:] or ("spmv", "rows=15000"))

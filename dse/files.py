@@ -6,7 +6,7 @@ from pathlib import Path
 
 # How reports, comparisons and exports begin, in every release.
 _OURS = re.compile(
-    rb"(# )?(Design rules for |Comparison of \d+ runs)"
+    rb"(# )?(Design rules for .*\bTimes\s+are\s|Comparison of \d+ runs)"
     rb"|<!DOCTYPE html>.*<title>Design rules for "
     rb'|("""|// )A schedule exported by dse'
     rb'|\{\s+"(program|runs|traceEvents)":.* on the \w+ backend',

@@ -35,6 +35,7 @@ from dse.program.statements import HostCall, Launch
 # The names of the parts begin with one of these. A change of code is only warned of.
 FIXED = ARGS, THREADS, BLOCK, CELLS = "args of ", "threads of ", "block size of ", "cells given to "
 CODE = "code of "
+CHECKS = CODE + "every expect()"
 _LITERAL = 40  # A shorter description is stored as it is, so that a refusal can quote it.
 _DEPTH = 64
 _ADDRESSES = range(2**46, 2**48)  # Where 64-bit Linux puts the heap and mapped memory.
@@ -69,6 +70,10 @@ def op_parts(plan: Plan, comm: Any) -> dict[str, str]:
         for call in c_calls(statement):
             for library, content in call.function.digests.items():
                 found[f"library {library}"].append(content)
+    checks = [
+        (e.buffer, e.buffer.box, e.reference, e.rtol, e.atol) for e in plan.draft.expectations
+    ]
+    found[CHECKS].append(exact(checks))
     everyone = comm.gather({name: _merged(texts) for name, texts in found.items()}, root=0) or [{}]
     return {name: _merged([each.get(name, "") for each in everyone]) for name in everyone[0]}
 

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 from dse.core.record import Header
 from dse.core.structure import Op, Structure
-from dse.program.fingerprint import CODE, FIXED
+from dse.program.fingerprint import CHECKS, CODE, FIXED
 
 _NAMED = 4
 _FIXED = {
@@ -57,7 +57,13 @@ def launch_warnings(stored: Header, wanted: Header) -> list[str]:
         str(each.environment.get("libraries", {}).get("python")).rpartition(".")[0]
         for each in (stored, wanted)
     }
-    if edited := [name.removeprefix(CODE) for name in _changed(stored, wanted, CODE)]:
+    parts = _changed(stored, wanted, CODE)
+    if CHECKS in parts:
+        warnings.append(
+            "An expect() has changed since this run began, and its earlier trials are not checked "
+            "again. To start afresh, choose another --out."
+        )
+    if edited := [name.removeprefix(CODE) for name in parts if name != CHECKS]:
         more = f" and {len(edited) - _NAMED} more" * (len(edited) > _NAMED)
         changed = "has changed" if len(pythons) == 1 else "may have changed, as Python has,"
         warnings.append(

@@ -24,7 +24,7 @@ def test_all_that_dse_writes_may_be_written_over(tmp_path):
 
 @pytest.mark.parametrize("linked", [False, True])
 @pytest.mark.parametrize(
-    "content", [b"my notes", b"\xff\x00", b'{\n "runs": []}', b"<!DOCTYPE html>"]
+    "content", [b"Design rules for our solver", b"\xff\x00", b'{\n "runs": []}', b"<!DOCTYPE html>"]
 )
 def test_a_file_of_the_users_is_left_alone(tmp_path, content, linked):
     out = mine = tmp_path / "report.txt"

@@ -14,6 +14,7 @@ from tests.measure.benches import open_bench, verdict
 pytestmark = pytest.mark.mpi
 CASES = int(os.environ.get("DSE_CASES", 150))
 DTYPES = (np.float64, np.float32, np.complex128, np.int64, np.int8, np.bool_)
+MODES = ("writes", "writes", "updates", "accumulates")
 TERMS = 12  # Each cell of a result is a sum of this many of an input.
 
 
@@ -26,11 +27,12 @@ def values(rng, shape, dtype):
     return (cells * (1 + 0.5j if dtype is np.complex128 else 1)).astype(dtype)
 
 
-def add_up(order):
+def add_up(order, mode):
     def kernel(terms, *rest):
         *earlier, out = rest
-        out[...] = terms[..., order[0]]
-        for term in order[1:]:
+        if mode == "writes":
+            out[...] = 0
+        for term in order:
             out += terms[..., term]
         for each in earlier:
             out += each
@@ -78,8 +80,15 @@ def random_program(seed):
         if number != victim and terms.dtype.kind in "fc" and pick.random() < 0.5:
             terms[..., -1] = -terms[..., :-1].sum(axis=-1)  # The sums cancel to noise.
         terms[0, 0, :2] = (0, 1) if terms.dtype.kind in "ib" else terms[0, 0, :2]
-        out = p.buffer(f"y{number}", (rows, width), dtype)
         start = pick.randint(0, rows - height)
+        # A truth value may be true already, so that skipping its update would be no fault.
+        mode = "writes" if dtype is np.bool_ else pick.choice(MODES)
+        if mode == "writes":
+            out = p.buffer(f"y{number}", (rows, width), dtype)
+        else:
+            first = np.zeros((rows, width), dtype)
+            first[start : start + height] = terms[..., 2] * pick.choice([0, 1])
+            out = p.input(f"y{number}", first)
         part = out.part("own", slice(start, start + height))
         reads = [p.input(f"x{number}", terms)]
         # Some of an earlier result is read, which must not hide the rest. Its cells stay visible,
@@ -88,13 +97,14 @@ def random_program(seed):
             earlier, first, length = pick.choice(outputs)
             if length > 1:
                 reads.append(earlier.part("row", slice(first, first + 1)))
-        written, reordered = add_up(range(TERMS)), add_up(pick.sample(range(TERMS), TERMS))
+        orders = range(TERMS), pick.sample(range(TERMS), TERMS)
+        written, reordered = (add_up(each, mode) for each in orders)
         rivals = {"written": written, "reordered": reordered}
         if number == victim:
             reads = reads if fault == "spoilt" else reads[:1]
             cell = pick.randrange(min(each.shape[0] for each in reads)), pick.randrange(width)
             rivals["broken"] = broken(fault, pick.choice([written, reordered]), cell)
-        p.kernel(f"op{number}", rivals, reads=reads, writes=part)
+        p.kernel(f"op{number}", rivals, reads=reads, **{mode: part})
         outputs.append((out, start, height))
     if pick.random() < 0.3:
         for out, start, height in outputs:
@@ -109,7 +119,7 @@ def test_the_broken_op_is_never_ok_and_the_whole_program_never_wrong():
         program, count, victim, fault = random_program(seed)
         faults[fault] += 1
         honest = {f"op{number}": "reordered" for number in range(count)}
-        with open_bench("python", program) as (bench, space):
+        with open_bench(("python", "native")[seed % 2], program) as (bench, space):
             if not verdict(bench, arrange(space, {victim: "broken"})):
                 missed.append((seed, fault))
             # After the broken one, so that what it spoilt would show here.

@@ -124,6 +124,14 @@ def test_an_edited_kernel_is_named_in_a_warning(resume, capsys):
         assert f"warning: The code of {op} (" in capsys.readouterr().err
 
 
+def test_a_changed_check_is_warned_of(resume, capsys):
+    assert (
+        "An expect() has changed"
+        in resume("    return p", "    p.expect(y)\n    return p").report()
+    )
+    assert "The code of" not in capsys.readouterr().err
+
+
 def test_comments_and_moved_lines_change_nothing(resume, capsys):
     for old, new in [
         ("FACTOR = 2.0", "# Moves all below.\n\n\nFACTOR = 2.0"),

@@ -123,13 +123,14 @@ def against_peers(file, seeds):
 def warm_starts(file, seeds):
     def distances(old, new, seed):
         source, _ = cold(old, SOURCE_BUDGET, SOURCE_SEEDS[seed % len(SOURCE_SEEDS)])
+        alone, _ = cold(new, BUDGET, seed)
         runs = (
-            cold(new, WARM_BUDGET, seed),
-            explore(new, WARM_BUDGET, seed, source=source),
-            cold(new, BUDGET, seed),
-            explore(new, BUDGET, seed, source=reversed_times(source)),
+            replace(alone, trials=alone.trials[:WARM_BUDGET]),  # A shorter run makes the same.
+            explore(new, WARM_BUDGET, seed, source=source)[0],
+            alone,
+            explore(new, BUDGET, seed, source=reversed_times(source))[0],
         )
-        return [distance_of(new, record) for record, _ in runs]
+        return [distance_of(new, record) for record in runs]
 
     titles = (
         f"Cold, {WARM_BUDGET}",

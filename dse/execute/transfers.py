@@ -5,19 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from dse import mpi
 from dse.core.transfers import TransferKind
+from dse.core.wiring import IN_PLACE
 from dse.errors import ProgramError
 from dse.execute.memory import Memory
 from dse.program.buffers import Array, Buffer
 from dse.program.kernels import Call
 from dse.program.plan import Plan
-from dse.program.statements import Post, Statement
+from dse.program.statements import Post, Statement, Stretch
 
 _Calls = tuple[Call | None, Call | None]
 
@@ -45,9 +45,9 @@ class Transfers:
         # A window for each post, so that a wait completes no other. Binding may fail on one rank
         # alone, so they cannot be made then.
         self._windows = {
-            post: self._window(post)
+            post: self._window(post.window, post.kind.fenced)
             for post in (each.action for each in plan.statements)
-            if isinstance(post, Post) and post.kind.family == "one-sided"
+            if isinstance(post, Post) and post.window
         }
 
     def calls(self, statement: Statement) -> _Calls:
@@ -87,7 +87,7 @@ class Transfers:
         return datatype.Commit()
 
     def _message(self, tag: int, post: Post) -> _Calls:
-        array, datatype = self._typed(post.buffers[post.kind.split[0]])
+        array, datatype = self._typed(post.local)
         create, requests = getattr(self._comm, post.kind.call), []
         for peer, start, length, _ in post.runs:
             requests.append(create([array[start : start + length], datatype], peer, tag))
@@ -106,7 +106,7 @@ class Transfers:
         if not post.members:
             return None, None
         comm, kind = self._comm if post.comm is None else post.comm, post.kind
-        values = self._arguments(post)
+        values = {name: self._argument(name, value) for name, value in post.arguments().items()}
         # Only mpi4py knows whether this library has calls for larger counts.
         if self._native and all(buffer.size < 2**31 for buffer in post.buffers.values()):
             from dse.execute.native.messages import collective
@@ -121,36 +121,23 @@ class Transfers:
         in_flight: list[Any] = []
         return lambda: in_flight.append(begin()), lambda: in_flight.pop().Wait()
 
-    def _arguments(self, post: Post) -> dict[str, Any]:
-        """By their names in the kind's signature."""
-        api, kind = mpi.api(), post.kind
-        values: dict[str, Any] = {"count": post.count, "root": post.root}
-        values["op"] = post.reduction and getattr(api, post.reduction.upper())
-        for side, buffer in post.buffers.items():
-            values["buffer"], values["type"] = self._typed(buffer)
-            values[side] = values["buffer"] if post.uses(side) else None
-            counts = list(post.counts.get(side) or [post.count] * len(post.members))
-            values[f"{side}_counts"] = counts
-            values[f"{side}_offsets"] = [0, *accumulate(counts[:-1])]
-        values["counts"] = values.get("send_counts")
-        if post.in_place and (kind.at_root is None or post.rank == post.root):
-            values["receive" if kind.at_root == "send" else "send"] = api.IN_PLACE
-        elif post.in_place and kind.split:
-            # MPI has it only at the root. The others use their own run of the whole buffer.
-            start = values[f"{kind.at_root}_offsets"][post.rank]
-            own = values["buffer"][start : start + post.count]
-            values["send" if kind.at_root == "receive" else "receive"] = own
-        return values
+    def _argument(self, name: str, value: Any) -> Any:
+        if isinstance(value, Stretch):
+            return self._typed(value.buffer)[0][value.start : value.start + value.length]
+        if name == "op":
+            return getattr(mpi.api(), value.upper())
+        if name == "type":
+            return self._typed(value)[1]
+        return mpi.api().IN_PLACE if value == IN_PLACE else value
 
-    def _window(self, post: Post) -> Any:
-        [exposed] = (each for side, each in post.buffers.items() if side not in post.kind.split)
+    def _window(self, exposed: Buffer, fenced: bool) -> Any:
         window = mpi.api().Win.Create(self._typed(exposed)[0], comm=self._comm)
-        if not post.kind.fenced:
+        if not fenced:
             window.Lock_all(mpi.api().MODE_NOCHECK)
         return window
 
     def _one_sided(self, post: Post) -> _Calls:
-        kind, window, local = post.kind, self._windows[post], post.buffers[post.kind.split[0]]
+        kind, window, local = post.kind, self._windows[post], post.local
         array, element = self._typed(local)
         by_peer = defaultdict(list)
         for peer, *run in post.runs:

@@ -11,7 +11,7 @@ import numpy as np
 from dse.core.schedule import Step, Value
 from dse.core.structure import Decision
 from dse.program.blame import blamed, refusal
-from dse.program.buffers import Array, Buffer, address_of, has_gaps
+from dse.program.buffers import Array, Buffer, address_of, has_gaps, overlap
 from dse.program.foreign.memory import as_array, borrowed
 from dse.program.foreign.values import is_pointer
 from dse.program.kernels import Blocks, Extent, axes
@@ -148,6 +148,25 @@ def check_movable(op: str, buffer: Buffer, known: set[Buffer]) -> None:
         raise refusal(f"{op} cannot move '{buffer.name}', which has gaps. Pack it with a kernel.")
 
 
+def check_pair(
+    op: str,
+    source: Buffer,
+    target: Buffer,
+    known: set[Buffer],
+    alike: bool = True,
+    remedy: str = "",
+) -> None:
+    for buffer in (source, target):
+        check_movable(op, buffer, known)
+    if source.dtype != target.dtype or (alike and source.size != target.size):
+        needs = "equal sizes and types" if alike else "equal types"
+        raise refusal(f"{op} needs {needs}, not {source!r} and {target!r}.")
+    if overlap(source, target):
+        raise refusal(
+            f"{op} needs separate memory, not '{source.name}' and '{target.name}'.{remedy}"
+        )
+
+
 def check_reference(buffer: Buffer, reference: Any) -> None:
     if reference is None:
         return
@@ -176,8 +195,8 @@ def listed_step(step: Any) -> Step:
 
 def listed_decision(name: str, values: Iterable[Any], default: Any = None, **rest: Any) -> Decision:
     """A decision over the given values; unless told otherwise, the first is as written."""
-    plain: list[Value] = [_plain(value) for value in values]
-    default = _plain(default)
+    plain: list[Value] = [plain_value(value) for value in values]
+    default = plain_value(default)
     if not plain or not all(map(_is_value, plain)):
         raise refusal(
             f"{name} needs one or more numbers, strings or tuples of numbers as values, "
@@ -193,9 +212,9 @@ def listed_decision(name: str, values: Iterable[Any], default: Any = None, **res
     return Decision(name, values=tuple(values), default=first, ordered=ordered, **rest)
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-    return tuple(map(_plain, value)) if isinstance(value, tuple | list) else value
+    return tuple(map(plain_value, value)) if isinstance(value, tuple | list) else value
 
 
 def _is_value(value: Any) -> bool:

@@ -141,7 +141,7 @@ class Program(Communication, Choices):
 
     def copy(self, name: str, source: Buffer, target: Buffer, *, group: str | None = None) -> None:
         """A copy on a stream, to, from or within the device."""
-        self._recorder.check_alike(name, source, target)
+        arguments.check_pair(name, source, target, self._recorder.known)
         if source.host and target.host:
             raise refusal(f"{name} copies between two host buffers. Use host() for that.")
         op = self._recorder.op(name, "copy", group, None, source.nbytes)

@@ -161,7 +161,8 @@ class Checks:
             touched = []
             for part in statement.reads:
                 if use := uses.get(whole(part).name):
-                    use.read(part, consumed=not _is_window(statement))
+                    # Only the peers know which cells of a window they take.
+                    use.read(part, consumed=not statement.post or part is not statement.post.window)
                     touched.append(use)
             for part in _filled_by(statement):
                 touched.append(uses.setdefault(whole(part).name, _Use(whole(part))))
@@ -205,12 +206,6 @@ def only_read(statement: Statement, in_flight: Iterable[Statement]) -> Iterator[
 
 def _filled_by(statement: Statement) -> tuple[Buffer, ...]:
     return () if statement.post and not statement.post.uses("receive") else statement.writes
-
-
-def _is_window(statement: Statement) -> bool:
-    """Whether only the peers know which cells they take of what it reads."""
-    post = statement.post
-    return post is not None and post.kind.family == "one-sided" and "send" not in post.kind.split
 
 
 def _listed(names: Sequence[str]) -> str:

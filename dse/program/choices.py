@@ -19,17 +19,14 @@ class Choices:
 
     def alternatives(self, name: str, values: Iterable[_V]) -> Iterator[_V]:
         """Loop over rival ways to write a stretch of the program; the search picks one pass."""
-        given = list(values)
-        choice = self._recorder.decide(
-            arguments.listed_decision(self._recorder.named(name), given, kind="choice")
-        )
-        outer = self._recorder.when
+        given, outer = list(values), self._recorder.when
+        choice = arguments.listed_decision(self._recorder.named(name), given, kind="choice")
+        self._recorder.decide(choice)
         if choice.name in dict(outer):
             raise refusal(f"The alternatives of {choice.name} are nested inside themselves.")
         try:
             for value in given:
-                listed = arguments.listed_decision(name, [value], kind="choice").default
-                self._recorder.when = (*outer, (choice.name, listed))
+                self._recorder.when = (*outer, (choice.name, arguments.plain_value(value)))
                 yield value
         finally:
             self._recorder.when = outer

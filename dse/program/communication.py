@@ -4,7 +4,7 @@ A collective works in place if it is given one buffer twice, or `MPI.IN_PLACE` f
 that only the root uses may be None elsewhere. With `comm`, ranks and roots are that communicator's.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from dse.errors import unknown_name
@@ -13,7 +13,7 @@ from dse.program.blame import refusal
 from dse.program.buffers import Buffer
 from dse.program.posts import Comm, Counts, Peers, Runs
 from dse.program.recorder import Recorder
-from dse.program.statements import Request
+from dse.program.statements import Post, Request
 
 
 class Communication:
@@ -24,17 +24,13 @@ class Communication:
 
         It pairs with the receive of the same `name`, and becomes the op post_send[_name].
         """
-        return self._recorder.post(
-            name, posts.message(self._recorder.known, "send", buffer, to, comm)
-        )
+        return self._post(name, comm, posts.message, "send", buffer, to)
 
     def receive(
         self, buffer: Buffer, source: Peers, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Post the receive that pairs with the send of the same `name`."""
-        return self._recorder.post(
-            name, posts.message(self._recorder.known, "recv", buffer, source, comm)
-        )
+        return self._post(name, comm, posts.message, "recv", buffer, source)
 
     recv = receive
 
@@ -49,35 +45,30 @@ class Communication:
         comm: Comm = None,
     ) -> tuple[Request, Request]:
         """A send and its receive."""
-        return self.send(out, to, name=name, comm=comm), self.receive(
-            into, source, name=name, comm=comm
-        )
+        send = self.send(out, to, name=name, comm=comm)
+        return send, self.receive(into, source, name=name, comm=comm)
 
     def get(
         self, window: Buffer, into: Buffer, source: Runs, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Fill `into` from peers' `window`: from a rank's start, or by (rank, offset, count)."""
-        return self._recorder.post(
-            name, posts.one_sided(self._recorder.known, "get", window, into, source, comm)
-        )
+        return self._post(name, comm, posts.one_sided, "get", window, into, source)
 
     def put(
         self, out: Buffer, window: Buffer, to: Runs, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Write `out` into peers' `window`: at a rank's start, or by (rank, offset, count)."""
-        return self._recorder.post(
-            name, posts.one_sided(self._recorder.known, "put", out, window, to, comm)
-        )
+        return self._post(name, comm, posts.one_sided, "put", out, window, to)
 
     def barrier(self, *, name: str = "", comm: Comm = None) -> Request:
         """Its wait ends once all ranks have posted it. It has no buffer, so place it by `order`."""
-        return self._recorder.post(name, posts.barrier(comm))
+        return self._recorder.post(name, comm, Post("barrier", None, None))
 
     def broadcast(
         self, buffer: Buffer, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Copy the root's contents into every rank's buffer."""
-        return self._collective("bcast", buffer, buffer, name, comm, root=root)
+        return self._post(name, comm, posts.collective, "bcast", buffer, buffer, root=root)
 
     bcast = broadcast
 
@@ -92,13 +83,13 @@ class Communication:
         comm: Comm = None,
     ) -> Request:
         """Combine all ranks' `local` into the root's `total`."""
-        return self._collective("reduce", local, total, name, comm, op=op, root=root)
+        return self._post(name, comm, posts.collective, "reduce", local, total, op=op, root=root)
 
     def allreduce(
         self, local: Buffer, total: Buffer, op: Any = "sum", *, name: str = "", comm: Comm = None
     ) -> Request:
         """Combine by sum, prod, min, max, land, lor, band, bor or bxor, or mpi4py's like op."""
-        return self._collective("allreduce", local, total, name, comm, op=op)
+        return self._post(name, comm, posts.collective, "allreduce", local, total, op=op)
 
     def reduce_scatter(
         self,
@@ -113,19 +104,21 @@ class Communication:
         """Combine, and give rank r the r-th run of the result: `counts[r]` long, or all alike."""
         if counts is None:
             return self.reduce_scatter_block(local, total, op=op, name=name, comm=comm)
-        return self._collective("reduce_scatter", local, total, name, comm, op=op, sent=counts)
+        return self._post(
+            name, comm, posts.collective, "reduce_scatter", local, total, op=op, sent=counts
+        )
 
     def reduce_scatter_block(
         self, local: Buffer, total: Buffer, op: Any = "sum", *, name: str = "", comm: Comm = None
     ) -> Request:
         """`reduce_scatter`, in equal runs."""
-        return self._collective("reduce_scatter_block", local, total, name, comm, op=op)
+        return self._post(name, comm, posts.collective, "reduce_scatter_block", local, total, op=op)
 
     def gather(
         self, out: Buffer, into: Buffer | None, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Lay all ranks' `out` end to end in the root's `into`."""
-        return self._collective("gather", out, into, name, comm, root=root)
+        return self._post(name, comm, posts.collective, "gather", out, into, root=root)
 
     def gatherv(
         self,
@@ -138,23 +131,25 @@ class Communication:
         comm: Comm = None,
     ) -> Request:
         """`gather`, with `counts[r]` elements from rank r."""
-        return self._collective("gatherv", out, into, name, comm, root=root, received=counts)
+        return self._post(
+            name, comm, posts.collective, "gatherv", out, into, root=root, received=counts
+        )
 
     def allgather(self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None) -> Request:
         """Lay all ranks' `out` end to end in every rank's `into`."""
-        return self._collective("allgather", out, into, name, comm)
+        return self._post(name, comm, posts.collective, "allgather", out, into)
 
     def allgatherv(
         self, out: Buffer, into: Buffer, counts: Counts, *, name: str = "", comm: Comm = None
     ) -> Request:
         """`allgather`, with `counts[r]` elements from rank r."""
-        return self._collective("allgatherv", out, into, name, comm, received=counts)
+        return self._post(name, comm, posts.collective, "allgatherv", out, into, received=counts)
 
     def scatter(
         self, out: Buffer | None, into: Buffer, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Give rank r the r-th run of the root's `out`."""
-        return self._collective("scatter", out, into, name, comm, root=root)
+        return self._post(name, comm, posts.collective, "scatter", out, into, root=root)
 
     def scatterv(
         self,
@@ -167,11 +162,13 @@ class Communication:
         comm: Comm = None,
     ) -> Request:
         """`scatter`, with `counts[r]` elements for rank r."""
-        return self._collective("scatterv", out, into, name, comm, root=root, sent=counts)
+        return self._post(
+            name, comm, posts.collective, "scatterv", out, into, root=root, sent=counts
+        )
 
     def alltoall(self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None) -> Request:
         """Send the r-th run of `out` to rank r, and receive the r-th run of `into` from it."""
-        return self._collective("alltoall", out, into, name, comm)
+        return self._post(name, comm, posts.collective, "alltoall", out, into)
 
     def alltoallv(
         self,
@@ -184,8 +181,15 @@ class Communication:
         comm: Comm = None,
     ) -> Request:
         """`alltoall`, in runs of these lengths."""
-        return self._collective(
-            "alltoallv", out, into, name, comm, sent=send_counts, received=receive_counts
+        return self._post(
+            name,
+            comm,
+            posts.collective,
+            "alltoallv",
+            out,
+            into,
+            sent=send_counts,
+            received=receive_counts,
         )
 
     def wait(self, *requests: Request) -> None:
@@ -195,12 +199,10 @@ class Communication:
                 raise refusal(f"wait takes requests, as separate arguments, not {request!r}.")
             self._recorder.wait(request._post)
 
-    def _collective(
-        self, transfer: str, out: Any, into: Any, name: str, comm: Comm, **terms: Any
+    def _post(
+        self, name: str, comm: Comm, make: Callable[..., Post], *given: Any, **terms: Any
     ) -> Request:
-        return self._recorder.post(
-            name, posts.collective(self._recorder.known, transfer, out, into, comm, **terms)
-        )
+        return self._recorder.post(name, comm, make(self._recorder.known, *given, **terms))
 
     if not TYPE_CHECKING:
 

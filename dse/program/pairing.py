@@ -155,10 +155,8 @@ def _check_collective(column: Sequence[Transfer], rank: int, members: Sequence[i
         for sender, receiver in product(members, members):
             ours, theirs = column[sender].post, column[receiver].post
             if ours.uses("send") and theirs.uses("receive"):
-                sent, expected = (
-                    _count(ours, "send", theirs.rank),
-                    _count(theirs, "receive", ours.rank),
-                )
+                sent = _count(ours, "send", theirs.rank)
+                expected = _count(theirs, "receive", ours.rank)
                 if sent != expected:
                     raise _mismatch(
                         "counts", column[sender], sender, sent, column[receiver], receiver, expected
@@ -173,11 +171,9 @@ def _terms(transfer: Transfer) -> str:
         f"root {post.root}" if kind.at_root else "",
         "in place" if post.in_place and not kind.at_root else "",
     ]
-    size = "" if kind.varying else f"{post.count} "
+    size = f"{post.count} {transfer.dtype}{' for each rank' * bool(kind.split)}"
     listed = ", ".join(filter(None, details))
-    return f"{size}{transfer.dtype}{' for each rank' if size and kind.split else ''}" + (
-        f" ({listed})" if listed else ""
-    )
+    return (transfer.dtype if kind.varying else size) + f" ({listed})" * bool(listed)
 
 
 def _count(post: Post, side: str, rank: int) -> int:

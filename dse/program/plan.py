@@ -89,10 +89,8 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
     for name in used - draft.decisions.keys():
         raise ProgramError(f"The parameter {name} belongs to another program.")
     edges = tuple(infer_edges(statements, draft.constraints))
-    decisions, restrictions = (
-        tuple(draft.decisions.values()),
-        (*draft.restrictions, *memory_restrictions(draft)),
-    )
+    decisions = tuple(draft.decisions.values())
+    restrictions = (*draft.restrictions, *memory_restrictions(draft))
     structure = Structure(draft.name, ops, edges, decisions, restrictions=restrictions)
     check_cycles(draft, structure)
     return Plan(draft, statements, structure, staging)

@@ -10,7 +10,7 @@ import numpy as np
 from dse.core.transfers import KINDS
 from dse.program import arguments
 from dse.program.blame import refusal
-from dse.program.buffers import Buffer, overlap, whole
+from dse.program.buffers import Buffer, whole
 from dse.program.statements import Post, Run
 
 Comm = Any  # mpi4py's, or a stand-in. None is for the one that the program was given.
@@ -36,28 +36,24 @@ def proc_null() -> int:
     return int(constant("PROC_NULL", -1))
 
 
-def message(known: set[Buffer], transfer: str, buffer: Buffer, peers: Peers, comm: Comm) -> Post:
+def message(known: set[Buffer], transfer: str, buffer: Buffer, peers: Peers) -> Post:
     kind = KINDS[transfer]
     arguments.check_movable(kind.noun, buffer, known)
     counts = peers.items() if isinstance(peers, Mapping) else [(peers, buffer.size)]
     form = f"a rank, None or {{rank: count}}, not {peers!r}"
     runs = _runs(kind.noun, buffer, ((peer, 0, count) for peer, count in counts), form)
     source, target = (buffer, None) if "send" in kind.split else (None, buffer)
-    return Post(transfer, source, target, _checked(comm), runs)
+    return Post(transfer, source, target, runs=runs)
 
 
 def one_sided(
-    known: set[Buffer], transfer: str, source: Buffer, target: Buffer, runs: Runs, comm: Comm
+    known: set[Buffer], transfer: str, source: Buffer, target: Buffer, runs: Runs
 ) -> Post:
-    _check_pair(known, transfer, source, target)
+    arguments.check_pair(transfer, source, target, known, alike=False)
     local = source if "send" in KINDS[transfer].split else target
     listed = runs if isinstance(runs, Iterable) else [(runs, 0, local.size)]
     form = "a rank, None or a list of (rank, offset, count)"
-    return Post(transfer, source, target, _checked(comm), _runs(transfer, local, listed, form))
-
-
-def barrier(comm: Comm) -> Post:
-    return Post("barrier", None, None, _checked(comm))
+    return Post(transfer, source, target, runs=_runs(transfer, local, listed, form))
 
 
 def collective(
@@ -65,7 +61,6 @@ def collective(
     transfer: str,
     source: Any,
     target: Any,
-    comm: Comm,
     op: Any = "",
     root: int = 0,
     sent: Counts = None,
@@ -80,12 +75,13 @@ def collective(
             source = _nothing(known, kind.noun, target)
         if kind.at_root == "receive" and target is None:
             target = _nothing(known, kind.noun, source)
-        _check_pair(known, kind.noun, source, target, alike=not kind.split and not kind.at_root)
+        alike = not kind.split and not kind.at_root
+        remedy = " A collective works in place if it is given one buffer twice."
+        arguments.check_pair(kind.noun, source, target, known, alike, remedy)
     return Post(
         transfer,
         source,
         target,
-        _checked(comm),
         reduction=_reduction(kind.noun, op, source.dtype) if "op" in kind.arguments else "",
         root=arguments.checked_count("The root", root),
         counts={
@@ -107,27 +103,6 @@ def _nothing(known: set[Buffer], noun: str, like: Buffer) -> Buffer:
     arguments.check_movable(noun, like, known)
     known.add(empty := Buffer("None", (0,), like.dtype, like.host))
     return empty
-
-
-def _check_pair(
-    known: set[Buffer], noun: str, source: Buffer, target: Buffer, alike: bool = False
-) -> None:
-    for buffer in (source, target):
-        arguments.check_movable(noun, buffer, known)
-    if source.dtype != target.dtype or (alike and source.size != target.size):
-        needs = "equal sizes and types" if alike else "equal types"
-        raise refusal(f"{noun} needs {needs}, not {source!r} and {target!r}.")
-    if overlap(source, target):
-        raise refusal(
-            f"{noun} needs separate memory, not '{source.name}' and '{target.name}'. "
-            "A collective works in place if it is given one buffer twice."
-        )
-
-
-def _checked(comm: Comm) -> Comm:
-    if comm is not None and not hasattr(type(comm), "Get_group"):
-        raise refusal(f"comm must be a communicator, not {comm!r}.")
-    return comm
 
 
 def _runs(noun: str, buffer: Buffer, given: Iterable[Any], form: str) -> tuple[Run, ...]:

@@ -118,20 +118,14 @@ class Recorder:
                 )
         return read + both, both + written, summed, (*read, *both, *written, *args)
 
-    def check_alike(self, op: str, source: Buffer, target: Buffer) -> None:
-        arguments.check_movable(op, source, self.known)
-        arguments.check_movable(op, target, self.known)
-        if (source.size, source.dtype) != (target.size, target.dtype):
-            raise refusal(f"{op} needs equal sizes and types, not {source!r} and {target!r}.")
-        if overlap(source, target):
-            raise refusal(f"{op} needs separate memory, not '{source.name}' and '{target.name}'.")
-
-    def post(self, name: str, post: Post) -> Request:
+    def post(self, name: str, comm: Any, post: Post) -> Request:
+        if comm is not None and not hasattr(type(comm), "Get_group"):
+            raise refusal(f"comm must be a communicator, not {comm!r}.")
         group, suffix = f"post_{post.transfer}", f"_{name}" if name != "" else ""
         message = self.numbered(("message" if post.kind.partner else post.transfer) + suffix)
         op = self.op(group + suffix, "post", group, None, None)
         op = replace(op, message=message, transfer=post.transfer)
-        return Request(self.add(op, post, post.reads, post.writes))
+        return Request(self.add(op, replace(post, comm=comm), post.reads, post.writes))
 
     def wait(self, post: Statement) -> None:
         group = f"{(post.op.group or '').rpartition('post_')[0]}wait_{post.op.transfer}"

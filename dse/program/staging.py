@@ -50,7 +50,7 @@ def _mirror(post: Post, side: Side) -> Buffer | None:
     needed = post.uses(side) or (post.in_place and bool(post.members))
     mirror = Buffer(f"{buffer.name} (pinned)", buffer.shape if needed else (0,), buffer.dtype, True)
     # A window that never changes is copied once, at set-up.
-    if post.kind.family == "one-sided" and not post.kind.fenced and side not in post.kind.split:
+    if buffer is post.window and not post.kind.fenced:
         initial = whole(buffer).initial
         return mirror if initial is None else replace(mirror, initial=view(buffer, initial))
     return mirror
@@ -58,7 +58,7 @@ def _mirror(post: Post, side: Side) -> Buffer | None:
 
 def _keep_rest(statement: Statement, post: Post, mirror: Buffer | None) -> list[Statement]:
     """The whole mirror is copied back, so it must hold the cells that the transfer leaves."""
-    if "receive" not in post.kind.split:
+    if post.target is post.window:
         return _copy(statement.op, "window_to_host", post.target, mirror)
     if post.runs and not post.fills:
         raise ProgramError(

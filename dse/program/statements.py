@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from dse.core.restrictions import Restriction
 from dse.core.schedule import Assignment, Step, Value
 from dse.core.structure import Decision, Op
 from dse.core.transfers import KINDS, Side, TransferKind
+from dse.core.wiring import IN_PLACE
 from dse.program.buffers import Array, Buffer
 from dse.program.kernels import Extent, Function, Kernel
 
@@ -51,6 +53,12 @@ class Run(NamedTuple):
     offset: int = 0  # Into the peer's window.
 
 
+class Stretch(NamedTuple):
+    buffer: Buffer
+    start: int
+    length: int
+
+
 @dataclass(frozen=True, eq=False)
 class Post:
     """Starts a transfer. In place, and for a broadcast, `source` is `target`."""
@@ -79,6 +87,18 @@ class Post:
     def buffers(self) -> dict[Side, Buffer]:
         sides: dict[Side, Buffer | None] = {"send": self.source, "receive": self.target}
         return {side: buffer for side, buffer in sides.items() if buffer is not None}
+
+    @property
+    def local(self) -> Buffer:
+        """The buffer that `runs` divide."""
+        return self.buffers[self.kind.split[0]]
+
+    @property
+    def window(self) -> Buffer | None:
+        """The buffer that a get or a put opens to the peers."""
+        if self.kind.family != "one-sided":
+            return None
+        return self.target if "send" in self.kind.split else self.source
 
     @property
     def reads(self) -> tuple[Buffer, ...]:
@@ -121,10 +141,27 @@ class Post:
     def nbytes(self) -> int:
         """What it moves on this rank, in the busier direction."""
         if self.kind.family != "collective":
-            return (
-                sum(run.length for run in self.runs) * (self.reads + self.writes)[0].dtype.itemsize
-            )
+            return sum(run.length for run in self.runs) * self.local.dtype.itemsize
         return max((b.nbytes for side, b in self.buffers.items() if self.uses(side)), default=0)
+
+    def arguments(self) -> dict[str, Any]:
+        """A collective's, by their names in C. A buffer is a `Stretch`, `IN_PLACE` or None."""
+        kind = self.kind
+        values: dict[str, Any] = {"count": self.count, "root": self.root, "op": self.reduction}
+        for side, buffer in self.buffers.items():
+            counts = list(self.counts.get(side) or [self.count] * len(self.members))
+            offsets = [0, *accumulate(counts)][:-1]
+            values |= {"type": buffer, f"{side}_counts": counts, f"{side}_offsets": offsets}
+            if self.uses(side):
+                values[side] = values["buffer"] = Stretch(buffer, 0, buffer.size)
+        values["counts"] = values.get("send_counts")
+        if self.in_place and (kind.at_root is None or self.rank == self.root):
+            values["receive" if kind.at_root == "send" else "send"] = IN_PLACE
+        elif self.in_place and kind.split and self.members:
+            # MPI has it only at the root. The others use their own run of the whole buffer.
+            own = Stretch(buffer, values[f"{kind.at_root}_offsets"][self.rank], self.count)
+            values["send" if kind.at_root == "receive" else "receive"] = own
+        return {name: values.get(name) for name in kind.arguments}
 
 
 @dataclass(frozen=True, eq=False)

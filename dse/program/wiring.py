@@ -1,15 +1,14 @@
 """Take down a plan's wiring: one rank's terms, and then all ranks' side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
-from dse.core.wiring import IN_PLACE, Terms, Wiring
+from dse.core.wiring import Terms, Wiring
 from dse.program.buffers import Buffer, whole
 from dse.program.foreign.calls import CCall
 from dse.program.foreign.values import is_pointer, pointer_value
 from dse.program.plan import Plan
-from dse.program.statements import Copy, HostCall, Launch, Post, Statement, Wait
+from dse.program.statements import Copy, HostCall, Launch, Post, Statement, Stretch, Wait
 from dse.program.wiring_calls import signature, written_out
 
 _Row = dict[str, Any]
@@ -121,36 +120,22 @@ class _Notes:
 
     def _runs(self, post: Post, unstaged: Any) -> _Row:
         row: _Row = {"runs": ", ".join(" ".join(map(str, run)) for run in post.runs)}
-        for side, buffer in post.buffers.items():
-            if side in post.kind.split:
-                row |= {**self._at("buffer", buffer), "type": _type(buffer)}
-                continue
-            row |= {**self._at("window", buffer), "window_bytes": buffer.nbytes}
-            if buffer.initial is not None and buffer is not unstaged.buffers[side]:
-                row |= self._at("window_from", unstaged.buffers[side])
+        row |= {**self._at("buffer", post.local), "type": _type(post.local)}
+        if window := post.window:
+            row |= {**self._at("window", window), "window_bytes": window.nbytes}
+            if window.initial is not None and window is not unstaged.window:
+                row |= self._at("window_from", unstaged.window)
         return row
 
     def _collective(self, post: Post) -> _Row:
-        kind = post.kind
-        row: _Row = {"count": post.count, "root": post.root, "op": post.reduction}
-        for side, buffer in post.buffers.items():
-            counts = post.counts.get(side) or [post.count] * len(post.members)
-            offsets = [0, *accumulate(counts)][:-1]
-            row |= {"type": _type(buffer), f"{side}_counts": counts, f"{side}_offsets": offsets}
-            if post.uses(side):
-                row |= self._at(side if kind.has_send_buffer else "buffer", buffer)
-        row["counts"] = row.get("send_counts")
-        if post.in_place and (kind.at_root is None or post.rank == post.root):
-            row["receive" if kind.at_root == "send" else "send"] = IN_PLACE
-        elif post.in_place and kind.split and post.members:
-            # MPI has it only at the root. The others use their own run of the whole buffer.
-            start = row[f"{kind.at_root}_offsets"][post.rank]
-            row |= self._at("send" if kind.at_root == "receive" else "receive", buffer, start)
-        row = {
-            name: " ".join(map(str, value)) if isinstance(value, list | tuple) else value
-            for name, value in row.items()
-            if name.removesuffix("_start") in kind.arguments
-        }
+        row: _Row = {}
+        for name, value in post.arguments().items():
+            if isinstance(value, Stretch):
+                row |= self._at(name, value.buffer, value.start)
+            elif isinstance(value, list):
+                row[name] = " ".join(map(str, value))
+            elif value is not None:
+                row[name] = _type(value) if name == "type" else value
         if post.comm is not None:
             row |= {"color": next(iter(post.members), None), "key": post.rank}
         return row

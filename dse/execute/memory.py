@@ -140,8 +140,6 @@ class Memory:
     def _borrow(self, buffer: Buffer, array: Array) -> Array:
         changes = buffer in self._written or buffer.initial is None
         try:
-            if changes and isinstance(array, np.ndarray) and not array.flags.writeable:
-                raise ProgramError("It is read-only, but ops write it.")
             self._backend.borrow(array, buffer.host)
         except ProgramError as error:
             raise ProgramError(f"The memory of '{buffer.name}' cannot be used. {error}") from None

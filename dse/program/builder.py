@@ -225,6 +225,8 @@ class Program(Communication, Choices):
         if arguments.flatten("expect", buffer, self._recorder.known) != (buffer,):
             raise refusal(f"expect takes one buffer, not {buffer!r}.")
         arguments.check_reference(buffer, reference)
+        if hasattr(reference, "copy") and any(b.borrowed is not None for b in self._recorder.known):
+            reference = reference.copy()  # It may be the very memory that ops write.
         rtol, atol = arguments.checked_amount("rtol", rtol), arguments.checked_amount("atol", atol)
         self._recorder.draft.expectations.append(
             statements.Expectation(buffer, reference, rtol, atol, self._recorder.when, caller())

@@ -9,7 +9,7 @@ import numpy as np
 
 from dse.core.structure import compatible
 from dse.program.buffers import Array, contains, overlap, whole
-from dse.program.statements import Declaration, Draft
+from dse.program.statements import Declaration, Draft, HostCall, Launch
 
 _OVERLAP_WORK = 10**6  # Past this, NumPy gives up on an exact answer.
 
@@ -18,7 +18,12 @@ def warnings_about(draft: Draft, comm: Any) -> tuple[str, ...]:
     """Collective. Rank 0 gets those of all ranks."""
     used = {whole(b) for each in draft.statements for b in each.reads + each.writes}
     inputs = [d for d in draft.buffers if d.buffer.initial is not None and d.buffer in used]
-    mine = [*_reordered(inputs), *_shared(inputs, draft), *_overwritten(draft)]
+    mine = [
+        *_reordered(inputs),
+        *_shared(inputs, draft),
+        *_passed_twice(draft),
+        *_overwritten(draft),
+    ]
     return tuple(dict.fromkeys(text for each in comm.gather(mine, root=0) or () for text in each))
 
 
@@ -53,6 +58,22 @@ def _shared(inputs: list[Declaration], draft: Draft) -> Iterator[str]:
             )
 
 
+def _passed_twice(draft: Draft) -> Iterator[str]:
+    written = dict.fromkeys(whole(buffer) for each in draft.statements for buffer in each.writes)
+    given = {b.name: b.initial if b.borrowed is None else b.borrowed for b in written}
+    layouts = {name: _layout(array) for name, array in given.items() if array is not None}
+    for each in draft.statements:
+        for argument in each.action.arguments if isinstance(each.action, Launch | HostCall) else ():
+            if isinstance(argument, np.ndarray) or hasattr(argument, "__cuda_array_interface__"):
+                yield from (
+                    f"An array in the args of {each} shares memory with '{name}', which ops "
+                    f"change, but gets no edge and may not show the change. Pass the buffer in "
+                    f"reads or updates."
+                    for name, layout in layouts.items()
+                    if _meet(_layout(argument), layout)
+                )
+
+
 def _overwritten(draft: Draft) -> Iterator[str]:
     for place, first in enumerate(draft.statements):
         for part in first.writes if first.has_rivals else ():
@@ -76,7 +97,7 @@ def _layout(array: Array) -> np.ndarray[Any, Any]:
         return array
     described = array.__cuda_array_interface__
     interface = {key: described.get(key) for key in ("shape", "typestr", "data", "strides")}
-    if not array.size:
+    if 0 in described["shape"]:
         return np.empty(0)
     return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}))
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from dse.core.schedule import Assignment
 from dse.core.structure import Decision, Op, OpKind, compatible
 from dse.program import arguments
 from dse.program.arguments import Buffers
 from dse.program.blame import caller, refusal
-from dse.program.buffers import Array, Buffer, overlap
+from dse.program.buffers import Array, Buffer, overlap, whole
 from dse.program.foreign.calls import with_checked_calls
 from dse.program.statements import Constraint, Declaration, Draft, Post, Request, Statement, Wait
 
@@ -141,6 +143,9 @@ class Recorder:
     ) -> Statement:
         if len(self.draft.statements) == MAX_STATEMENTS:
             raise refusal(f"A program may have {MAX_STATEMENTS:,} ops over all its alternatives.")
+        for buffer in map(whole, writes):
+            if isinstance(buffer.borrowed, np.ndarray) and not buffer.borrowed.flags.writeable:
+                raise refusal(f"{op.name} writes '{buffer.name}', whose memory is read-only.")
         statement = Statement(op, action, reads, writes, summed)
         self.draft.statements.append(with_checked_calls(statement, self.draft.decisions))
         return self.draft.statements[-1]

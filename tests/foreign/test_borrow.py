@@ -79,6 +79,5 @@ def test_refusals(given, words):
 def test_read_only_memory_is_not_written():
     p = dse.Program("read-only")
     y = p.borrow("y", memoryview(bytes(48)), dtype=float)
-    p.kernel("double", app("scale"), reads=p.input("x", X), writes=y, args=(6, 2))
-    with open_bench("python", p) as (bench, space):
-        assert "'y' cannot be used. It is read-only" in bench.measure(arrange(space)).message
+    with pytest.raises(dse.ProgramError, match="writes 'y', whose memory is read-only"):
+        p.kernel("double", app("scale"), reads=p.input("x", X), writes=y, args=(6, 2))

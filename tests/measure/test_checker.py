@@ -132,6 +132,15 @@ def test_memory_that_already_holds_the_answer_is_named():
         assert "'y' holds its answer before any op runs" in bench.measure(arrange(space)).message
 
 
+def test_the_applications_own_result_may_be_both_the_memory_and_the_reference():
+    p, x = dse.Program("own"), RNG.random((9, 4))
+    y = p.borrow("y", result := 2 * x, scratch=True)
+    p.kernel("op", {"whole": double, "rival": first_row}, reads=p.input("x", x), writes=y)
+    p.expect(y, result)
+    rival, whole = verdicts(p, "op", "rival", "whole")
+    assert "32 of 36" in rival and whole == ""
+
+
 def test_the_imaginary_part_must_be_written_too():
     def real_only(x, y):
         y.real = 2 * x.real

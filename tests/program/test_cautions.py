@@ -93,3 +93,15 @@ def test_what_only_another_rank_receives_and_a_window_are_checked():
         "Checked: y, row, ghost against the program as written; that no op changes what it only "
         "reads."
     )
+
+
+@pytest.mark.parametrize(("passed", "warned"), [(GRID[1], True), (GRID[2], False)])
+def test_a_changed_input_that_also_comes_through_args_is_named(passed, warned):
+    def program(comm):
+        p = dse.Program("twice")
+        p.kernel("step", lambda a: None, updates=p.input("a", GRID[:2]))
+        p.kernel("peek", lambda y, a: None, writes=p.buffer("y", 1), args=(passed,))
+        return p
+
+    warnings = build_without_mpi(ProgramOptions(program), 2).plan.warnings
+    assert ["args of peek" in each and "'a'" in each for each in warnings] == [True] * warned

@@ -38,6 +38,7 @@ class Op:
     excludes: tuple[str, ...] = ()  # Ops that it may precede or follow, but never run beside.
     priority: str | None = None  # The parameter that says whether its stream has `HIGH` priority.
     iteration: int = 0  # Of an unrolled program.
+    within_device: bool = field(default=False, compare=False)  # A copy that crosses no bus.
 
     @property
     def on_stream(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -145,6 +146,7 @@ class Program(Communication, Choices):
         if source.host and target.host:
             raise refusal(f"{name} copies between two host buffers. Use host() for that.")
         op = self._recorder.op(name, "copy", group, None, source.nbytes)
+        op = replace(op, within_device=not (source.host or target.host))
         self._recorder.add(op, statements.Copy(source, target), (source,), (target,))
 
     @contextmanager

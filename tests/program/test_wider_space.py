@@ -217,6 +217,13 @@ def test_a_high_priority_holds_up_no_message(p, x):
     assert high == pytest.approx(normal, rel=0.02)
 
 
+@pytest.mark.parametrize(("host", "expected"), [(True, 8e8 / 2e10), (False, 2 * 8e8 / 1e12)])
+def test_only_a_copy_to_the_host_crosses_the_bus(p, host, expected):
+    p.kernel("fill", nothing, writes=(a := p.buffer("a", 10**8)))
+    p.copy("keep", a, p.buffer("b", 10**8, host=host))
+    assert seconds(finish(p).structure) == pytest.approx(expected, rel=0.02)
+
+
 def test_an_allreduce_costs_as_much_as_its_two_halves(p):
     whole = p.input("whole", np.zeros(4_000_000))
     for halves in p.alternatives("halves", [False, True]):

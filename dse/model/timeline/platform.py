@@ -95,7 +95,7 @@ class Platform:
             passes = op.transfer_kind.passes if op.transfer else 1
             return passes * op.bytes / self["network_bandwidth"]
         if role == "share":
-            if op.kind != "kernel":
+            if op.kind != "kernel" and not op.within_device:
                 return self["transfer_share"]
             # A kernel that is mostly start-up leaves most of the GPU to others.
             return 1 - self["least_kernel"] / max(self._work(op), self["least_kernel"], 1e-30)
@@ -105,6 +105,8 @@ class Platform:
         least = self["least_kernel"] if op.on_stream else self["call"]
         if op.flops is None and op.bytes is None:
             return least + (self["unknown_work"] if op.on_stream else 0)
+        if op.within_device:  # It reads and writes each byte.
+            return least + 2 * (op.bytes or 0) / self["memory_bandwidth"]
         flop_rate, bandwidth = {
             "kernel": ("flop_rate", "memory_bandwidth"),
             "copy": ("flop_rate", "copy_bandwidth"),

@@ -207,7 +207,7 @@ class Program(Communication, Choices):
     ) -> None:
         """The schedule to beat: every op, as a name or (name, stream), in launch order.
 
-        Syncs are put just before the ops that need them, unless some are given as `Step`s.
+        Its syncs get their best placing, unless some are given as `Step`s.
         """
         draft = self._recorder.draft
         if draft.baseline is not None:

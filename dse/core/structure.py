@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from functools import cached_property
+from typing import Generic, Literal, TypeVar
 
 import networkx as nx
 
@@ -82,6 +83,23 @@ def compatible(when: Assignment, choices: Mapping[str, Value]) -> bool:
     return all(choices.get(name, value) == value for name, value in when)
 
 
+_Item = TypeVar("_Item", Op, Edge)
+
+
+class _Conditional(Generic[_Item]):
+    """Ops or edges by their conditions, of which nested alternatives have far fewer."""
+
+    def __init__(self, items: tuple[_Item, ...]) -> None:
+        self._items: tuple[_Item, ...] = items
+        self.places: dict[Assignment, list[int]] = {}
+        for place, item in enumerate(items):
+            self.places.setdefault(item.when, []).append(place)
+
+    def active(self, choices: Mapping[str, Value]) -> tuple[_Item, ...]:
+        met = [i for when, at in self.places.items() if holds(when, choices) for i in at]
+        return tuple(self._items[i] for i in sorted(met))
+
+
 @dataclass(frozen=True)
 class Structure:
     """The ops and edges of every alternative, in the order written."""
@@ -94,12 +112,18 @@ class Structure:
     restrictions: tuple[Restriction, ...] = ()
 
     def active_ops(self, choices: Mapping[str, Value] | Assignment = ()) -> tuple[Op, ...]:
-        chosen = dict(choices)
-        return tuple(op for op in self.ops if holds(op.when, chosen))
+        return self._ops.active(dict(choices))
 
     def active_edges(self, choices: Mapping[str, Value] | Assignment = ()) -> tuple[Edge, ...]:
-        chosen = dict(choices)
-        return tuple(edge for edge in self.edges if holds(edge.when, chosen))
+        return self._edges.active(dict(choices))
+
+    @cached_property
+    def _ops(self) -> _Conditional[Op]:
+        return _Conditional(self.ops)
+
+    @cached_property
+    def _edges(self) -> _Conditional[Edge]:
+        return _Conditional(self.edges)
 
     def graph(self, choices: Mapping[str, Value] | Assignment = ()) -> nx.DiGraph:
         """The DAG under some choices. Nodes carry `op`, and edges carry `reason`."""
@@ -129,9 +153,9 @@ class Structure:
 
     def open_decisions(self, made: Mapping[str, Value]) -> Iterator[Decision]:
         """The decisions that still matter after `made`, choices first."""
-        possible = [op for op in self.ops if compatible(op.when, made)]
-        used = {name for op in possible for name, _ in op.when}
-        used.update(name for op in possible for name in op.parameters)
+        possible = {when: at for when, at in self._ops.places.items() if compatible(when, made)}
+        used = {name for when in possible for name, _ in when}
+        used.update(name for at in possible.values() for i in at for name in self.ops[i].parameters)
         for kind in ("choice", "parameter"):
             for decision in self.decisions:
                 if decision.kind == kind and decision.name in used and decision.name not in made:

@@ -17,7 +17,7 @@ from dse.programs.train.reference import gaussian, serial_gradients
 from dse.programs.values import check_range
 
 RATE = 0.1
-_GOOD_BUCKET = 2**17  # Bytes. Much less, and a bucket's launches and latencies begin to show.
+_GOOD_BUCKET = 2**20  # Bytes. Much less, and a bucket's launches and latencies begin to show.
 
 
 def train(
@@ -136,7 +136,10 @@ def _expert(layers: int, slots: int, bucket: int, noise: bool) -> Iterator[Any]:
         if n > slots:
             yield f"swap_in_{n - slots}", 1
         yield from [(f"gradient_{n}", 0), (f"backward_{n}", 0)][:n]
+        # One layer late, so that the device has work while the host waits for the bucket.
+        if n < layers and (layers - n) % bucket == 0:
+            yield f"post_allreduce_{(layers - n) // bucket - 1}"
     buckets = range(math.ceil(layers / bucket))
-    yield from [f"post_allreduce_{i}" for i in buckets]
+    yield f"post_allreduce_{buckets[-1]}"
     for i in buckets:
         yield from [f"wait_allreduce_{i}", (f"update_{i}", 0)]

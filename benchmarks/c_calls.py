@@ -1,11 +1,15 @@
 """What the native executor adds to a call of a C function, over the same call made from C.
 
+A kernel on the cuda backend is called as a host op is, from the issuing thread. Each figure is
+the 10th percentile of interleaved rounds.
+
 python -m benchmarks.c_calls
 """
 
 import ctypes
 import tempfile
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +24,7 @@ from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests.foreign.building import build
 
-CALLS, ROUNDS = 20_000, 200
+OPS, CALLS, ROUNDS = 500, 5_000, 200
 HEADER = """
 typedef struct { int nx, ny; double h; } Grid;
 int small(const double* x, double* y, int n);
@@ -50,33 +54,41 @@ double time_NAME(const double* x, double* y, int calls) {
 """
 
 
-def binder_of(function, args, executor):
-    p = dse.Program("call")
-    x, y = p.input("x", np.ones(1), host=True), p.buffer("y", 1, host=True)
-    p.host("call", function, reads=x, writes=y, args=args)
+def binder_of(function, args, executor, host):
+    p = dse.Program("calls")
+    x, y = p.input("x", np.ones(1), host=host), p.buffer("y", 1, host=host)
+    for place in range(OPS):
+        (p.host if host else p.kernel)(f"call_{place}", function, reads=x, writes=y, args=args)
     comm = mpi.api().COMM_SELF
     return Binder(finish(p, comm=comm), CpuBackend(choose_executor(executor)), comm)
 
 
-def compare(folder, library, name):
+def compare(folder, library, name, host):
     args, in_c = CASES[name]
     code = PRELUDE + LOOP.replace("NAME", name).replace("ARGUMENTS", in_c)
     loop = build(folder / f"libtime_{name}.so", code, "-O2", library)
     direct = dse.CFunction(loop, f"double time_{name}(const double*, double*, int)")
     function, cells = dse.CFunction(library, HEADER, name=name), np.ones(2)
     with (
-        closing(binder_of(function, args, "native")) as native,
-        closing(binder_of(function, args, "python")) as python,
+        closing(binder_of(function, args, "native", host)) as native,
+        closing(binder_of(function, args, "python", host)) as python,
     ):
         schedule = arrange(GeneratedSpace(native.plan.structure, 1))
         fast, slow = native.bind(schedule), python.bind(schedule)
         rounds = [
-            (direct(cells[:1], cells[1:], CALLS), fast.run(CALLS), 100 * slow.run(CALLS // 100))
+            (
+                (
+                    direct(cells[:1], cells[1:], CALLS),
+                    fast.run(CALLS // OPS),
+                    slow.run() * CALLS / OPS,
+                )
+            )
             for _ in range(ROUNDS)
         ]
-    from_c, from_native, from_python = np.median(rounds, axis=0) / CALLS * 1e9
+    from_c, from_native, from_python = np.percentile(rounds, 10, axis=0) / CALLS * 1e9
+    role = "a host op" if host else "a kernel, handed to its stream's thread"
     print(
-        f"{len(function.declared.parameters)} parameters, as a host op, measured on the cpu "
+        f"{len(function.declared.parameters)} parameters, as {role}, measured on the cpu "
         f"backend: from C {from_c:.1f} ns, native {from_native:.1f} ns "
         f"({from_native - from_c:+.1f} ns), Python {from_python:.0f} ns."
     )
@@ -85,5 +97,5 @@ def compare(folder, library, name):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         built = build(Path(scratch, "libfunctions.so"), PRELUDE + FUNCTIONS, "-O2")
-        for case in CASES:
-            compare(Path(scratch), built, case)
+        for host, case in product((True, False), CASES):
+            compare(Path(scratch), built, case, host)

@@ -51,7 +51,9 @@ def users_file(given: str | os.PathLike[str]) -> Path | None:
 
 def names_a_file(given: str | os.PathLike[str]) -> bool:
     """As against being C itself."""
-    return not isinstance(given, str) or bool(re.fullmatch(r"[^\n;{]*\.(cuh?|cpp|cc|h|hpp)", given))
+    return not isinstance(given, str) or bool(
+        re.fullmatch(r"(?i)[^\n;{]*\.(cuh?|[ch](pp|xx)?|cc|hh)", given)
+    )
 
 
 def read_source(given: str | os.PathLike[str]) -> tuple[Path, str]:

@@ -9,8 +9,9 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from dse.compiled import jit, specialise
 from dse.execute.native.calls import NativeCall, as_native, foreign
@@ -23,7 +24,7 @@ from dse.program.kernels import Call
 _WANTED, _MUTEX, _CONDITION, _COUNTER = 1, 8, 16, 24
 _GIVEN, _DONE = 0, _COUNTER
 _ADDRESS, _STATUS, _CULPRIT, _RING = range(2 * _COUNTER, 2 * _COUNTER + 4)
-_SLOTS = 4096
+_SLOTS, _WORD = 4096, ir.IntType(64)
 _NOBODY = 2**62
 # Waking takes longer than a short kernel, so a waiter gives way this often before it sleeps.
 _SPINS = 200
@@ -87,39 +88,56 @@ def copy(source: Any, target: Any) -> Call:
     return foreign(LIBC.memmove, (*ends, source.nbytes), owners=(source, target))
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _load(_: Any, address: Any) -> Any:
+    def generate(_: Any, build: Any, __: Any, arguments: Any) -> Any:
+        word = build.inttoptr(arguments[0], _WORD.as_pointer())
+        return build.load_atomic(word, "seq_cst", 8)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _store(_: Any, address: Any, value: Any) -> Any:
+    def generate(_: Any, build: Any, __: Any, arguments: Any) -> Any:
+        word = build.inttoptr(arguments[0], _WORD.as_pointer())
+        return build.atomic_rmw("xchg", word, arguments[1], "seq_cst")
+
+    return types.int64(types.int64, types.int64), generate
+
+
 @register_jitable  # type: ignore[untyped-decorator]
 def _reach(words: Any, counter: int, value: int) -> None:
-    for _ in range(_SPINS):
-        if words[counter] >= value:
-            break
-        _give_way()
-    # Even then, only the mutex makes the other thread's writes visible.
     base = words[_ADDRESS] + 8 * counter
+    for _ in range(_SPINS):
+        if _load(base) >= value:
+            return
+        _give_way()
     _lock(base + 8 * _MUTEX)
-    while words[counter] < value:
-        if value < words[counter + _WANTED]:
-            words[counter + _WANTED] = value
+    while True:
+        # Each side writes its own word and then reads the other's, so one of them sees both.
+        _store(base + 8 * _WANTED, min(value, _load(base + 8 * _WANTED)))
+        if _load(base) >= value:
+            break
         _sleep(base + 8 * _CONDITION, base + 8 * _MUTEX)
     _unlock(base + 8 * _MUTEX)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
 def _advance(words: Any, counter: int) -> None:
-    base = words[_ADDRESS] + 8 * counter
-    _lock(base + 8 * _MUTEX)
-    words[counter] += 1
-    wanted = words[counter] >= words[counter + _WANTED]
-    if wanted:
-        words[counter + _WANTED] = _NOBODY
-    _unlock(base + 8 * _MUTEX)
-    if wanted:
+    """Only one thread does this to a counter."""
+    base, value = words[_ADDRESS] + 8 * counter, words[counter] + 1
+    _store(base, value)
+    if value >= _load(base + 8 * _WANTED):
+        _lock(base + 8 * _MUTEX)
+        _store(base + 8 * _WANTED, _NOBODY)
+        _unlock(base + 8 * _MUTEX)
         _wake(base + 8 * _CONDITION)
 
 
 @jit
 def _put(words: Any, entry: int, data: int) -> None:
-    if words[_GIVEN] - words[_DONE] >= _SLOTS:
-        _reach(words, _DONE, words[_GIVEN] - _SLOTS + 1)
+    _reach(words, _DONE, words[_GIVEN] - _SLOTS + 1)
     slot = _RING + 2 * (words[_GIVEN] & (_SLOTS - 1))
     words[slot], words[slot + 1] = entry, data
     _advance(words, _GIVEN)

@@ -110,10 +110,12 @@ def test_only_device_code_is_compiled(tmp_path):
     assert mangled, log
 
 
-def test_an_edited_header_is_not_served_from_cupys_cache(folder):
-    source = dse.CudaSource(folder / "transpose.cu", "f")
+@pytest.mark.parametrize("name", ['"two.h"', "<two.h>"])
+def test_an_edited_header_is_not_served_from_cupys_cache(tmp_path, name):
+    (tmp_path / "two.h").write_text("#define TWO 2")
+    source = dse.CudaSource(f"#include {name}", "f", options=(f"-I{tmp_path}",))
     before = unit_of(source)
-    edit(folder / "detail/index.cuh", "int64_t", "int32_t")
+    edit(tmp_path / "two.h", "2", "2.0")
     assert unit_of(source) != before
 
 

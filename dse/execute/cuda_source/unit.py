@@ -46,6 +46,8 @@ def unit_of(source: CudaSource) -> Unit:
     headers = included(source.file, code, source.options)
     # CuPy keeps binaries by their source and options, so an edit must change this name.
     scratch = Path(_scratch().name, digest([code, *headers.values()]))
+    if headers:
+        scratch.mkdir(exist_ok=True)
     texts = {**headers, source.file: code}
     # Headers in angle brackets are a library's, and are left as they are.
     own = [source.file]

@@ -61,6 +61,7 @@ def valid_positions(restrictions: Restrictions, name: str, count: int) -> tuple[
     return tuple(each for each in range(count) if can_be_met(given(restrictions, name, each)))
 
 
+@lru_cache(1)  # `dse space` asks twice.
 def valid_share(restrictions: Restrictions) -> Fraction | None:
     """Of all combinations. None if the restrictions are too entangled to count in a few seconds."""
     shares = {frozenset[Restriction](): Fraction(1), _IMPOSSIBLE: Fraction(0)}

@@ -2,6 +2,7 @@
 
 import json
 import operator
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,6 +16,10 @@ _OPERATORS = {
     name: getattr(operator, name)
     for name in ("add", "sub", "mul", "truediv", "floordiv", "getitem")
 }
+_FREE_IN_C = re.compile(
+    r"\b(new|delete|class|template|typename|this|operator|private|public|protected|friend|virtual"
+    r"|try|catch|throw|using|namespace|export|explicit|mutable|and|or|not|xor)\b"
+)
 
 
 def can_call(terms: Terms) -> bool:
@@ -26,6 +31,9 @@ def prototype(terms: Terms) -> str:
     [text], [standard] = terms["prototype"], terms["standard"]
     if not standard:
         return f"// Include your own header first, for {quoted(text)}."
+    # C allows `double* new`, `_Bool` and `x[n]`.
+    text = _FREE_IN_C.sub(r"\1_", re.sub(r"\b_Bool\b", "bool", text))
+    text = re.sub(r"(?<=\w)\[.*?]", "[]", text)
     # A compiler shows the line of an error, so the remedy stands on it.
     return f"{text};  // If yours differs, define DSE_NO_PROTOTYPES."
 

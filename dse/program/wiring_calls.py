@@ -12,7 +12,7 @@ from dse.program.foreign.values import converted, is_pointer
 from dse.program.parameters import Parameter, parameters_of
 
 _STANDARD = re.compile(
-    r"void|bool|char|short|int|long|float|double|(un)?signed|const|\d+"
+    r"void|bool|_Bool|char|short|int|long|float|double|(un)?signed|const|\d+"
     r"|size_t|ptrdiff_t|u?int\d+_t|cudaStream_t|cudaError_t|MPI_Comm|MPI_Fint"
 )
 

@@ -13,7 +13,7 @@ from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import jobs
 from tests.export.building import TUTORIAL, check_with_nvcc, compiled, need
-from tests.export.records import record_of
+from tests.export.records import drawn, record_of
 
 pytestmark = [pytest.mark.mpi, pytest.mark.slow]
 
@@ -91,6 +91,29 @@ int main() {
   MPI_Finalize();  // Before the schedules are destroyed.
 }
 """
+
+
+def test_a_prototype_in_c_needs_no_header_of_the_users(tmp_path):
+    need("gcc")
+    source = "void shift(int n, const double old[n], double* new, _Bool class) { *new = old[n-1]; }"
+    (tmp_path / "shift.c").write_text(source)
+    jobs.run(["gcc", "-shared", "-fPIC", "shift.c", "-o", library := tmp_path / "c.so"], tmp_path)
+
+    def program(comm):
+        p = dse.Program("c")
+        x, y = p.input("x", np.ones(2)), p.buffer("y", 1)
+        p.kernel("shift", dse.CFunction(library, source), reads=x, writes=y, args=(2, True))
+        return p
+
+    plan = plan_without_mpi(program, 1, {})[0]
+    main = """int main() {
+      MPI_Init(nullptr, nullptr);
+      double x[] = {1, 2}, y = 0;
+      schedule_c::Schedule({x, &y}).iteration();
+      return MPI_Finalize() || y != 2;
+    }"""
+    header = export(drawn(plan.structure, ranks=1, wiring=plan.wiring), "cuda")
+    jobs.run([*jobs.mpirun(1), compiled(tmp_path, header + main, library)])
 
 
 def test_calls_of_two_schedules_in_one_program(tmp_path):

@@ -63,7 +63,14 @@ def test_the_commands_give_the_right_answer_and_the_cuda_version_builds(tmp_path
         shutil.copy(header, build)
     jobs.run(tutorial.command(tmp_path / "gpu", gpu=True, only="cmake"), timeout=300)
     assert b".nv_fatbin" in (build / "libjacobi.so").read_bytes()
-    assert b"cudaMemcpyAsync\0" in (build / "compare").read_bytes()
+    assert b"cudaMemcpyAsync\0" in (build / "timing").read_bytes()
+
+    # A second build works, and the check notices a ghost row from the wrong side.
+    best = folder / "build/best.hpp"
+    best.write_text(best.read_text().replace("u, b.buffer_from_up", "u, b.buffer_from_down"))
+    jobs.run(["cmake", "--build", "build", "--target", "timing"], folder)
+    printed = jobs.run([*jobs.mpirun(2), "build/timing"], folder, status=1).stdout
+    assert float(re.search(r"^best .* error (\S+)$", printed, re.MULTILINE)[1]) > 1e-3
 
 
 @pytest.mark.mpi

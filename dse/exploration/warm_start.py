@@ -64,13 +64,16 @@ def _comparable(record: Record, ours: Structure, source: str) -> Record:
     shared = (old & new) - {decision.name for decision in unmatched}
     if shared and 2 * len(shared) >= min(len(old), len(new)):
         return record
-    if len(ours.op_names) > 1 and (names := pairing(theirs, ours)):
-        return renamed(record, ours, names)
+    if len(ours.op_names) > 1:
+        # Either side may be a table, which shows more ops and orderings than its program has.
+        names = pairing(theirs, ours) or {b: a for a, b in (pairing(ours, theirs) or {}).items()}
+        if names:
+            return renamed(record, ours, names)
     raise InputError(
         f"--from {source}: {theirs.name} has {'too little' if shared else 'nothing'} in common "
         f"with {ours.name}. Of its {len(old)} ops, choices and parameters, "
-        f"{'only ' + ', '.join(sorted(shared)[:5]) if shared else 'none'} can be found here by "
-        f"name, and its graph has another shape."
+        f"{'only ' + ', '.join(sorted(shared)[:5]) if shared else 'none'} can be found here with "
+        f"the same name and like values, and no ops can be paired by the shape of the graph."
     )
 
 
@@ -127,10 +130,11 @@ class _Translator:
         theirs, keys = self._old.encode(old), self._new.encode(same._replace(steps=()))
         # An op with no twin is launched as soon as it can be, and so holds up no other.
         keys[list(self._new.index["priority"].values())] = 0
+        launched = {END, *old.order}
         for role in ("priority", "stream", "record", "wait"):
             places = self._old.index[role]
             for name, place in self._new.index[role].items():
-                if (twin := self._twins.get(name)) in places:
+                if (twin := self._twins.get(name)) in places and twin in launched:
                     keys[place] = theirs[places[twin]]
         return self._new.decode(keys)
 

@@ -17,6 +17,7 @@ from dse.exploration.warm_start import warm_start_from
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.timeline.matching import renamed
 from dse.records import codec
+from dse.records.observed import observed_structure
 from dse.records.source import open_source
 from dse.search import Task, create
 from dse.space.base import all_schedules
@@ -122,6 +123,19 @@ def test_the_same_graph_under_other_names_is_recognised():
     warm = warm_start_from(renamed(Record(header, trials), theirs, names), "old", header)
     assert len(warm.schedules) == 5
     assert not any(violations(ours, schedule) for schedule in warm.schedules)
+
+
+def test_a_run_warms_a_table_that_has_other_names_and_marker_ops():
+    program, schedules = structures.spmv(), spmv_sample(30, 0)
+
+    def recorded(schedule):
+        steps = (step._replace(op=step.op and step.op.upper()) for step in schedule.steps)
+        return Schedule.of([Step.run("first"), *steps, Step.run("last")])
+
+    table = Header(observed_structure("table", list(map(recorded, schedules))), "replay", 2)
+    trials = [Trial(schedule, seconds=1.0 + n) for n, schedule in enumerate(schedules)]
+    warm = warm_start_from(Record(Header(program, "sim", 2), trials), "old", table)
+    assert [s.order for s in warm.schedules] == [recorded(s).order for s in schedules]
 
 
 @pytest.mark.parametrize(

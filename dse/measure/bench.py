@@ -4,26 +4,21 @@ import gc
 import math
 import random
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache, partial
 from time import perf_counter
 
 import numpy as np
 
 from dse import mpi
-from dse.core.schedule import Assignment, Schedule
+from dse.core.schedule import Schedule
 from dse.core.trial import Trial
 from dse.execute.binding import Binder, Bound
-from dse.measure.checker import Checker
 from dse.measure.checker import TrialFailedError as TrialFailedError
 from dse.measure.estimate import SHORT_SECONDS, batch_size, enough, estimate
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
-from dse.space.encoding import arrange
-from dse.space.generated import MAX_STREAMS, GeneratedSpace
+from dse.measure.references import References
 
 _RACE_SECONDS, _MIN_ROUNDS, _MAX_ROUNDS = 2.0, 8, 100
-_PEERS_KEPT = 4  # Each holds a copy of the results.
 
 
 class LiveBench:
@@ -33,10 +28,8 @@ class LiveBench:
         self.binder = binder
         self.comm = comm
         self.heartbeat = heartbeat
-        self._checkers = cache(partial(Checker, binder, comm, written, heartbeat))
-        self.checker = self._checkers(1)
-        self._peers = lru_cache(_PEERS_KEPT)(self._peer)
-        self._written_count = binder.plan.structure.iterations(written.choices)
+        self.references = References(binder, comm, written, heartbeat)
+        self.checker = self.references.checker(written)
         self._reference: Bound | None = None
 
     def measure(self, schedule: Schedule, reference: Schedule | None = None) -> Trial:
@@ -52,10 +45,11 @@ class LiveBench:
             *beside, samples = self._in_turns(rivals)
         except TrialFailedError as error:
             return Trial(schedule, "failed", message=str(error))
-        if problem := self.checker_of(bound).after_timing(bound):
+        checker = self.references.checker(schedule)
+        if problem := checker.after_timing(bound):
             return Trial(schedule, "wrong", message=f"After repeated runs, {problem}")
         seconds, error_of_own = estimate(samples)
-        caveat = self.checker_of(bound).caveat(bound)
+        caveat = checker.caveat(bound)
         trial = Trial(
             schedule, "ok", seconds, samples, error_of_own, caveat, called_back=bound.called_back
         )
@@ -70,18 +64,7 @@ class LiveBench:
 
     def check(self, bound: Bound) -> str:
         """Run on poisoned memory. Returns what is wrong with the answer, if anything."""
-        checker, schedule = self.checker_of(bound), bound.schedule
-        if (problem := checker.before_timing(bound)) or not checker.checks.lack_a_match(
-            schedule.choices
-        ):
-            return problem
-        structure = self.binder.plan.structure
-        rivals = {each.name for each in structure.decisions if each.op}
-        alternatives = tuple(each for each in schedule.choices if each[0] not in rivals)
-        if schedule.decisions == structure.complete(dict(alternatives)):
-            return ""
-        peer = self._peers(alternatives)
-        return peer.before_timing(bound) if peer else ""
+        return self.references.check(bound)
 
     def samples(self, bound: Bound) -> tuple[float, ...]:
         """Seconds per iteration on the slowest rank, until their estimate is tight."""
@@ -135,23 +118,6 @@ class LiveBench:
         self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, slowest[1])
         iterations = batch * self.binder.plan.structure.iterations(bound.schedule.choices)
         return float(slowest[0]) / iterations, float(slowest[1])
-
-    def checker_of(self, bound: Bound) -> Checker:
-        count = self.binder.plan.structure.iterations(bound.schedule.choices)
-        repeats, rest = divmod(count, self._written_count)
-        return self._checkers(1 if rest else repeats)
-
-    def _peer(self, alternatives: Assignment) -> Checker | None:
-        """Buffers that only these alternatives have get their answer from the first kernels."""
-        structure = self.binder.plan.structure
-        with suppress(TrialFailedError):
-            if structure.allows(structure.complete(dict(alternatives))):
-                first = arrange(GeneratedSpace(structure, MAX_STREAMS), dict(alternatives))
-                peer = Checker(self.binder, self.comm, first, self.heartbeat, 1)
-                bound = self.bind(first)
-                if not (self.check(bound) or peer.before_timing(bound)):
-                    return peer
-        return None
 
     def _in_turns(self, rivals: Sequence[Bound]) -> list[tuple[float, ...]]:
         """The last of them decides when there are enough samples, and leaves its answer."""

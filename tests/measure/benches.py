@@ -37,4 +37,4 @@ def verdict(bench, schedule):
     for _ in range(2):
         bench.binder.memory.restore()
         bound.run()
-    return bench.checker_of(bound).after_timing(bound)
+    return bench.references.checker(schedule).after_timing(bound)

@@ -7,13 +7,14 @@ away if it does not.
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import combinations
 
 import networkx as nx
 import numpy as np
 
 from dse.advice.recipe import MOST_CONDITIONS, conditions_of, promise
 from dse.core.schedule import Schedule
-from dse.features.evaluation import DECISION_KINDS, accepts, blocks, evaluate, follows
+from dse.features.evaluation import DECISION_KINDS, accepts, evaluate, follows, hold_up
 from dse.features.keys import Answer, Moment, groups_of, moments_of
 from dse.features.logic import simplify
 from dse.rules.arrays import Bools, Floats
@@ -21,7 +22,7 @@ from dse.space.base import Space
 from dse.space.encoding import Encoding, Keys
 
 _EAGER = ("eager",), True
-_SHORTLIST = 4
+_SHORTLIST, _ROUNDS = 4, 8
 _SHARE = 4  # A condition is tried on one draw in so many.
 
 
@@ -31,7 +32,7 @@ def grow_recipe(
     guess: Callable[[Sequence[Schedule]], Floats],
     draws: int,
 ) -> tuple[Answer, ...]:
-    """Adds the condition that does most for drawn followers, and again.
+    """Adds the condition that does most for drawn followers, and again; then swaps the weakest.
 
     What the search's own schedules share may be chance, so they only suggest conditions to try:
     those that random draws hardly ever meet.
@@ -46,39 +47,40 @@ def grow_recipe(
         matrix = evaluate(keys, structure, schedules)
         return np.hstack([matrix, ~matrix]), (guess(schedules) - floor).clip(0)
 
-    def tried(answers: Sequence[Answer]) -> float:
+    @cache
+    def risk(recipe: tuple[Answer, ...]) -> float:
         # Every recipe starts from the same random keys, so that they differ by little else.
-        found = followers.draw(answers, range(draws // _SHARE))
+        found = followers.draw(recipe, range(draws // _SHARE))
         if len(found) < draws / _SHARE / 3:
             return np.inf
-        return float(np.sqrt(np.mean((guess(found) - floor).clip(0) ** 2)))
+        spread = np.sqrt(np.mean((guess(found) - floor).clip(0) ** 2))
+        return float(spread + 3 * prices[list(map(conditions.index, recipe))].sum())
 
-    recipe: tuple[Answer, ...] = ()
-    level, drawn_sample, (known, known_excess) = tried(recipe), sample(drawn), sample(fastest_first)
-    for _ in range(MOST_CONDITIONS + 2):
+    def shortlist(recipe: tuple[Answer, ...]) -> list[Answer]:
         rows = known[:, list(map(conditions.index, recipe))].all(axis=1)
-        risks: dict[int, float] = {}
-        for met, excess in [drawn_sample] + [(known[rows], known_excess[rows])] * bool(rows.any()):
+        samples = [sample(followers.draw(recipe, range(draws)) if recipe else drawn)]
+        samples += [(known[rows], known_excess[rows])] * bool(rows.any())
+        columns = [conditions.index(_EAGER)]  # Neither kind of schedule is ever quite that.
+        for met, excess in samples:
             scores = promise(met, excess, doubt=len(met) / 20 + 2) + 3 * prices
-            scores[list(risks)] = np.inf
-            risks |= {c: np.inf for c in np.argsort(scores)[:_SHORTLIST] if scores[c] < np.inf}
-        # Random draws are never eager, and the search's own schedules seldom quite are.
-        risks |= {c: np.inf for c in [conditions.index(_EAGER)] if _EAGER not in recipe}
-        risks = {
-            c: tried((*recipe, conditions[c])) + 3 * prices[c] for c in risks if prices[c] < np.inf
-        }
-        prices[[column for column in risks if risks[column] >= level]] = np.inf
-        if not risks or risks[best := min(risks, key=risks.__getitem__)] >= level:
-            continue
-        # The new condition may imply an earlier one, which makes room for another.
-        recipe = tuple(simplify([(*recipe, conditions[best])], structure, space.streams)[0])
+            scores[[*columns, *map(conditions.index, spurned)]] = np.inf
+            columns += [c for c in np.argsort(scores)[:_SHORTLIST] if scores[c] < np.inf]
+        return [conditions[c] for c in columns if conditions[c] not in recipe]
+
+    known, known_excess = sample(fastest_first)
+    recipe: tuple[Answer, ...] = ()
+    best, spurned = recipe, []
+    for _ in range(_ROUNDS):
         if len(recipe) == MOST_CONDITIONS:
-            break
-        level, drawn_sample = (
-            risks[best] - 3 * prices[best],
-            sample(followers.draw(recipe, range(draws))),
-        )
-    return recipe
+            kept = min(combinations(recipe, len(recipe) - 1), key=risk)
+            recipe, spurned = kept, [each for each in recipe if each not in kept]
+        offered = shortlist(recipe)
+        grown = min([recipe, *((*recipe, each) for each in offered)], key=risk)
+        spurned = [*spurned, *offered] if grown == recipe else []
+        # The new condition may imply an earlier one, which makes room for another.
+        recipe = tuple(simplify([grown], structure, space.streams)[0])
+        best = min(best, recipe, key=risk)
+    return best
 
 
 class Followers:
@@ -128,7 +130,7 @@ class Followers:
         if not nx.is_directed_acyclic_graph(steered):
             return
         if _EAGER in answers:
-            keys[[priority[op] for op in graph if blocks(op, graph)]] += 1
+            keys[[priority[op] for op in graph]] += [hold_up(op, graph) for op in graph]
         order = list(nx.lexicographical_topological_sort(steered, lambda op: keys[priority[op]]))
         for earlier, later in neighbours:
             low, high = max(map(order.index, earlier)), min(map(order.index, later))

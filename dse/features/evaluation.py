@@ -93,21 +93,23 @@ def accepts(key: Sequence[Any], value: Value | None) -> bool:
     return bool(value >= key[2] if key[0] == "at_least" else value <= key[2])
 
 
-def blocks(name: str, graph: nx.DiGraph) -> bool:
-    """Whether the host must wait in an op, or for a kernel before it."""
+def hold_up(name: str, graph: nx.DiGraph) -> int:
+    """2 for a wait for a message, 1 for a call that needs a kernel's result, and else 0."""
     op, earlier = graph.nodes[name]["op"], (graph.nodes[each]["op"] for each in graph.pred[name])
-    return op.kind == "wait" or (not op.on_stream and any(each.on_stream for each in earlier))
+    return 2 if op.kind == "wait" else not op.on_stream and any(each.on_stream for each in earlier)
 
 
 def _is_eager(schedule: Schedule, graph: nx.DiGraph) -> bool:
-    since: set[str] = set()  # The ops from the host's latest wait on.
-    waited = False
-    for kind, op, _, _ in schedule.steps:
-        if kind == "host_wait" or (op and graph.nodes[op]["op"].kind == "wait"):
-            since, waited = set(), True
-        elif op and waited and since.isdisjoint(graph.pred[op]) and not blocks(op, graph):
-            return False
-        since.add(op or "")
+    issued: dict[str, int] = {}
+    waits = [-1, -1, -1]  # For each hold-up, the latest step with a greater one.
+    for step, (kind, op, _, _) in enumerate(schedule.steps):
+        level = hold_up(op, graph) if op else int(kind == "host_wait")
+        if op:
+            if max((issued.get(each, step) for each in graph.pred[op]), default=-1) < waits[level]:
+                return False
+            issued[op] = step
+        if not op or level == 2:
+            waits[:level] = [step] * level
     return True
 
 

@@ -5,7 +5,7 @@
     ("same_stream", op, op)          both run, on one stream
     ("alone", op)                    it runs on a stream that no other op uses
     ("late_waits",)                  each host wait comes just before a call that needs it
-    ("eager",)                       the host never waits while some op could be issued at once
+    ("eager",)                       the host never waits while a ready op has a lesser `hold_up`
     ("waits", op, waiter)            waiter's stream waits for an event that covers op
     ("shares", group, part, op)      some, half (at least) or all of the group is on op's stream
     ("spread", group, count)         the group uses at least so many streams; "" is every op

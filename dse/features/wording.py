@@ -68,9 +68,8 @@ class Wording:
             when = "only just before the call that needs it" if truth else "earlier than it must"
             return f"make the host wait for {'each' if truth else 'some'} event {when}"
         if key[0] == "eager":
-            what = "launch and post all" if truth else "hold back some op"
-            when = "before each" if truth else "until after a"
-            return f"{what} that is ready {when} wait on the host"
+            habit = "issue all that is ready before each wait, and wait for a message only"
+            return f"{habit} as a last resort" if truth else "hold back some op that is ready until after a wait"
         if key[0] == "waits":
             return f"{'make' if truth else 'avoid making'} {key[2]}'s stream wait for {key[1]}"
         if key[0] == "shares":

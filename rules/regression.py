@@ -21,6 +21,7 @@ _GROWN_LEAVES = 40
 _COLUMNS = 1200
 # Greedy growth is short-sighted, so up to this many trees are grown, on so many cells in all.
 _MOST_TREES, _CELLS = 10, 5_000_000
+_REWEIGHTED, _NEAR_MISS = 8, 0.7 * TOLERANCE
 _FALSE_SPLITS = 0.02
 _CLEAR_ERRORS = 5
 _LEAF_PRICE = 0.002  # The share of a single rule's loss that a further rule must save.
@@ -61,7 +62,7 @@ def fit_forecasts(
     spread = np.sqrt((((logs - means.mean()) ** 2) @ chances).mean())
     # Where all times are close, smaller differences are worth a rule.
     zoom = max(1.0, TOLERANCE / max(1.5 * spread, 1e-4))
-    trees = _grown(matrix, means, costs, _MOST_TREES if thorough else 3)
+    trees = _grown(matrix, means, costs, *((_MOST_TREES, _REWEIGHTED) if thorough else (3,)))
     trees = (_supported(tree, tree.rows, matrix, measured) for tree in trees)
     return _best_cut(trees, logs, chances, costs, measured, zoom)
 
@@ -79,7 +80,9 @@ def _supported(tree: Tree, rows: Indices, matrix: Bools, measured: int) -> Tree:
     return replace(tree, rows=rows, yes=yes, no=no)
 
 
-def _grown(matrix: Bools, logs: Floats, costs: Floats, most: int) -> Iterator[Tree]:
+def _grown(
+    matrix: Bools, logs: Floats, costs: Floats, most: int, reweighted: int = 0
+) -> Iterator[Tree]:
     """The greedy tree, then trees that see only some columns, with a leaning to the readable."""
     rng = np.random.default_rng(0)
     matrix = np.ascontiguousarray(matrix & np.isfinite(costs))
@@ -96,6 +99,15 @@ def _grown(matrix: Bools, logs: Floats, costs: Floats, most: int) -> Iterator[Tr
         )
         block = np.asfortranarray(matrix[:, used], np.float32)
         yield from_sklearn(model.fit(block, targets, check_input=False), matrix, seconds, used)
+    # Least squares spends leaves on times that are already near enough, so misses gain weight.
+    block, weights = np.asfortranarray(matrix[:, columns], np.float32), np.ones(len(logs))
+    for seed in range(reweighted):
+        model = DecisionTreeRegressor(
+            max_leaf_nodes=MAX_LEAVES, max_features=0.7, random_state=seed
+        )
+        model.fit(block, targets, weights, check_input=False)
+        weights[np.abs(model.predict(block) - targets) > 100 * _NEAR_MISS] *= 2
+        yield from_sklearn(model, matrix, seconds, columns)
 
 
 def _best_cut(

@@ -7,6 +7,7 @@ every schedule has a time, so it needs nothing but the trials.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from dse.advice.moves import Move, moves, tidy_syncs
@@ -66,12 +67,19 @@ class Planner:
             levels = [first, *(link.log for link in links)]
             late = (sum(levels[1:]) + (MOST_EDITS - len(links)) * levels[-1]) / MOST_EDITS
             words = sum(len(link.move.text) for link in links)
-            return levels[-1] + _HASTE * late + price * len(links) + _CHARACTER * words
+            total = levels[-1] + _HASTE * late + price * len(links) + _CHARACTER * words
+            # A move before a larger gain is joined to it, or else stands out of order or ends all.
+            for n, (one, other) in enumerate(pairwise(links)):
+                small, large = levels[n] - one.log, one.log - other.log
+                if small < large and not one.move.then(other.move).fits:
+                    total += large if small < price else price
+            return total
 
         def longer(links: list[Link]) -> Iterable[list[Link]]:
             parent, log = (links[-1].schedule, links[-1].log) if links else (self._start, first)
             sketch = links[-1].move.sketch if links else self.root
-            spent = len(self._children) >= _MOST_EXPANDED and sketch not in self._children
+            most = min(_MOST_EXPANDED, self._most_moves or _MOST_EXPANDED)
+            spent = len(self._children) >= most and sketch not in self._children
             if spent and not all(link.timed for link in links):
                 return
             may_guess = sum(not link.timed for link in links) < untimed

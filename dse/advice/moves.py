@@ -115,8 +115,9 @@ class _Mover:
         if not self._free(unit.ops):
             return
         others: dict[int, str] = {}
+        own = set(unit.ops)
         for op, stream in self._streams.items():
-            if stream is not None and op not in unit.ops:
+            if stream is not None and op not in own:
                 others.setdefault(stream, op)
         if len(others) < self._builder.streams:
             yield f"on {'one' if unit.ops[1:] else 'a'} new stream", dict.fromkeys(unit.ops, -1)

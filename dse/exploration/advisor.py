@@ -33,6 +33,7 @@ _MOST_TESTS = 12
 _EDITS_SHARE = 0.6
 _MOVE_OPS = 30  # For each trial of the run, the ops in all the moves from one schedule.
 _DRAW_OPS = 30  # And those in the draws that each condition of a recipe is picked on.
+_LEAST_EFFORT = 0.05  # Trials for each op. With fewer, advice would cost more than the search.
 _MOST_PREDICTED = 10_000
 _CAUTION = 1.0  # Deviations that a prediction is taken to be too hopeful by.
 
@@ -52,7 +53,7 @@ class Advisor:
     def ask(self) -> Proposal | None:
         """Every earlier proposal must have its trial by now. None when the advice is timed."""
         spent = [trial.purpose for trial in self._record.trials[self._first :]]
-        if len(spent) >= self._reserve or len(self._searched) < 2:
+        if len(spent) >= self._reserve or len(self._searched) < 2 or self._effort < _LEAST_EFFORT:
             return None
         with one_thread():
             left = math.ceil(_EDITS_SHARE * self._reserve) - len(spent)

@@ -69,7 +69,11 @@ class Wording:
             return f"make the host wait for {'each' if truth else 'some'} event {when}"
         if key[0] == "eager":
             habit = "issue all that is ready before each wait, and wait for a message only"
-            return f"{habit} as a last resort" if truth else "hold back some op that is ready until after a wait"
+            return (
+                f"{habit} as a last resort"
+                if truth
+                else "hold back some op that is ready until after a wait"
+            )
         if key[0] == "waits":
             return f"{'make' if truth else 'avoid making'} {key[2]}'s stream wait for {key[1]}"
         if key[0] == "shares":

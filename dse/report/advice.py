@@ -42,7 +42,7 @@ def edits(findings: Findings) -> Iterator[Block]:
     if not findings.is_tuning:
         notes += [
             *_conventions(record, way),
-            "dse export --trial edit1 gives the code after edit 1.",
+            "With --trial edit1, dse export gives the code after edit 1.",
         ]
     yield Paragraph(" ".join(notes))
     yield Picture("edits")

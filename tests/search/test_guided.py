@@ -59,8 +59,8 @@ def test_few_trials_give_accurate_rules_with_predicted_support_apart():
 
 def test_the_stated_accuracy_is_that_of_predictions_made_before_the_timing():
     record, book = short_run()
-    assert [trial.purpose for trial in record.trials] == ["search"] * 24 + ["holdout"] * 6
-    assert book.accuracy.count == 6
+    assert [trial.purpose for trial in record.trials] == ["search"] * 26 + ["holdout"] * 4
+    assert book.accuracy.count == 4
     assert book.accuracy.single_rule < book.accuracy.value
     wrong = [
         replace(trial, notes={**trial.notes, "stated": 1.0}) if trial.notes else trial

@@ -12,7 +12,9 @@ _STEADY = 0.25  # Stated times moved by less than this share of their spread.
 
 def holdout_size(trials: int) -> int:
     """How many of so many trials are spent on testing the rules."""
-    return min(trials // 5, _MOST_TESTS) if trials >= 5 * FEWEST_TESTS else 0
+    # A short run has fewest to spare, and no number of tests would make its interval narrow.
+    share = max((trials - 16) // 5, FEWEST_TESTS)
+    return min(share, _MOST_TESTS) if trials >= 5 * FEWEST_TESTS else 0
 
 
 class Stability:

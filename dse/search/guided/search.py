@@ -33,6 +33,7 @@ from dse.space.size import listed
 
 _BLIND_TRIALS = 4
 _EARLY_TRIALS = 30
+_DASH = 3  # Trials for speed after those, since the edits and the recipe need the fastest region.
 _WITNESSES = 200
 # A proposal may play out this many ops, where each playout counts for some more than it has.
 _PLAYOUT_OPS, _PLAYOUT_OVERHEAD = 5500, 15
@@ -142,6 +143,8 @@ class GuidedSearch:
         if goal == "fastest" and self._learner.model.trust < 0.5:
             aims = _AIMS["fastest, no timeline"]
         early = goal == "rules" and self._listed and spent < _EARLY_TRIALS
+        if goal == "rules" and self._listed and spent < _EARLY_TRIALS + _DASH:
+            aims = ("gain", "dare")
         aim = "learn" if early else aims[spent % len(aims)]
         node = self._search(aim, rng)
         if aim in ("gain", "rank") and node.score > _SLIGHT_GAIN:

@@ -17,7 +17,7 @@ from dse.programs.train.reference import gaussian, serial_gradients
 from dse.programs.values import check_range
 
 RATE = 0.1
-_GOOD_BUCKET = 2**20  # Bytes. Much less, and a bucket's launches and latencies begin to show.
+_GOOD_BUCKET = 2**17  # Bytes. Much less, and a bucket's launches and latencies begin to show.
 
 
 def train(

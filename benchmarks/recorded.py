@@ -28,7 +28,7 @@ from dse.advice.rulebook import RuleBook, learn_rules
 from dse.core.record import Goal, Record
 from dse.errors import InputError
 from dse.features import embed
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 from dse.search import DEFAULT, STRATEGIES, Strategy, Task, create
 from dse.space.recorded import RecordedSpace
 
@@ -198,7 +198,7 @@ def main() -> int:
     paths = sorted(options.data.glob("tenzing/*.csv")) or sorted(options.data.glob("*.csv"))
     try:
         tables = [simulated_table(seed) for seed in range(options.simulated)]
-        tables = tables or [read_table(path).record for path in paths]
+        tables = tables or [read_source(path).record for path in paths]
     except InputError as error:
         parser.error(str(error))
     if not tables or min(len(table.trials) for table in tables) < max(LEAST_ACCURACY):

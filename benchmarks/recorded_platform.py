@@ -4,16 +4,21 @@ python benchmarks/recorded_platform.py FOLDER_OF_TABLES
 """
 
 import argparse
+import json
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from dse.exploration.building import build_without_mpi
+from dse.exploration.options import ProgramOptions
 from dse.model.timeline.calibrate import fit_platform
 from dse.model.timeline.matching import in_terms_of
-from dse.model.timeline.platform_file import to_toml
+from dse.model.timeline.platform import Platform
 from dse.model.timeline.sim import SHIPPED, program_bytes
-from dse.program.standin import structure_of
 from dse.programs.spmv import spmv
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 
 RANKS = 4
 PREAMBLE = """\
@@ -23,6 +28,29 @@ PREAMBLE = """\
 """
 
 
+def to_toml(platform: Platform) -> str:
+    return "\n".join(_lines(platform.to_json(), ())) + "\n"
+
+
+def _lines(table: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[str]:
+    plain = {key: value for key, value in table.items() if not isinstance(value, Mapping)}
+    if plain and path:
+        yield f"\n[{'.'.join(map(_key, path))}]"
+    for key, value in plain.items():
+        yield f"{_key(key)} = {_quoted(value) if isinstance(value, str) else format(value, '.3g')}"
+    for key, value in table.items():
+        if key not in plain:
+            yield from _lines(value, (*path, key))
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds spmv-ROWS.csv")
@@ -30,8 +58,10 @@ def main() -> None:
     if not paths:
         parser.error("the folder holds no table named spmv-ROWS.csv.")
     for path in paths:
-        structure = structure_of(spmv, RANKS, {"rows": int(path.stem.removeprefix("spmv-"))})
-        platform = fit_platform(in_terms_of(structure, read_table(path).record), rounds=20)
+        structure = build_without_mpi(
+            ProgramOptions(spmv, {"rows": int(path.stem.removeprefix("spmv-"))}), RANKS
+        ).plan.structure
+        platform = fit_platform(in_terms_of(structure, read_source(path).record), rounds=20)
         settings = {**platform.settings, "program_bytes": program_bytes(structure)}
         text = PREAMBLE + to_toml(replace(platform, settings=settings))
         (SHIPPED / f"{path.stem}.toml").write_text(text, encoding="utf-8")

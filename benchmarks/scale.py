@@ -22,7 +22,8 @@ from threadpoolctl import threadpool_limits
 from dse.advice.rulebook import learn_rules
 from dse.core.record import Goal, Header, Record
 from dse.core.trial import Trial
-from dse.program.standin import structure_of
+from dse.exploration.building import build_without_mpi
+from dse.exploration.options import ProgramOptions
 from dse.programs.halo import halo
 from dse.report import write_reports
 from dse.search import DEFAULT, Task, create
@@ -119,7 +120,9 @@ def main() -> int:
     options = parser.parse_args()
     if min(options.trials, options.machines) < 1:
         parser.error("--trials and --machines must be at least 1.")
-    space = GeneratedSpace(structure_of(halo, RANKS, {"neighbours": 26}), STREAMS)
+    space = GeneratedSpace(
+        build_without_mpi(ProgramOptions(halo, {"neighbours": 26}), RANKS).plan.structure, STREAMS
+    )
     print(
         f"{len(space.structure.ops)} ops. Schedule times are simulated, with {NOISE:.0%} noise.\n"
     )

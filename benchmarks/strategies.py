@@ -12,8 +12,8 @@ from statistics import median
 from recorded_simulated import HiddenMachine
 from threadpoolctl import threadpool_limits
 
-from dse.program.loader import load_program
-from dse.program.standin import structure_of
+from dse.exploration.building import build_without_mpi
+from dse.exploration.options import ProgramOptions
 from dse.search import STRATEGIES, Task, create
 from dse.space.generated import GeneratedSpace
 
@@ -65,7 +65,9 @@ def main():
     gaps = {name: [] for name in STRATEGIES}
     cost = dict.fromkeys(STRATEGIES, 0.0)
     for program, settings, streams in CASES.values():
-        space = GeneratedSpace(structure_of(load_program(program), RANKS, settings), streams)
+        space = GeneratedSpace(
+            build_without_mpi(ProgramOptions(program, settings), RANKS).plan.structure, streams
+        )
         rounds = []
         for seed in range(options.machines):
             machine, found = TunableMachine(space.structure, seed), {}

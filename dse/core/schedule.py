@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
+MAX_STREAMS = 128
+
 Value = bool | int | float | str | tuple[int | float, ...]
 Assignment = tuple[tuple[str, Value], ...]
 StepKind = Literal["run", "record", "stream_wait", "host_wait"]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import islice
 
-from dse.core.schedule import Schedule, Step
+from dse.core.schedule import MAX_STREAMS, Schedule, Step
 from dse.core.trial import Proposal
 from dse.errors import ProgramError, unknown_name
 from dse.program.edges import infer_edges
@@ -12,7 +12,7 @@ from dse.program.statements import Baseline
 from dse.space.base import Space
 from dse.space.checker import violations
 from dse.space.encoding import arrange
-from dse.space.generated import MAX_STREAMS, GeneratedSpace
+from dse.space.generated import GeneratedSpace
 from dse.space.placings import placings
 
 _BUDGET_PER_PLACING, _MOST_PLACINGS = 4, 12

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from dse.core.schedule import MAX_STREAMS
 from dse.errors import InputError
 from dse.exploration.flags import Flagged, choice, duration, option, path, whole
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from dse.search.base import Task
     from dse.space.base import Space
 
-DEFAULT_STREAMS, MAX_STREAMS = 2, 128
+DEFAULT_STREAMS = 2
 DEFAULT_BUDGET, MAX_BUDGET = 150, 100_000
 _LIVE = ("auto", "cuda", "cpu")
 _BUILT = (*_LIVE, "sim")

@@ -4,12 +4,12 @@ from contextlib import suppress
 from functools import cache, lru_cache, partial
 
 from dse import mpi
-from dse.core.schedule import Assignment, Schedule
+from dse.core.schedule import MAX_STREAMS, Assignment, Schedule
 from dse.execute.binding import Binder, Bound
 from dse.measure.checker import Checker, TrialFailedError
 from dse.measure.heartbeat import Heartbeat
 from dse.space.encoding import arrange
-from dse.space.generated import MAX_STREAMS, GeneratedSpace
+from dse.space.generated import GeneratedSpace
 
 _PEERS_KEPT = 4  # Each holds a copy of the results.
 

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dse.core.schedule import Value
 from dse.program.blame import blamed, calling_line, names_a_file, read_source, refusal
-from dse.program.parameters import Parameter, parameters_of, resolved
+from dse.program.parameters import Parameter, parameters_of
 
 Call = Callable[[], object]
 
@@ -42,25 +42,6 @@ class CudaSource:
         vars(self).update(
             options=axes(self.options), macros=dict(self.macros), template=axes(self.template)
         )
-
-    def variant(self, decisions: Mapping[str, Value]) -> "CudaSource":
-        """The same with no parameters: macros are options, and the function is an instance."""
-        macros = resolved(self.macros, decisions)
-        listed = ", ".join(map(_in_c, resolved(self.template, decisions)))
-        return replace(
-            self,
-            function=f"{self.function}<{listed}>" if listed else self.function,
-            shared_bytes=resolved(self.shared_bytes, decisions),
-            options=(*self.options, *(f"-D{k}={_in_c(value)}" for k, value in macros.items())),
-            macros={},
-            template=(),
-        )
-
-
-def _in_c(value: Any) -> str:
-    if isinstance(value, tuple):
-        return ", ".join(map(_in_c, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 @dataclass(frozen=True)

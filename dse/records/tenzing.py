@@ -24,13 +24,8 @@ _BLANK = re.compile(r'[\s|;,"\x00\x1a]*+')
 _P10_IN_DEVIATIONS = 1.2816  # How far a normal distribution's p10 lies below its median.
 
 
-def read_table(path: PathLike) -> Source:
-    """Read a Tenzing table, plain or packed, with any log lines above and below it."""
-    with files.open_input(path) as file:
-        return parse_table(files.unpacked(file, path), path)
-
-
 def parse_table(content: files.Stream, path: PathLike) -> Source:
+    """The table may have log lines above and below it."""
     rows, cut_line = _read_rows(content, path)
     if len(rows) > 1 and cut_line is None and _last_stops_early(rows):
         cut_line = rows.pop().line

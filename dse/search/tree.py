@@ -65,10 +65,6 @@ class Tree:
     def __len__(self) -> int:
         return len(self._leaves)
 
-    @property
-    def exhausted(self) -> bool:
-        return self.root is not None and self.root.closed
-
     def select(self, score: Score, rng: random.Random, widening: float = math.inf) -> Branch | None:
         """Descend by `score` to a fork with an untried option, and take one. None if exhausted.
 

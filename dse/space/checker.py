@@ -20,17 +20,6 @@ def violations(structure: Structure, schedule: Schedule) -> list[str]:
     )
 
 
-def removable_syncs(structure: Structure, schedule: Schedule) -> list[int]:
-    """The indices of the sync steps without any one of which the schedule is still safe."""
-    steps = schedule.steps
-    return [
-        index
-        for index, step in enumerate(steps)
-        if step.kind != "run"
-        and not violations(structure, schedule._replace(steps=steps[:index] + steps[index + 1 :]))
-    ]
-
-
 def _wrong_decisions(structure: Structure, schedule: Schedule) -> Iterator[str]:
     made = schedule.decisions
     needed = structure.complete(made)

@@ -5,15 +5,13 @@ from collections.abc import Generator, Mapping
 from functools import lru_cache
 
 from dse.core.restrictions import given, valid_positions
-from dse.core.schedule import Assignment, Schedule
+from dse.core.schedule import MAX_STREAMS, Assignment, Schedule
 from dse.core.structure import Structure
 from dse.errors import InputError
 from dse.space.base import Fork, Walk
 from dse.space.dag import Dag
 from dse.space.retrace import retrace
 from dse.space.syncs import SyncPlacer
-
-MAX_STREAMS = 128
 
 
 class GeneratedSpace:

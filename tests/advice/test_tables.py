@@ -10,7 +10,7 @@ import pytest
 from dse.advice.accuracy import single_time
 from dse.advice.rulebook import learn_rules
 from dse.records.observed import observed_structure
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 from dse.rules.score import hits
 from tests.advice.records import comes_before, stream_of
 
@@ -19,7 +19,7 @@ PUBLISHED = {15000: [273, 1081, 481, 201], 150000: [573, 783, 680], 1500000: [92
 
 @pytest.fixture(scope="module")
 def tables(data_dir):
-    return {rows: read_table(data_dir / f"tenzing/spmv-{rows}.csv").record for rows in PUBLISHED}
+    return {rows: read_source(data_dir / f"tenzing/spmv-{rows}.csv").record for rows in PUBLISHED}
 
 
 def score(book, record):

@@ -8,9 +8,9 @@ import numpy as np
 
 import dse
 from dse.execute.binding import Bound
-from dse.program.standin import structure_of
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace
+from tests.plans import structure_of
 
 BACKEND = sys.argv[1]
 seen = {"priority": set()}

@@ -6,12 +6,12 @@ from importlib.metadata import entry_points
 import pytest
 
 from dse.export import export
-from dse.program.standin import plan_without_mpi
 from dse.space.base import draw
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests.export.building import check_with_nvcc, compiled
 from tests.export.records import record_of
+from tests.plans import plan_without_mpi
 from tests.programs.cases import NETWORK, TABLE
 
 SETTINGS = {

@@ -8,12 +8,12 @@ import pytest
 
 import dse
 from dse.export import export
-from dse.program.standin import plan_without_mpi
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import jobs
 from tests.export.building import TUTORIAL, check_with_nvcc, compiled, need
 from tests.export.records import drawn, record_of
+from tests.plans import plan_without_mpi
 
 pytestmark = [pytest.mark.mpi, pytest.mark.slow]
 

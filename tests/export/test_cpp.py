@@ -10,11 +10,11 @@ import numpy as np
 
 import dse
 from dse.export import export
-from dse.program.standin import plan_without_mpi
 from dse.records.reader import read_folder
 from tests import jobs, structures
 from tests.export import records
 from tests.export.building import STRICT, compiled, lacking, need
+from tests.plans import plan_without_mpi
 
 # Stand-ins for the libraries, which print what they are asked to do. Handles are just numbers.
 LIBRARIES = r"""

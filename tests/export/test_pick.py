@@ -12,7 +12,7 @@ from dse.core.trial import Retime, Trial
 from dse.export import FORMATS, export
 from dse.export.pick import pick
 from dse.records.reader import read_folder
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 from tests import jobs, structures
 from tests.export import records
 
@@ -105,7 +105,7 @@ def test_an_unknown_format_is_refused(record):
 
 
 def test_a_recorded_table_is_exported(data_dir):
-    record = read_table(min((data_dir / "tenzing").glob("*.csv*"))).record
+    record = read_source(min((data_dir / "tenzing").glob("*.csv*"))).record
     text = export(record, "python")
     compile(text, "exported", "exec")
     assert "recorded, on the replay backend" in text

@@ -10,7 +10,7 @@ import pytest
 
 from dse.errors import InputError
 from dse.inputs.matrix import read_matrix
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 from tests.inputs.samples import BANNER, table_row, write, zipped
 
 
@@ -87,7 +87,7 @@ def test_a_lie_or_a_file_without_end_is_refused_in_little_memory(tmp_path, case)
 def test_a_table_without_end_is_refused(tmp_path, repeated, cause):
     content = repeated * (3 << 20) if len(repeated) == 1 else endless(b"", repeated.encode())
     with pytest.raises(InputError, match=cause):
-        read_table(write(tmp_path, content))
+        read_source(write(tmp_path, content))
 
 
 def test_a_header_is_held_against_the_memory_cap_and_importing_loads_no_scipy(tmp_path):

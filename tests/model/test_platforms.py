@@ -1,5 +1,4 @@
 import random
-import tomllib
 from dataclasses import replace
 
 import numpy as np
@@ -13,17 +12,17 @@ from dse.model.timeline.calibrate import fit_platform
 from dse.model.timeline.explain import timeline_on
 from dse.model.timeline.matching import in_terms_of
 from dse.model.timeline.platform import Platform
-from dse.model.timeline.platform_file import from_json, to_toml
+from dse.model.timeline.platform_file import from_json
 from dse.model.timeline.sim import SimBench, choose_platform
-from dse.program.standin import structure_of
 from dse.programs.spmv import spmv
 from dse.records.observed import observed_structure
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 from dse.space.base import all_schedules
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import structures
 from tests.advice.records import grouped_halo, spmv_sample, spmv_schedules
+from tests.plans import structure_of
 
 SPMV, TUNED = structures.spmv(), structures.tuned()
 SCALED = """
@@ -90,10 +89,9 @@ def test_an_entry_for_a_group_times_its_members(tmp_path):
     assert bench.seconds(arrange(GeneratedSpace(structure, 1))) == pytest.approx(7, rel=1e-3)
 
 
-def test_a_platform_survives_json_and_toml(tmp_path):
+def test_a_platform_survives_json(tmp_path):
     platform = read(tmp_path, 'description = "a \\"µ\\" node"\nlaunch = 4e-6\n' + SCALED)
     assert from_json(platform.to_json()) == platform
-    assert from_json(tomllib.loads(to_toml(platform))) == platform
 
 
 @pytest.mark.parametrize(
@@ -139,7 +137,7 @@ def test_the_default_platform_goes_by_the_program_and_its_size():
 
 def test_the_shipped_platform_predicts_the_whole_table(data_dir):
     structure = structure_of(spmv, 4, {})
-    record = in_terms_of(structure, read_table(data_dir / "tenzing/spmv-150000.csv").record)
+    record = in_terms_of(structure, read_source(data_dir / "tenzing/spmv-150000.csv").record)
     assert rms(misses(structure, choose_platform(structure, None), record.trials)) < 0.015
 
 

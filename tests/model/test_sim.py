@@ -11,10 +11,10 @@ from dse.model.timeline.platform import Platform
 from dse.model.timeline.platform_file import from_json
 from dse.model.timeline.prior import Prior
 from dse.model.timeline.sim import SimBench, rank_warnings
-from dse.program.standin import plan_without_mpi
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import structures
+from tests.plans import plan_without_mpi
 from tests.program.building import nothing
 
 NETWORK = Platform()["network_bandwidth"]

@@ -7,8 +7,8 @@ import pytest
 
 import dse
 from dse.program.loader import load_program
-from dse.program.standin import structure_of
 from dse.programs.spmv import spmv
+from tests.plans import structure_of
 
 GOOD = """import dse
 def build(comm, name="fill"):

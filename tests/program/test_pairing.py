@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dse
-from dse.program.standin import plan_without_mpi
+from tests.plans import plan_without_mpi
 from tests.program.building import nothing, refused
 
 

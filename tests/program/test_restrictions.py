@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 import dse
 from dse.core.restrictions import Restriction, valid_share
 from dse.core.structure import Decision, Op, Structure
-from dse.program.standin import plan_without_mpi
 from dse.records.source import open_source
 from dse.search import STRATEGIES
 from dse.space.base import all_schedules, draw
 from dse.space.checker import violations
 from dse.space.describe import describe
 from dse.space.generated import GeneratedSpace
+from tests.plans import plan_without_mpi
 from tests.program.building import nothing, refused
 from tests.search.landscape import run, start
 

@@ -17,13 +17,13 @@ from dse.model.timeline.sim import SimBench
 from dse.program.plan import finish
 from dse.records.codec import header_from_json, header_to_json, schedule_from_json, schedule_to_json
 from dse.space.base import all_schedules
-from dse.space.checker import removable_syncs, violations
+from dse.space.checker import violations
 from dse.space.encoding import Encoding, arrange
 from dse.space.generated import GeneratedSpace
 from dse.space.placings import placings
 from tests.program.building import names, nothing, refused
 from tests.records.test_folder import HEADER
-from tests.space.oracles import can_race
+from tests.space.oracles import can_race, removable_syncs
 
 
 def seconds(structure, made=None, order=(), streams=None, platform=None):

@@ -12,8 +12,8 @@ import pytest
 import dse
 from dse.program.loader import load_program
 from dse.program.plan import finish
-from dse.program.standin import structure_of
 from tests.jobs import DSE, ROOT, run, run_ranks
+from tests.plans import structure_of
 
 DOCS = ROOT / "docs"
 TUTORIAL = (DOCS / "tutorial.md").read_text()

@@ -9,11 +9,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import fft, ndimage, optimize, sparse, stats
 
-from dse.program.standin import on_ranks, plan_without_mpi
+from dse.program.standin import on_ranks
 from dse.programs.spmv import band_rows
 from dse.programs.train import train
 from dse.programs.values import value_at
 from tests.jobs import run_ranks
+from tests.plans import plan_without_mpi
 from tests.programs.cases import CASES, CG_STEPS, MATRICES, NETWORK, write_inputs
 
 pytestmark = pytest.mark.mpi

@@ -22,7 +22,6 @@ from dse.exploration.baselines import baselines
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.sim import SimBench
 from dse.program.buffers import whole
-from dse.program.standin import plan_without_mpi, structure_of
 from dse.programs.cg import cg
 from dse.programs.halo import halo
 from dse.programs.jacobi import jacobi
@@ -35,6 +34,7 @@ from dse.programs.transpose import transpose
 from dse.space.generated import GeneratedSpace
 from dse.space.size import size_of
 from tests.jobs import ROOT
+from tests.plans import plan_without_mpi, structure_of
 from tests.programs.cases import write_inputs
 
 

@@ -1,11 +1,12 @@
 import random
 import re
+from dataclasses import replace
 
 import pytest
 
 from dse.core.schedule import Schedule, Step
 from dse.errors import InputError
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 from tests.inputs.samples import SAVED_AS, mutate, table_row, write
 
 
@@ -38,7 +39,7 @@ TABLE = "".join(ROWS)
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda content: read_table(write(tmp_path, content, "t.csv"))
+    return lambda content: read_source(write(tmp_path, content, "t.csv"))
 
 
 def edges(table):
@@ -90,9 +91,11 @@ def test_repeats_are_merged_whatever_their_numbering(read):
 
 
 def test_the_header_ignores_row_order_but_not_times(read):
-    header = read(TABLE).record.header
-    assert read("".join(reversed(ROWS))).record.header == header
-    assert read(TABLE.replace("|6e-05|", "|6.1e-05|")).record.header != header
+    def header(content):
+        return replace(read(content).record.header, candidates=None)
+
+    assert header("".join(reversed(ROWS))) == header(TABLE)
+    assert header(TABLE.replace("|6e-05|", "|6.1e-05|")) != header(TABLE)
 
 
 def quoted(delimiter):
@@ -216,7 +219,7 @@ def test_random_tables_read_back_and_survive_damage(read):
     [(15000, 43.11, 61.67), (150000, 53.59, 77.93), (1500000, 134.04, 193.64)],
 )
 def test_the_recorded_tables(data_dir, rows, fastest, slowest):
-    table = read_table(data_dir / "tenzing" / f"spmv-{rows}.csv")
+    table = read_source(data_dir / "tenzing" / f"spmv-{rows}.csv")
     times = [trial.seconds * 1e6 for trial in table.record.trials]
     assert len(times) == len(table.rows) == 2036
     assert len({schedule.order for schedule in table.rows}) == 81

@@ -12,7 +12,7 @@ from dse.core.record import Header, Record
 from dse.core.trial import Retime, Trial
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.sim import SimBench, choose_platform
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 from dse.search import Task
 from dse.search.guided import GuidedSearch, tree
 from dse.space.base import draw
@@ -179,7 +179,7 @@ def test_the_tree_deepens_where_the_scores_are_best():
 
 
 def test_recorded_timings(data_dir):
-    table = read_table(data_dir / "tenzing/spmv-150000.csv").record
+    table = read_source(data_dir / "tenzing/spmv-150000.csv").record
     trials = {trial.schedule: trial for trial in table.trials}
     header = replace(table.header, strategy="guided", candidates=tuple(trials))
     book = learn_rules(search(trials.get, 25, header=header))

@@ -21,7 +21,7 @@ def test_any_mix_of_moves_sees_each_schedule_once_and_counts_it(program, seed):
     everything = list(islice(all_schedules(space), 200))
     assume(len(everything) < 200)
     tree, times = Tree(space), {}
-    while not tree.exhausted:
+    while not (tree.root and tree.root.closed):
         move = rng.randrange(3) if times else 0
         if move == 0:
             schedule = rng.choice([schedule for schedule in everything if schedule not in times])

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+from dse.space.checker import violations
+
 
 def can_race(structure, schedule):
     """Try every interleaving of the host and the streams, as CUDA would allow them."""
@@ -67,3 +69,14 @@ def hangs(structure, schedule, ranks=3):
     while any(advance(rank) for rank in range(ranks)):
         pass
     return any(queues)
+
+
+def removable_syncs(structure, schedule):
+    """The indices of the sync steps without any one of which the schedule is still safe."""
+    steps = schedule.steps
+    return [
+        index
+        for index, step in enumerate(steps)
+        if step.kind != "run"
+        and not violations(structure, schedule._replace(steps=steps[:index] + steps[index + 1 :]))
+    ]

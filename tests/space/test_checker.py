@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Op
 from dse.space.base import draw
-from dse.space.checker import removable_syncs, violations
+from dse.space.checker import violations
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from tests.space.oracles import can_race, hangs
+from tests.space.oracles import can_race, hangs, removable_syncs
 from tests.structures import build, chain, exchange, independent, programs, tuned
 
 seeds = st.integers(0, 2**32)

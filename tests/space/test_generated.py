@@ -6,15 +6,15 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dse.core.schedule import Schedule, Step
+from dse.core.schedule import MAX_STREAMS, Schedule, Step
 from dse.core.structure import Op
 from dse.errors import InputError
 from dse.space.base import END, all_schedules, draw, follow_path, launches
-from dse.space.checker import removable_syncs, violations
+from dse.space.checker import violations
 from dse.space.dag import Dag
 from dse.space.encoding import arrange
-from dse.space.generated import MAX_STREAMS, GeneratedSpace
-from tests.space.oracles import can_race, hangs
+from dse.space.generated import GeneratedSpace
+from tests.space.oracles import can_race, hangs, removable_syncs
 from tests.structures import build, chain, halo, independent, kernels, programs, spmv, tuned
 
 seeds = st.integers(0, 2**32)

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Op
 from dse.space.base import draw
-from dse.space.checker import removable_syncs, violations
+from dse.space.checker import violations
 from dse.space.generated import GeneratedSpace
 from dse.space.placings import placings
+from tests.space.oracles import removable_syncs
 from tests.structures import build, kernels, programs
 
 

@@ -6,13 +6,14 @@ import pytest
 from dse.core.record import Header
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
-from dse.records.tenzing import read_table
+from dse.records.source import read_source
 from dse.space.base import all_schedules, follow_path, launches
-from dse.space.checker import removable_syncs, violations
+from dse.space.checker import violations
 from dse.space.encoding import Encoding
 from dse.space.generated import GeneratedSpace
 from dse.space.recorded import RecordedSpace, space_of
 from dse.space.size import size_of
+from tests.space.oracles import removable_syncs
 from tests.structures import build, kernels, spmv, tuned
 
 
@@ -66,7 +67,7 @@ def test_tenzing_schedules_are_safe_and_the_minimal_ones_are_in_the_space(data_d
     structure = tenzing_spmv()
     recorded = {
         Schedule.of(step for step in row.steps if step.op not in ("start", "end"))
-        for row in read_table(data_dir / "tenzing" / "spmv-150000.csv").rows
+        for row in read_source(data_dir / "tenzing" / "spmv-150000.csv").rows
     }
     assert len(recorded) == 2036
     assert not any(violations(structure, schedule) for schedule in recorded)

@@ -31,7 +31,7 @@ def sized(work: Work, launch: Launch, decisions: Mapping[str, Value]) -> Work:
         for extent in (launch.threads, launch.block)
     )
     return work._replace(
-        kernel=replace(work.kernel, cuda=work.kernel.cuda.variant(decisions)),
+        kernel=replace(work.kernel, cuda=_variant(work.kernel.cuda, decisions)),
         threads=Blocks(threads) if isinstance(launch.threads, Blocks) else threads,
         block=block,
     )
@@ -72,3 +72,23 @@ def _three(name: str, extent: Any) -> tuple[int, ...]:
     if len(given) > 3 or not all(isinstance(each, Integral) and int(each) >= 0 for each in given):
         raise ProgramError(f"A size of {name} must be one to three whole numbers, not {given}.")
     return (*map(int, given), 1, 1)[:3]
+
+
+def _variant(source: CudaSource, decisions: Mapping[str, Value]) -> CudaSource:
+    """The same with no parameters: macros are options, and the function is an instance."""
+    macros = resolved(source.macros, decisions)
+    listed = ", ".join(map(_in_c, resolved(source.template, decisions)))
+    return replace(
+        source,
+        function=f"{source.function}<{listed}>" if listed else source.function,
+        shared_bytes=resolved(source.shared_bytes, decisions),
+        options=(*source.options, *(f"-D{k}={_in_c(value)}" for k, value in macros.items())),
+        macros={},
+        template=(),
+    )
+
+
+def _in_c(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_in_c, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

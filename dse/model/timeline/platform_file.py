@@ -1,10 +1,8 @@
-"""Read and write platform files, which are TOML."""
+"""Read platform files, which are TOML."""
 
-import json
 import math
-import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -86,29 +84,6 @@ def _for_program(platform: Platform, structure: Structure) -> Platform:
                 if value not in values[decision]:
                     raise unknown_name(f"value of {decision}", value, values[decision])
     return platform
-
-
-def to_toml(platform: Platform) -> str:
-    return "\n".join(_lines(platform.to_json(), ())) + "\n"
-
-
-def _lines(table: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[str]:
-    plain = {key: value for key, value in table.items() if not isinstance(value, Mapping)}
-    if plain and path:
-        yield f"\n[{'.'.join(map(_key, path))}]"
-    for key, value in plain.items():
-        yield f"{_key(key)} = {_quoted(value) if isinstance(value, str) else format(value, '.3g')}"
-    for key, value in table.items():
-        if key not in plain:
-            yield from _lines(value, (*path, key))
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
 
 
 def _table(where: str, value: object) -> Mapping[str, Any]:

@@ -13,6 +13,7 @@ from dse.core.structure import Decision
 from dse.errors import ProgramError, unknown_name
 from dse.program.buffers import Buffer, has_gaps, whole
 from dse.program.foreign.function import CFunction
+from dse.program.foreign.symbol import Symbol
 from dse.program.foreign.types import CParameter, CType, as_ctype, holds_pointers
 from dse.program.foreign.values import Bytes, check_items, is_pointer
 from dse.program.kernels import Kernel
@@ -26,7 +27,7 @@ _LOOSE, _MISFIT = 1, 1000  # What it costs to give a value to a parameter.
 class CCall:
     """A function as one op uses it."""
 
-    function: CFunction = field(compare=False)
+    function: Symbol = field(compare=False)
     prototype: str
     slots: tuple[int | None, ...]  # Which argument each parameter gets; None for the stream.
     status: Bytes | None = field(compare=False)  # Keeps one that is not 0.
@@ -49,9 +50,10 @@ def with_checked_calls(statement: Statement, decisions: Mapping[str, Decision]) 
             return given
         defaults = {name: decision.default for name, decision in decisions.items()}
         try:
-            return _call(given, statement, arguments, defaults)
+            return _call(given._symbol, statement, arguments, defaults)
         except ProgramError as error:
-            raise ProgramError(f"{statement} cannot call {given.declared.name}. {error}") from None
+            name = given._symbol.declared.name
+            raise ProgramError(f"{statement} cannot call {name}. {error}") from None
 
     if isinstance(action, HostCall):
         action = replace(action, function=checked(action.function))
@@ -71,7 +73,7 @@ def c_calls(statement: Statement) -> list[CCall]:
 
 
 def _call(
-    function: CFunction, statement: Statement, arguments: list[Any], defaults: Mapping[str, Value]
+    function: Symbol, statement: Statement, arguments: list[Any], defaults: Mapping[str, Value]
 ) -> CCall:
     """Bare addresses in `arguments` become pointers, which a resumed run does not compare."""
     result = function.result_type()
@@ -98,7 +100,7 @@ def _call(
     return call
 
 
-def _slots(function: CFunction, arguments: Sequence[Any]) -> tuple[int | None, ...]:
+def _slots(function: Symbol, arguments: Sequence[Any]) -> tuple[int | None, ...]:
     parameters = function.declared.parameters
     places = [place for place, each in enumerate(parameters) if not each.type.is_stream]
     passed = _passed(function, arguments, len(places))
@@ -128,7 +130,7 @@ def _slots(function: CFunction, arguments: Sequence[Any]) -> tuple[int | None, .
     return tuple(passed[slots[at]] if at in slots else None for at in range(len(parameters)))
 
 
-def _passed(function: CFunction, arguments: Sequence[Any], wanted: int) -> list[int]:
+def _passed(function: Symbol, arguments: Sequence[Any], wanted: int) -> list[int]:
     """All but the buffers that it reaches through state, which only borrowed ones can be."""
     borrowed = [
         slot

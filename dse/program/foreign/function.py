@@ -6,13 +6,11 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from dse.errors import ProgramError
 from dse.program.blame import blamed, calling_line, names_a_file, read_source
 from dse.program.foreign import library as libraries
-from dse.program.foreign.types import as_ctype
-from dse.program.foreign.values import Bytes, Pointer, converted
+from dse.program.foreign.symbol import Symbol
+from dse.program.foreign.values import Pointer
 from dse.program.includes import inlined
 
 # Without an MPI job the ranks are threads, and an application's set-up is seldom safe for that.
@@ -42,18 +40,18 @@ class CFunction:
             file, text = calling_line()[0].absolute(), str(declaration)
             if names_a_file(declaration):
                 file, text = read_source(declaration)
-            self.declared = read_prototype(inlined(file, text, {file.resolve()}), name, text)
-            self.order = tuple(order.replace(",", " ").split() if isinstance(order, str) else order)
-            self._library = libraries.load(library)
-            self.address = libraries.address_of(self._library, self.declared.name)
-            self.digests = libraries.digests(self._library)
+            declared = read_prototype(inlined(file, text, {file.resolve()}), name, text)
+            names = order.replace(",", " ").split() if isinstance(order, str) else order
+            loaded = libraries.load(library)
+            address = libraries.address_of(loaded, declared.name)
+            self._symbol = Symbol(declared, tuple(names), address, libraries.digests(loaded))
 
     def __repr__(self) -> str:
-        return f"<CFunction {self.declared.text}>"
+        return f"<CFunction {self._symbol.declared.text}>"
 
     def __call__(self, *arguments: Any) -> Any:
         """Run it now, with a value for every parameter, and give what it returns."""
-        name, _, result, parameters = self.declared
+        name, _, result, parameters = self._symbol.declared
         owners: list[Any] = []
         with blamed():
             if len(arguments) != len(parameters):
@@ -61,14 +59,16 @@ class CFunction:
                     f"{name} has {len(parameters)} parameters, but is given {len(arguments)} "
                     f"arguments."
                 )
-            values = [self.converted(place, each, owners) for place, each in enumerate(arguments)]
+            values = [
+                self._symbol.converted(place, each, owners) for place, each in enumerate(arguments)
+            ]
             for each, value in zip(parameters, values, strict=True):
                 if "MPI_Comm" in each.type.names and not value:
                     raise ProgramError(
                         f"{name} needs a real MPI communicator, and `dse space` and the sim "
                         f"backend have none."
                     )
-            function, passed = self.through_ctypes(values)
+            function, passed = self._symbol.through_ctypes(values)
         with _one_at_a_time:
             returned = function(*passed)
         if result.to is None:
@@ -77,28 +77,3 @@ class CFunction:
         # The application may keep pointers to what it was given.
         vars(pointer).update(to=result.to, owners=owners)
         return pointer
-
-    def label(self, place: int) -> str:
-        name, parameter = self.declared.name, self.declared.parameters[place]
-        return f"Parameter {place + 1} of {name} ({parameter.text})"
-
-    def converted(self, place: int, value: Any, owners: list[Any]) -> Bytes:
-        return converted(self.label(place), self.declared.parameters[place].type, value, owners)
-
-    def result_type(self) -> np.dtype[Any] | None:
-        name, _, result, _ = self.declared
-        if result.dtype is None and self.declared.has_status:
-            return np.dtype(np.int32)
-        if not result.is_void and (result.dtype is None or result.dtype.shape):
-            raise ProgramError(
-                f"{name} returns {result.names[0]}, a type that dse cannot tell. Put one "
-                f"definition of it, in plain C, before the prototype."
-            )
-        return result.dtype
-
-    def through_ctypes(self, values: Sequence[Bytes]) -> tuple[Any, list[Any]]:
-        """A Python function, and the arguments to call it with."""
-        kinds, result = [as_ctype(value.dtype) for value in values], self.result_type()
-        signature = ctypes.CFUNCTYPE(None if result is None else as_ctype(result), *kinds)
-        pairs = zip(kinds, values, strict=True)
-        return signature(self.address), [k.from_buffer_copy(v.tobytes()) for k, v in pairs]

@@ -25,6 +25,9 @@ class Source:
         self.size = size
         weakref.finalize(self, os.close, descriptor)
 
+    def __getstate__(self) -> int:
+        return self.size  # The descriptor differs between launches, and would pass for an edit.
+
     def read(self, first_word: int, into: NDArray[np.int64]) -> None:
         target, filled = into.view(np.uint8), 0
         while filled < len(target) and (

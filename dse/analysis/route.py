@@ -11,6 +11,7 @@ from dse.core.record import Record
 # Where the times look like noise, whatever their stated errors, a gain must be so many times their
 # scatter. The best of a few hundred is about three ahead of the middle.
 _CLEAR = 7
+_LUCK = 4  # Elsewhere, the errors of one timing by which luck alone may put the best ahead.
 
 
 class Route(NamedTuple):
@@ -34,7 +35,8 @@ def route(record: Record, only_noise: bool = False) -> Route | None:
     scatter = 1.48 * np.median(np.abs(logs - np.median(logs)))
     if record.header.backend == "sim":  # Its stated errors are the true ones.
         scatter = timing_error(record) or 0.0
-    lucky = only_noise and not behind.rounds and np.log(behind.value) < _CLEAR * scatter
+    luck = _CLEAR * scatter if only_noise else _LUCK * (timing_error(record) or 0)
+    lucky = not behind.rounds and np.log(behind.value) < luck
     if behind.tie or lucky:
         return Route(start, behind.seconds, tie=True)
     root, chain = timed_chain(record, judge.times, start, 2 * (timing_error(record) or 0))

@@ -21,6 +21,7 @@ MOST_EDITS = 5
 _BEAM, _MOST_EXPANDED = 3, 50
 _LEAST_PRICE = 0.003  # Of a move, as a share of the time.
 _HASTE = 0.1  # What it counts for that the gains come early.
+_DOUBT = 0.5  # Of the price, so that no trial goes to a mere twin of a move that is timed.
 _CHARACTER = 1e-5  # Of moves that gain alike, the one with fewer words is taken.
 
 
@@ -88,7 +89,7 @@ class Planner:
                     yield [*links, Link(move, schedule, known, True)]
                 elif may_guess and schedule not in logs:
                     # The model is trusted with the change alone.
-                    change = self._guesses[schedule] - self._guesses[parent]
+                    change = self._guesses[schedule] - self._guesses[parent] + _DOUBT * price
                     yield [*links, Link(move, schedule, log + change, False)]
 
         best: list[Link] = []

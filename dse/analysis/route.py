@@ -39,7 +39,7 @@ def route(record: Record, only_noise: bool = False) -> Route | None:
     lucky = not behind.rounds and np.log(behind.value) < luck
     if behind.tie or lucky:
         return Route(start, behind.seconds, tie=True)
-    root, chain = timed_chain(record, judge.times, start, 2 * (timing_error(record) or 0))
+    root, chain = timed_chain(record, judge.times, start, timing_error(record) or 0)
     trials = (start, *(trial for _, trial in chain))
     paired = set(trials) <= set(judge.finals)
     seconds = judge.seconds if paired else judge.times.__getitem__

@@ -100,7 +100,7 @@ class Advisor:
             own = next(trial for trial in self._record.trials if trial.schedule == start)
             self._planner = Planner(builder, own, goal, self._guess, most)
         while True:
-            chain = self._planner.chain(logs, 2 * noise, left)
+            chain = self._planner.chain(logs, noise, left)
             schedule = next((link.schedule for link in chain if not link.timed), None)
             if schedule is None or not violations(self._structure, schedule):
                 return schedule and Proposal(schedule, "edit", {"toward": target})

@@ -143,6 +143,7 @@ def run(tmp_path_factory):
     return open_source(found.path), json.loads((found.path / "report.json").read_bytes())
 
 
+@pytest.mark.slow
 def test_a_runs_edits_lead_as_worded_to_the_schedules_that_it_timed(run):
     record, report = run
     assert len(record.trials) == 72
@@ -165,6 +166,7 @@ def test_a_runs_edits_lead_as_worded_to_the_schedules_that_it_timed(run):
         assert f"trial {edit['trial']}" in code.lower()
 
 
+@pytest.mark.slow
 def test_a_runs_recipe_is_tested_on_fresh_schedules_that_follow_it(run):
     record, report = run
     recipe = report["recipe"]
@@ -179,6 +181,7 @@ def test_a_runs_recipe_is_tested_on_fresh_schedules_that_follow_it(run):
     assert max(times) < 1.1 * report["best"]["seconds"]
 
 
+@pytest.mark.slow
 def test_a_runs_summary_is_one_screen_that_opens_with_the_edits(run):
     lines = run[1]["summary"]
     assert len(lines) <= 60

@@ -63,11 +63,10 @@ class _Mover:
                 yield self._move("stream", f"put {unit.said('every')} {words}", unit.ops, streams)
             yield from self._dealt(unit)
         yield from self._like_the_target()
-        # Fewer words, so a move that takes no other op along is preferred.
-        shifts = sorted(shifter.shifts(), key=lambda shift: len(shift.text))
-        for unit, text, order in (*shifts, *shifter.in_each_iteration(), *shifter.hugs()):
+        shifts = sorted(shifter.shifts(), key=lambda shift: (shift.unnamed, len(shift.text)))
+        for unit, text, order, _ in (*shifts, *shifter.in_each_iteration(), *shifter.hugs()):
             yield self._move("order", text, unit.ops, order=order)
-        for unit, text, order in shifts:
+        for unit, text, order, _ in shifts:
             for words, streams in self._restreamed(unit):
                 text_with = f"{text}, and put {unit.said('every')} {words}"
                 yield self._move("order", text_with, unit.ops, streams, order)

@@ -27,6 +27,7 @@ class Shift(NamedTuple):
     unit: Unit
     text: str
     order: list[str]
+    unnamed: int = 0  # Ops that come along, and that the reader must find.
 
 
 class Shifter:
@@ -45,7 +46,8 @@ class Shifter:
         for (unit, other), way in product(permutations(self.units, 2), (_UP, _DOWN)):
             if shifted := self._shifted(self._order, unit, other, way):
                 order, moved = shifted
-                yield Shift(unit, self._text(unit, other, way, moved), order)
+                unnamed = len(set(moved) - set(unit.ops)) * (len(moved) > _MOST_NAMED)
+                yield Shift(unit, self._text(unit, other, way, moved), order, unnamed)
 
     def in_each_iteration(self) -> Iterator[Shift]:
         """The same for an unrolled loop, whose body a person edits only once."""

@@ -14,6 +14,7 @@ from dse.report.words import count, duration, factor, listing, percent, rate
 _MOST_STEPS = 30  # That are worth reading as a sentence.
 _MOST_LINKS = 10
 _NEAR = 0.15  # Of the floor: closer than this, reordering has little left to give.
+_OVERSHOOT = 2  # Ops that take so much longer alone were timed in other conditions.
 _EFFICIENT = 0.6  # Of the roof.
 
 
@@ -97,7 +98,8 @@ def headroom(findings: Findings) -> Iterator[Block]:
     yield from (Paragraph(_left_out(floor, each)) for each in floor.bounds if not each.valid)
     # A chain that overshoots is no bound, but one as long as the best shows where the time goes.
     beaten = (each for each in floor.bounds if each.kind == "chain" and not each.valid)
-    if limit := next((c for c in beaten if best.seconds <= (1 + _NEAR) * c.seconds), bound):
+    alike = (each for each in beaten if 1 / _OVERSHOOT <= best.seconds / each.seconds <= 1 + _NEAR)
+    if limit := next(alike, bound):
         yield Paragraph(_advice(findings, floor, limit, best))
     if roof:
         yield from _roof(roof)

@@ -38,7 +38,8 @@ _WITNESSES = 200
 # A proposal may play out this many ops, where each playout counts for some more than it has.
 _PLAYOUT_OPS, _PLAYOUT_OVERHEAD = 5500, 15
 _SLIGHT_GAIN = 5e-4  # As a share of the best time.
-_FAR = 1e-4  # What `near` leaves of the score, two decisions or more from the fastest trial.
+_ASIDE = 1e-4  # What `near` and `far` leave of the score, at the wrong distance from the best.
+_STALL = 10  # Trials with no gain, after which the best is taken for a local optimum.
 _PATIENCE = 50  # Trials with no more than a slight gain, expected or had, that settle `fastest`.
 # What the proposals aim at, in turn. Users of rules want the best schedule too, and in a vast
 # space no random schedule is anywhere near it.
@@ -47,6 +48,7 @@ _AIMS = {
     "rules": ("gain", "learn", "learn", "dare", "learn", "learn", "learn", "learn"),
     "fastest, vast": ("gain", "dare"),
     "fastest, no timeline": ("rank", "rank", "near"),
+    "fastest, stalled": ("far", "far", "rank"),
     "rules, vast": ("gain", "learn", "dare", "learn"),
 }
 
@@ -65,7 +67,7 @@ class GuidedSearch:
         self._stability = Stability()
         self._tested: tuple[Tree, float] | None = None  # The rules, and a single rule's time.
         self._tests_left = 0
-        self._last_hope = 0
+        self._last_hope = self._last_gain = 0
         self._best = math.inf
         self._settled = False
 
@@ -92,7 +94,8 @@ class GuidedSearch:
         if trial.status == "ok" and trial.seconds:
             self._times[trial.schedule] = trial.seconds
             if trial.seconds < self._best * (1 - _SLIGHT_GAIN):
-                self._best, self._last_hope = trial.seconds, len(self._seen)
+                self._best = trial.seconds
+                self._last_hope = self._last_gain = len(self._seen)
 
     def settled(self) -> bool:
         return self._settled
@@ -141,7 +144,8 @@ class GuidedSearch:
         self._catch_up()
         aims = _AIMS[goal if self._listed else f"{goal}, vast"]
         if goal == "fastest" and self._learner.model.trust < 0.5:
-            aims = _AIMS["fastest, no timeline"]
+            stalled = spent >= self._last_gain + _STALL
+            aims = _AIMS["fastest, stalled" if stalled else "fastest, no timeline"]
         early = goal == "rules" and self._listed and spent < _EARLY_TRIALS
         if goal == "rules" and self._listed and spent < _EARLY_TRIALS + _DASH:
             aims = ("gain", "dare")
@@ -157,6 +161,7 @@ class GuidedSearch:
         learner, learning = self._learner, aim == "learn"
         worth = self._worth(aim, rng)
         made = set(min(self._times, key=self._times.__getitem__).decisions.items())
+        half = sum(len(each.values) > 1 for each in self._task.space.structure.decisions) / 2
 
         def played(keys: Keys) -> Start:
             return keys, self._encoding.decode(keys)
@@ -164,8 +169,9 @@ class GuidedSearch:
         def score(schedules: list[Schedule]) -> Floats:
             points = learner.population.encode(schedules)
             scores = worth(points) * learner.chance_of_working(points)
-            if aim == "near":
-                scores[[len(set(each.decisions.items()) - made) > 1 for each in schedules]] *= _FAR
+            if aim in ("near", "far"):
+                changes = np.array([len(each.decisions.items() - made) for each in schedules])
+                scores[changes > 1 if aim == "near" else changes <= half] *= _ASIDE
             return scores
 
         starts = self._leads.get(learning, []) + ([] if learning else self._old_leads)
@@ -190,7 +196,7 @@ class GuidedSearch:
 
     def _worth(self, aim: str, rng: random.Random) -> Worth:
         learner, population = self._learner, self._learner.population
-        if aim in ("rank", "near"):
+        if aim in ("rank", "near", "far"):
             return ranked_gain(learner.model)
         if aim != "learn":
             return expected_gain(learner.model, math.log(min(self._times.values())), aim == "dare")

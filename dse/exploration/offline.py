@@ -28,7 +28,7 @@ DEFAULT_RANKS = 2
 
 
 def simulate(options: Options, stop: Stop) -> Outcome:
-    from dse.model.timeline.sim import SimBench, choose_platform, rank_warnings
+    from dse.model.timeline.sim import SimBench, choose_platform, guess_warnings, rank_warnings
 
     ranks = options.ranks or DEFAULT_RANKS
     with stop.cutting_short():
@@ -37,7 +37,8 @@ def simulate(options: Options, stop: Stop) -> Outcome:
     recording = open_source(path) if path is not None and _is_recording(path) else None
     platform = choose_platform(plan.structure, recording or path)
     uneven = rank_warnings(plan.structure, plan.of_ranks, platform)
-    plan = replace(plan, warnings=(*plan.warnings, *uneven))
+    guesses = guess_warnings(plan.structure, platform)
+    plan = replace(plan, warnings=(*plan.warnings, *uneven, *guesses))
     described = platform.to_json()
     # A fit differs in its last digits from one machine to the next, so its data is compared.
     identity = _times_digest(recording.trials) if recording else digest([described])

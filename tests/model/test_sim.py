@@ -10,7 +10,7 @@ from dse.core.trial import Trial
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.platform_file import from_json
 from dse.model.timeline.prior import Prior
-from dse.model.timeline.sim import SimBench, rank_warnings
+from dse.model.timeline.sim import SimBench, guess_warnings, rank_warnings
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import structures
@@ -87,6 +87,22 @@ def test_ranks_that_differ_too_much_are_warned_of(first, second, message, warnin
     plan = planned(write, len(first))
     found = rank_warnings(plan.structure, plan.of_ranks, Platform())
     assert [warning in text for text in found] == [True] * (warning is not None)
+
+
+def test_guessed_kernels_and_unpriced_values_are_named():
+    def write(p, rank):
+        p.kernel("sized", nothing, bytes=8, args=(p.categorical("tile", [8, 16]),))
+        p.kernel("unsized", {"a": nothing, "b": nothing})
+        p.priority("sized")
+
+    structure = planned(write).structure
+    kernels, values = guess_warnings(structure, Platform())
+    assert "8 µs" in kernels
+    assert "whatever its size: unsized." in kernels
+    assert "every value of tile, unsized, so" in values
+    scales = {"sized": {"tile": {"8": 2.0}}, "unsized": {"unsized": {"b": 0.5}}}
+    told = Platform(ops={"unsized": {"seconds": 1e-5}}, scales=scales)
+    assert guess_warnings(structure, told) == []
 
 
 @pytest.mark.parametrize(("count", "kind"), [(1, "chain"), (4, "network")])

@@ -14,9 +14,9 @@ from dse.core.trial import Trial
 from dse.model.timeline.engine import trace
 from dse.model.timeline.matching import in_terms_of
 from dse.model.timeline.messages import messages
-from dse.model.timeline.platform import Platform
+from dse.model.timeline.platform import FACTORS, Platform
 from dse.model.timeline.platform_file import read_platform
-from dse.model.timeline.tasks import Compiler, Quantity
+from dse.model.timeline.tasks import Compiler, Quantity, deciders
 
 SHIPPED = Path(__file__).parent / "platforms"
 _UNEVEN = 0.05  # The overpricing past which users are warned.
@@ -93,6 +93,43 @@ def rank_warnings(
                 f"{worst}. Times may be too long by as much, and rules wrong. Use cpu or cuda."
             ]
     return []
+
+
+def guess_warnings(structure: Structure, platform: Platform) -> list[str]:
+    """Name the kernels and decisions whose times sim has nothing to tell by."""
+    guessed: dict[str, None] = {}
+    priced: set[str] = set()
+    for op in structure.ops:
+        names = (op.name, op.group or op.name)
+        stated = {key for name in names for key in platform.ops.get(name, {})}
+        unsized = op.kind == "kernel" and op.flops is None and op.bytes is None
+        if unsized and not stated & {"seconds", FACTORS["seconds"]}:
+            guessed[names[1]] = None
+        priced.update(key for name in names for key in platform.scales.get(name, {}))
+    felt = {name for names in deciders(structure).values() for name in names}
+    alike = [
+        each.name
+        for each in structure.decisions
+        if (each.kind == "parameter" or each.op) and len(each.values) > 1
+        if each.name not in priced and each.name in felt
+    ]
+    found = []
+    if guessed:
+        seconds = platform["least_kernel"] + platform["unknown_work"]
+        found.append(
+            f"sim guesses {seconds * 1e6:g} µs for each kernel that has no flops= or bytes=, "
+            f"whatever its size: {_some(list(guessed))}. State them, or the advice may not hold."
+        )
+    if alike:
+        found.append(
+            f"sim gives one time to every value of {_some(alike)}, so the best schedule's is "
+            f"arbitrary. Use cpu or cuda, or a --platform that has their times."
+        )
+    return found
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)
 
 
 def program_bytes(structure: Structure) -> float:

@@ -45,10 +45,11 @@ class Memory:
                 yield f"{kind} {name}{{}};  // {quoted(key)}"
             elif buffer["role"] == "buffer":
                 kind = "const " * (not buffer["written"]) + _C_TYPES.get(buffer["type"], "void")
+                width = f" of {self._width(key)} bytes" * (buffer["type"] not in _C_TYPES)
                 yield (
                     f"{kind}* {name}{{}};  // {quoted(key)}, "
                     f"{'pinned' if buffer['host'] else 'on the device'}. "
-                    f"Elements{' by rank' * (',' in sizes)}: {sizes}."
+                    f"Elements{width}{' by rank' * (',' in sizes)}: {sizes}."
                 )
 
     def pinned(self) -> Iterator[str]:

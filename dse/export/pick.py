@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from dse.analysis.finalists import best_trial, ok_times, standing
+from dse.analysis.finalists import Judge, best_trial
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
@@ -62,11 +62,8 @@ class Picked:
 
     @property
     def timing(self) -> str:
-        """The best trial's time is that of the play-off, as in the report."""
-        best = standing(self.record)
-        seconds = (
-            best.seconds if best and best.trial == self.index else ok_times(self.record)[self.index]
-        )
+        """A finalist's time is that of the play-off, as in the report."""
+        seconds = Judge(self.record).seconds(self.index)
         return f"{seconds * 1e6:,.1f} us an iteration, {self.record.header.provenance}"
 
 

@@ -39,6 +39,7 @@ def test_the_play_off_decides(record):
         record.retimes.append(Retime(trial, "final", seconds, (seconds,) * 8, after=4))
     assert "# Trial 2 of" in export(record, "python")
     assert "Time: 4.0 us" in export(record, "python")
+    assert "Time: 5.0 us" in export(record, "python", 0)
 
 
 @pytest.mark.parametrize("format", FORMATS)

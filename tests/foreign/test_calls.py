@@ -100,7 +100,18 @@ def declared(text, *args):
     return doubling(dse.CFunction(app_library(), text), args)
 
 
+def records(fields):
+    text = "struct P { double x, v; int id; }; int scale(const P* in, double* out)"
+    return doubling(dse.CFunction(app_library(), text), (), given=np.zeros(6, fields))
+
+
 REFUSED = {
+    "{float64 x, float64 v, int32 id} in 24 bytes, but .* in 20 bytes. .*align=True": lambda: (
+        records([("x", "f8"), ("v", "f8"), ("id", "i4")])
+    ),
+    r"of {float64 v, float64 x, int32 id} in 24 bytes\.$": lambda: records(
+        np.dtype([("v", "f8"), ("x", "f8"), ("id", "i4")], align=True)
+    ),
     r"double \(test_calls.py:\d+\) cannot call scale. It has 4 parameters besides its stream, but "
     "is given 3": lambda: doubling(app("scale"), (6,)),
     r"\(const real \*x\) points to float64, but is given the buffer 'x' of float32": lambda: (

@@ -86,13 +86,27 @@ def check_items(what: str, to: CType, given: str, dtype: DType, size: int) -> No
     # A struct of like numbers is often kept as rows of those, and a pair as a complex number.
     is_pair = dtype.kind == "c" and dtype.itemsize == to.dtype.itemsize
     alike = kinds == {dtype} or (is_pair and kinds == {np.finfo(dtype).dtype})
-    if (leaves(item), item.itemsize) != (leaves(dtype), dtype.itemsize) and not alike:
-        raise ProgramError(f"{what} points to {item}, but is given {given} of {dtype}.")
+    same = (leaves(item), item.itemsize) == (leaves(dtype), dtype.itemsize)
+    # Fields may have other names than in C, but the same names in another order are a slip.
+    theirs, ours = item.names or (), dtype.names or ()
+    if not (same or alike) or (theirs != ours and set(theirs) == set(ours)):
+        unpadded = [kind for _, kind in leaves(item)] == [kind for _, kind in leaves(dtype)]
+        padding = " To pad it as C does, make the dtype with align=True." * (unpadded and not same)
+        raise ProgramError(
+            f"{what} points to {_spelt(item)}, but is given {given} of {_spelt(dtype)}.{padding}"
+        )
     if 0 < size * dtype.itemsize < to.dtype.itemsize:
         raise ProgramError(
             f"{what} needs {to.dtype.itemsize // dtype.itemsize} elements, but is given {given} "
             f"with {size}."
         )
+
+
+def _spelt(dtype: DType) -> str:
+    if not dtype.names:
+        return str(dtype)
+    members = ", ".join(f"{_spelt(dtype[name])} {name}" for name in dtype.names)
+    return f"{{{members}}} in {dtype.itemsize} bytes"
 
 
 def _define(kind: CType) -> str:

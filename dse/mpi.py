@@ -59,12 +59,14 @@ def claims_cuda_support() -> bool | None:
         return None
 
 
-def node_place(comm: Comm) -> tuple[int, int]:
-    """Collective. This rank's number among the ranks of its node, and how many those are."""
+def node_rank(comm: Comm) -> int:
+    """Collective. This rank's number among the ranks of its node. A lone one needs no MPI."""
+    if comm.Get_size() == 1:
+        return 0
     node = comm.Split_type(api().COMM_TYPE_SHARED, key=comm.Get_rank())
-    place = node.Get_rank(), node.Get_size()
+    rank: int = node.Get_rank()
     node.Free()
-    return place
+    return rank
 
 
 def threads_may_call() -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dse.core.schedule import Assignment, Schedule, Value
 from dse.core.structure import Structure
 from dse.features import Wording
-from dse.space.base import launches
+from dse.space.base import Fork, answered, launches
 from dse.space.dag import Dag
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
@@ -100,16 +100,15 @@ class Builder:
         predecessors = self.dag(sketch.choices).needs(sketch.launches)
         places = {op: (place, stream) for place, (op, stream) in enumerate(sketch.launches)}
         walk = SyncPlacer(sketch.launches, early_records=bool(sketch.early)).walk(predecessors)
-        try:
-            fork = next(walk)
-            while True:
-                early = False
-                if fork.kind == "record" and sketch.early:
-                    awaited = (p for p in predecessors[fork.subject] if places[p][1] == fork.stream)
-                    early = max(awaited, key=places.__getitem__) in sketch.early
-                fork = walk.send(0 if early else len(fork.options) - 1)
-        except StopIteration as end:
-            return Schedule.of(end.value, sketch.choices, sketch.parameters)
+
+        def choose(fork: Fork) -> int:
+            if fork.kind == "record" and sketch.early:
+                awaited = (p for p in predecessors[fork.subject] if places[p][1] == fork.stream)
+                if max(awaited, key=places.__getitem__) in sketch.early:
+                    return 0
+            return len(fork.options) - 1
+
+        return Schedule.of(answered(walk, choose), sketch.choices, sketch.parameters)
 
 
 def _gaps(schedule: Schedule) -> list[tuple[int, str, int]]:

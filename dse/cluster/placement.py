@@ -5,16 +5,14 @@ import socket
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from dse import mpi
+from dse.core.place import Place, core_share
 from dse.errors import InputError
 from dse.execute.backends.base import Backend
 from dse.execute.backends.cpu import usable_cores
-from dse.measure.roofline.loads import core_share
 
 _CORES = Path("/sys/devices/system/cpu")
 _PCI = Path("/sys/bus/pci/devices")
@@ -26,18 +24,6 @@ _LAUNCHERS = (
     ("PMI_SIZE", "The launcher"),
     ("SLURM_STEP_NUM_TASKS", "srun"),
 )
-
-
-@dataclass(frozen=True)
-class Place:
-    rank: int
-    host: str
-    cores: list[int]  # Those that the rank is bound to.
-    host_cores: int
-    numa: int | None  # None if the cores span several nodes, or the system does not say.
-    device: dict[str, Any]
-    gpu_numa: int | None = None  # The GPU's NUMA node, if none of the rank's cores is on it.
-    variables: dict[str, str] = field(default_factory=dict)  # Those that change what CUDA overlaps.
 
 
 def refuse_split_launch(comm: mpi.Comm) -> None:

@@ -8,9 +8,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FrameType
 
+from dse.cluster.threads import alongside
 from dse.errors import STOPPED, InputError
 from dse.inputs.parsing import parse_duration
 
@@ -81,12 +82,10 @@ class Stop:
             os.close(self._signal_pipe)
             self._signal_pipe = None
 
-    @contextmanager
-    def cutting_short(self) -> Iterator[None]:
+    def cutting_short(self) -> AbstractContextManager[None]:
         """For set-up, which never looks for a stop and has nothing to save."""
-        over = threading.Event()
 
-        def watch() -> None:
+        def watch(over: threading.Event) -> None:
             grace = _SET_UP_GRACE
             while grace > 0 and not over.is_set():
                 self.sleep(0.05)
@@ -96,15 +95,7 @@ class Stop:
                 print(message, file=sys.stderr, flush=True)
                 os._exit(STOPPED)
 
-        thread = threading.Thread(target=watch, name="dse-set-up", daemon=True)
-        if self._owns_process:
-            thread.start()
-        try:
-            yield
-        finally:
-            over.set()
-            if self._owns_process:
-                thread.join()
+        return alongside(watch, "dse-set-up") if self._owns_process else nullcontext()
 
     def _handle(self, number: int, _: FrameType | None) -> None:
         self.request(f"{signal.Signals(number).name} was received")

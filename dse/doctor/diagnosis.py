@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from dse import mpi
 from dse.cluster.placement import placement_warnings, refuse_split_launch, spans, survey
@@ -15,11 +14,9 @@ from dse.execute.backends.choose import (
     choose_backend,
     choose_executor,
     choose_staging,
-    cuda_backend,
-    has_gpu,
 )
 from dse.execute.backends.cpu import CpuBackend
-from dse.execute.executors import Executor
+from dse.program.communicators import Job, StandInComm
 
 _STREAMS = 2
 _CLAIMS = {True: "yes", False: "no", None: "it cannot be asked"}
@@ -36,19 +33,6 @@ class Diagnosis:
     problems: tuple[str, ...]  # Each with its fix.
 
 
-class _Alone:
-    """The communicator of a process that has no MPI."""
-
-    def Get_rank(self) -> int:
-        return 0
-
-    def allgather(self, value: Any) -> list[Any]:
-        return [value]
-
-    def Barrier(self) -> None:
-        pass
-
-
 def diagnose(
     comm: mpi.Comm | None, backend: str = "auto", emit: Callable[[str], object] | None = None
 ) -> Diagnosis:
@@ -59,10 +43,10 @@ def diagnose(
     process exits with status 1.
     """
     backend = match_name("live backend", backend, ("auto", "cuda", "cpu"))
-    ranks = _Alone() if comm is None else comm
+    ranks = StandInComm(Job(1), range(1), 0) if comm is None else comm
     sheet = Sheet(emit if ranks.Get_rank() == 0 else None)
     _check_library(sheet, comm)
-    live = _check_backend(sheet, comm, backend)
+    live = _check_backend(sheet, ranks, backend)
     try:
         _check_places(sheet, ranks, live)
         _check_timing(sheet, ranks, live)
@@ -112,30 +96,16 @@ def _check_library(sheet: Sheet, comm: mpi.Comm | None) -> None:
         )
 
 
-def _check_backend(sheet: Sheet, comm: mpi.Comm | None, name: str) -> Backend:
+def _check_backend(sheet: Sheet, comm: mpi.Comm, name: str) -> Backend:
     sheet.heading("Backend")
     executor = choose_executor("native")
     try:
-        backend, why = (
-            _choose_alone(name, executor) if comm is None else choose_backend(name, comm, executor)
-        )
+        backend, why = choose_backend(name, comm, executor)
     except InputError as error:
         sheet.problem(str(error))
         backend, why = CpuBackend(executor), "for the checks below only"
     sheet.fact("in use", f"{backend.name} ({why})")
     return backend
-
-
-def _choose_alone(name: str, executor: Executor) -> tuple[Backend, str]:
-    if name == "cpu" or (name == "auto" and not has_gpu()):
-        return CpuBackend(executor), "as asked" if name == "cpu" else "there is no GPU"
-    try:
-        return cuda_backend(executor, 0), "as asked" if name == "cuda" else "there is a GPU"
-    except Exception as error:
-        raise InputError(
-            f"CuPy cannot use a GPU ({type(error).__name__}: {error}). Install the CuPy that "
-            f"matches the CUDA driver (cupy-cuda12x or cupy-cuda13x)."
-        ) from error
 
 
 def _check_places(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:

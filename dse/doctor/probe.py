@@ -4,10 +4,8 @@ The probe runs in the job itself. A child process could not join it (MPI_Comm_sp
 Slurm), and on its own it would miss the paths between ranks, which are the ones that fail.
 """
 
-import ctypes
 import faulthandler
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +16,7 @@ import numpy as np
 from dse import mpi
 from dse.execute.backends.base import Backend
 from dse.execute.binding import Binder
+from dse.fatal import on_death
 from dse.program.buffers import to_numpy
 from dse.program.builder import Program
 from dse.program.plan import finish
@@ -28,8 +27,6 @@ from dse.space.generated import GeneratedSpace
 PATIENCE_SECONDS = 30.0
 # Libraries move short and long messages by different protocols.
 _COUNTS = (8, 2**19)
-_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL)
-_Handler = ctypes.CFUNCTYPE(None, ctypes.c_int)
 
 
 def try_messages(comm: mpi.Comm, backend: Backend, staging: Staging) -> str:
@@ -60,24 +57,16 @@ def last_words(rank: int, words: Callable[[str], str]) -> Iterator[None]:
         os.write(1, words(f"{what} on rank {rank}").encode())
         os._exit(1)
 
-    # Python's own handlers wait for the faulting call to return, which it never does.
-    handler = _Handler(lambda number: leave(f"MPI crashed with {signal.Signals(number).name}"))
     timer = threading.Timer(PATIENCE_SECONDS, leave, [f"MPI hung for {PATIENCE_SECONDS:g} s"])
-    libc = ctypes.CDLL(None)
-    saved = {number: ctypes.create_string_buffer(512) for number in _FATAL}
-    for number, action in saved.items():
-        libc.sigaction(number, None, action)
-        libc.signal(number, handler)
     timer.start()
     # This one needs no GIL, so it ends even a process that is too broken to run the others.
     faulthandler.dump_traceback_later(PATIENCE_SECONDS + 10, exit=True, file=2)
     try:
-        yield
+        with on_death(lambda cause: leave(f"MPI crashed with {cause.partition(' (')[0]}")):
+            yield
     finally:
         faulthandler.cancel_dump_traceback_later()
         timer.cancel()
-        for number, action in saved.items():
-            libc.sigaction(number, action, None)
 
 
 def _program(comm: mpi.Comm) -> Program:

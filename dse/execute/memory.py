@@ -12,6 +12,7 @@ from dse.execute.backends.base import Backend
 from dse.execute.scans import checksum
 from dse.program.buffers import Array, Buffer, fields_of, to_numpy, view, whole
 from dse.program.plan import Plan
+from dse.program.statements import written_by
 
 Values = np.ndarray[Any, Any]
 
@@ -35,7 +36,7 @@ class Memory:
 
     def __init__(self, plan: Plan, backend: Backend) -> None:
         self._backend = backend
-        self._written = {whole(buffer) for each in plan.statements for buffer in each.writes}
+        self._written = written_by(plan.statements)
         self._arrays: dict[Buffer, Array] = {}
         self._originals: dict[Buffer, Array] = {}  # Of the inputs that ops change.
         self._constants: dict[Buffer, tuple[int, Array]] = {}  # Of the rest, with their checksums.

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from dse.core.digest import digest
 from dse.core.record import Header
 from dse.exploration.options import Options
-from dse.program.agreement import digest
 from dse.program.plan import Plan
 
 _LIBRARIES = ("cuda-mpi-dse", "mpi4py", "numpy", "scipy", "scikit-learn", "networkx")

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from dse import mpi
 from dse.cluster.alarms import alarm_box
-from dse.cluster.placement import Place, placement_warnings, refuse_split_launch, survey
+from dse.cluster.placement import placement_warnings, refuse_split_launch, survey
 from dse.cluster.stop import Stop
 from dse.cluster.together import together
 from dse.cluster.watchdog import Watchdog
+from dse.core.place import Place
 from dse.core.record import Header
 from dse.errors import InputError
 from dse.execute.backends.choose import Chosen

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dse.cluster.stop import Stop
+from dse.core.digest import digest
 from dse.core.drift import corrected_trials
 from dse.core.record import Header
 from dse.core.schedule import Schedule
@@ -18,7 +19,6 @@ from dse.exploration.options import Options
 from dse.exploration.progress import Display
 from dse.exploration.search import Outcome, Search
 from dse.exploration.warm_start import warmed
-from dse.program.agreement import digest
 from dse.records.source import open_source, read_source
 from dse.records.writer import Journal
 from dse.space.base import Space

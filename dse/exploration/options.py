@@ -139,7 +139,7 @@ class Options(SearchOptions, ProgramOptions):
 
     def folder(self, ranks: int | None) -> Path:
         """`out`, or else a name that is the same whenever the command is."""
-        from dse.program.agreement import digest
+        from dse.core.digest import digest
 
         if self.out is not None:
             return self.out

@@ -5,9 +5,9 @@ from functools import partial
 
 from dse.analysis.finalists import best_trial
 from dse.analysis.route import route
-from dse.cluster.placement import Place
 from dse.core.drift import corrected_trials
 from dse.core.lines import OpAlone, Roof, Traced
+from dse.core.place import Place
 from dse.core.trial import Retime
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search

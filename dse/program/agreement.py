@@ -1,6 +1,5 @@
 """Make sure that all ranks describe one program, and take its fingerprint."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product, zip_longest
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dse.core.digest import digest
 from dse.core.schedule import Assignment
 from dse.core.structure import Edge, Op, Structure
 from dse.errors import ProgramError
@@ -55,13 +55,6 @@ def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
     return replace(
         plan, draft=draft, structure=structure, of_ranks=of_ranks, wiring=wiring
     ), digests
-
-
-def digest(parts: Iterable[object]) -> str:
-    hasher = hashlib.sha256()
-    for part in parts:
-        hasher.update(part.data if isinstance(part, np.ndarray) else repr(part).encode())
-    return hasher.hexdigest()[:32]
 
 
 def _share(plan: Plan) -> _Share:

@@ -165,7 +165,7 @@ class Program(Communication, Choices):
         Nodes carry `kind` and `source`, and edges carry `reason`.
         """
         draft = self._recorder.draft
-        made = {name: decision.default for name, decision in draft.decisions.items()}
+        made = draft.defaults
         for name, value in (choices or {}).items():
             if name not in made:
                 raise refusal(str(unknown_name("choice", str(name), made)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from dse.core.structure import compatible
 from dse.program.buffers import Array, contains, overlap, whole
-from dse.program.statements import Declaration, Draft, HostCall, Launch
+from dse.program.statements import Declaration, Draft, HostCall, Launch, written_by
 
 _OVERLAP_WORK = 10**6  # Past this, NumPy gives up on an exact answer.
 
@@ -45,7 +45,7 @@ def _reordered(inputs: list[Declaration]) -> Iterator[str]:
 
 def _shared(inputs: list[Declaration], draft: Draft) -> Iterator[str]:
     # Inputs that are only read need no edge, and lose nothing by being apart.
-    written = {whole(buffer) for each in draft.statements for buffer in each.writes}
+    written = written_by(draft.statements)
     layouts = [(each, _layout(each.buffer.initial)) for each in inputs]
     for (first, one), (second, other) in combinations(layouts, 2):
         changed = [each.buffer.name for each in (first, second) if each.buffer in written]

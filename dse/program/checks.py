@@ -9,7 +9,7 @@ from dse.core.structure import holds
 from dse.program.buffers import Buffer, whole
 from dse.program.plan import Plan
 from dse.program.regions import Box, box_of, cut_to, is_unplaced, without
-from dse.program.statements import Expectation, Statement
+from dse.program.statements import Expectation, Statement, written_by
 
 _NAMES_SHOWN = 6
 
@@ -105,7 +105,7 @@ class Checks:
         ]
 
     def written_by_rivals(self, choices: Assignment) -> set[Buffer]:
-        return {whole(buffer) for each in self._tuned(choices) for buffer in each.writes}
+        return written_by(self._tuned(choices))
 
     def lack_a_match(self, choices: Assignment) -> bool:
         """Whether ops write buffers that the program as written lacks. The same on every rank."""

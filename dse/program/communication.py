@@ -7,6 +7,7 @@ that only the root uses may be None elsewhere. With `comm`, ranks and roots are 
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from dse.core.transfers import KINDS
 from dse.errors import unknown_name
 from dse.program import posts
 from dse.program.blame import refusal
@@ -14,6 +15,12 @@ from dse.program.buffers import Buffer
 from dse.program.posts import Comm, Counts, Peers, Runs
 from dse.program.recorder import Recorder
 from dse.program.statements import Post, Request
+
+_MAKERS: dict[str, Callable[..., Post]] = {
+    "message": posts.message,
+    "collective": posts.collective,
+    "one-sided": posts.one_sided,
+}
 
 
 class Communication:
@@ -24,13 +31,13 @@ class Communication:
 
         It pairs with the receive of the same `name`, and becomes the op post_send[_name].
         """
-        return self._post(name, comm, posts.message, "send", buffer, to)
+        return self._post("send", name, comm, buffer, to)
 
     def receive(
         self, buffer: Buffer, source: Peers, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Post the receive that pairs with the send of the same `name`."""
-        return self._post(name, comm, posts.message, "recv", buffer, source)
+        return self._post("recv", name, comm, buffer, source)
 
     recv = receive
 
@@ -52,13 +59,13 @@ class Communication:
         self, window: Buffer, into: Buffer, source: Runs, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Fill `into` from peers' `window`: from a rank's start, or by (rank, offset, count)."""
-        return self._post(name, comm, posts.one_sided, "get", window, into, source)
+        return self._post("get", name, comm, window, into, source)
 
     def put(
         self, out: Buffer, window: Buffer, to: Runs, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Write `out` into peers' `window`: at a rank's start, or by (rank, offset, count)."""
-        return self._post(name, comm, posts.one_sided, "put", out, window, to)
+        return self._post("put", name, comm, out, window, to)
 
     def barrier(self, *, name: str = "", comm: Comm = None) -> Request:
         """Its wait ends once all ranks have posted it. It has no buffer, so place it by `order`."""
@@ -68,7 +75,7 @@ class Communication:
         self, buffer: Buffer, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Copy the root's contents into every rank's buffer."""
-        return self._post(name, comm, posts.collective, "bcast", buffer, buffer, root=root)
+        return self._post("bcast", name, comm, buffer, buffer, root=root)
 
     bcast = broadcast
 
@@ -83,13 +90,13 @@ class Communication:
         comm: Comm = None,
     ) -> Request:
         """Combine all ranks' `local` into the root's `total`."""
-        return self._post(name, comm, posts.collective, "reduce", local, total, op=op, root=root)
+        return self._post("reduce", name, comm, local, total, op=op, root=root)
 
     def allreduce(
         self, local: Buffer, total: Buffer, op: Any = "sum", *, name: str = "", comm: Comm = None
     ) -> Request:
         """Combine by sum, prod, min, max, land, lor, band, bor or bxor, or mpi4py's like op."""
-        return self._post(name, comm, posts.collective, "allreduce", local, total, op=op)
+        return self._post("allreduce", name, comm, local, total, op=op)
 
     def reduce_scatter(
         self,
@@ -104,21 +111,19 @@ class Communication:
         """Combine, and give rank r the r-th run of the result: `counts[r]` long, or all alike."""
         if counts is None:
             return self.reduce_scatter_block(local, total, op=op, name=name, comm=comm)
-        return self._post(
-            name, comm, posts.collective, "reduce_scatter", local, total, op=op, sent=counts
-        )
+        return self._post("reduce_scatter", name, comm, local, total, op=op, sent=counts)
 
     def reduce_scatter_block(
         self, local: Buffer, total: Buffer, op: Any = "sum", *, name: str = "", comm: Comm = None
     ) -> Request:
         """`reduce_scatter`, in equal runs."""
-        return self._post(name, comm, posts.collective, "reduce_scatter_block", local, total, op=op)
+        return self._post("reduce_scatter_block", name, comm, local, total, op=op)
 
     def gather(
         self, out: Buffer, into: Buffer | None, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Lay all ranks' `out` end to end in the root's `into`."""
-        return self._post(name, comm, posts.collective, "gather", out, into, root=root)
+        return self._post("gather", name, comm, out, into, root=root)
 
     def gatherv(
         self,
@@ -131,25 +136,23 @@ class Communication:
         comm: Comm = None,
     ) -> Request:
         """`gather`, with `counts[r]` elements from rank r."""
-        return self._post(
-            name, comm, posts.collective, "gatherv", out, into, root=root, received=counts
-        )
+        return self._post("gatherv", name, comm, out, into, root=root, received=counts)
 
     def allgather(self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None) -> Request:
         """Lay all ranks' `out` end to end in every rank's `into`."""
-        return self._post(name, comm, posts.collective, "allgather", out, into)
+        return self._post("allgather", name, comm, out, into)
 
     def allgatherv(
         self, out: Buffer, into: Buffer, counts: Counts, *, name: str = "", comm: Comm = None
     ) -> Request:
         """`allgather`, with `counts[r]` elements from rank r."""
-        return self._post(name, comm, posts.collective, "allgatherv", out, into, received=counts)
+        return self._post("allgatherv", name, comm, out, into, received=counts)
 
     def scatter(
         self, out: Buffer | None, into: Buffer, root: int = 0, *, name: str = "", comm: Comm = None
     ) -> Request:
         """Give rank r the r-th run of the root's `out`."""
-        return self._post(name, comm, posts.collective, "scatter", out, into, root=root)
+        return self._post("scatter", name, comm, out, into, root=root)
 
     def scatterv(
         self,
@@ -162,13 +165,11 @@ class Communication:
         comm: Comm = None,
     ) -> Request:
         """`scatter`, with `counts[r]` elements for rank r."""
-        return self._post(
-            name, comm, posts.collective, "scatterv", out, into, root=root, sent=counts
-        )
+        return self._post("scatterv", name, comm, out, into, root=root, sent=counts)
 
     def alltoall(self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None) -> Request:
         """Send the r-th run of `out` to rank r, and receive the r-th run of `into` from it."""
-        return self._post(name, comm, posts.collective, "alltoall", out, into)
+        return self._post("alltoall", name, comm, out, into)
 
     def alltoallv(
         self,
@@ -182,14 +183,7 @@ class Communication:
     ) -> Request:
         """`alltoall`, in runs of these lengths."""
         return self._post(
-            name,
-            comm,
-            posts.collective,
-            "alltoallv",
-            out,
-            into,
-            sent=send_counts,
-            received=receive_counts,
+            "alltoallv", name, comm, out, into, sent=send_counts, received=receive_counts
         )
 
     def wait(self, *requests: Request) -> None:
@@ -199,10 +193,9 @@ class Communication:
                 raise refusal(f"wait takes requests, as separate arguments, not {request!r}.")
             self._recorder.wait(request._post)
 
-    def _post(
-        self, name: str, comm: Comm, make: Callable[..., Post], *given: Any, **terms: Any
-    ) -> Request:
-        return self._recorder.post(name, comm, make(self._recorder.known, *given, **terms))
+    def _post(self, transfer: str, name: str, comm: Comm, *given: Any, **terms: Any) -> Request:
+        post = _MAKERS[KINDS[transfer].family](self._recorder.known, transfer, *given, **terms)
+        return self._recorder.post(name, comm, post)
 
     if not TYPE_CHECKING:
 

@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from dse.program.agreement import digest
+from dse.core.digest import digest
 from dse.program.buffers import Buffer, to_numpy
 from dse.program.foreign.calls import c_calls
 from dse.program.includes import included

@@ -35,7 +35,7 @@ def memory_restrictions(draft: Draft) -> Iterator[Restriction]:
 
 
 def _check_as_written(draft: Draft, uses: _Uses, limit: MemoryLimit) -> None:
-    written = {name: decision.default for name, decision in draft.decisions.items()}
+    written = draft.defaults
     used = [buffer for buffer, whens in uses.items() if any(holds(w, written) for w in whens)]
     needed = sum(buffer.nbytes for buffer in used)
     if holds(limit.when, written) and needed > limit.nbytes:

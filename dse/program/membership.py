@@ -6,12 +6,12 @@ from typing import Any
 
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, whole
-from dse.program.statements import Draft, Post, Statement, Wait
+from dse.program.statements import Draft, Post, Statement, Wait, written_by
 
 
 def placed(draft: Draft, comm: Any) -> Draft:
     """`comm` is the one that the program was given. None is for a lone rank."""
-    written = {whole(buffer) for each in draft.statements for buffer in each.writes}
+    written = written_by(draft.statements)
     members: dict[int, Sequence[int]] = {id(None): range(1 if comm is None else comm.Get_size())}
     statements: dict[Statement, Statement] = {}
     for statement in draft.statements:

@@ -65,7 +65,7 @@ def _check_order(columns: Sequence[Sequence[Transfer]], rank: int) -> None:
     pairs = [
         (post.members[0], column[post.members[0]], column[rank])
         for column in columns
-        if (post := column[rank].post).members and (post.reduction or post.transfer == "bcast")
+        if (post := column[rank].post).members and (post.reduction or not post.kind.has_send_buffer)
     ]
     names = [[each.post.buffers["send"].name for each in pair[1:]] for pair in pairs]
     if sorted(name for name, _ in names) == sorted(name for _, name in names):

@@ -147,5 +147,5 @@ class Recorder:
             if isinstance(buffer.borrowed, np.ndarray) and not buffer.borrowed.flags.writeable:
                 raise refusal(f"{op.name} writes '{buffer.name}', whose memory is read-only.")
         statement = Statement(op, action, reads, writes, summed)
-        self.draft.statements.append(with_checked_calls(statement, self.draft.decisions))
+        self.draft.statements.append(with_checked_calls(statement, self.draft))
         return self.draft.statements[-1]

@@ -1,6 +1,6 @@
 """A program as the builder took it down: statements in the order written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from dse.core.schedule import Assignment, Step, Value
 from dse.core.structure import Decision, Op
 from dse.core.transfers import KINDS, Side, TransferKind
 from dse.core.wiring import IN_PLACE
-from dse.program.buffers import Array, Buffer
+from dse.program.buffers import Array, Buffer, whole
 from dse.program.kernels import Extent, Function, Kernel
 
 
@@ -257,3 +257,12 @@ class Draft:
     memory_limits: list[MemoryLimit] = field(default_factory=list)
     restrictions: list[Restriction] = field(default_factory=list)
     baseline: Baseline | None = None
+
+    @property
+    def defaults(self) -> dict[str, Value]:
+        return {name: decision.default for name, decision in self.decisions.items()}
+
+
+def written_by(statements: Iterable[Statement]) -> set[Buffer]:
+    """The whole buffers of which they write any part."""
+    return {whole(buffer) for each in statements for buffer in each.writes}

@@ -8,7 +8,16 @@ from dse.program.buffers import Buffer, whole
 from dse.program.foreign.calls import CCall
 from dse.program.foreign.values import is_pointer, pointer_value
 from dse.program.plan import Plan
-from dse.program.statements import Copy, HostCall, Launch, Post, Statement, Stretch, Wait
+from dse.program.statements import (
+    Copy,
+    HostCall,
+    Launch,
+    Post,
+    Statement,
+    Stretch,
+    Wait,
+    written_by,
+)
 from dse.program.wiring_calls import signature, written_out
 
 _Row = dict[str, Any]
@@ -43,7 +52,7 @@ class _Notes:
     def __init__(self, plan: Plan) -> None:
         self._names = {each.buffer: each.buffer.name for each in plan.draft.buffers}
         self._declared = set(self._names)
-        self._written = {whole(buffer) for each in plan.statements for buffer in each.writes}
+        self._written = written_by(plan.statements)
         self._unstaged = {each.op: each.action for each in plan.draft.statements}
         self._states: dict[object, tuple[str, _Row]] = {}
         self._used: set[Buffer] = set()

@@ -6,13 +6,15 @@ dead end, and no two give the same schedule.
 
 import random
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 
 VERSION = 1
 END = ""  # Stands for the end of the iteration, which waits for every stream.
+
+_T = TypeVar("_T")
 
 
 class Fork(NamedTuple):
@@ -48,14 +50,18 @@ class Space(Protocol):
 
 def follow(space: Space, choose: Callable[[Fork], int]) -> Schedule:
     """The schedule reached by letting `choose` answer every fork."""
-    walk = space.walk()
+    return answered(space.walk(), choose)
+
+
+def answered(walk: Generator[Fork, int, _T], choose: Callable[[Fork], int]) -> _T:
+    """What a walk, or a part of one, returns."""
     try:
         fork = next(walk)
         while True:
             fork = walk.send(choose(fork))
     except StopIteration as end:
-        schedule: Schedule = end.value
-        return schedule
+        result: _T = end.value
+        return result
 
 
 def draw(space: Space, rng: random.Random) -> Schedule:

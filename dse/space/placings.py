@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
-from dse.space.base import launches
+from dse.space.base import Fork, answered, launches
 from dse.space.dag import Dag
 from dse.space.syncs import SyncPlacer
 
@@ -23,15 +23,14 @@ def placings(structure: Structure, schedule: Schedule) -> Iterator[Schedule]:
     ) -> tuple[Schedule, list[int]]:
         walk = SyncPlacer(launches(schedule), early_records=True).walk(predecessors)
         widths: list[int] = []
-        try:
-            fork = next(walk)
-            while True:
-                option = round(lateness[fork.kind] * (len(fork.options) - 1))
-                option += by * (len(widths) == moved) * (1 if fork.kind == "record" else -1)
-                widths.append(len(fork.options))
-                fork = walk.send(option)
-        except StopIteration as end:
-            return Schedule.of(end.value, schedule.choices, schedule.parameters), widths
+
+        def choose(fork: Fork) -> int:
+            option = round(lateness[fork.kind] * (len(fork.options) - 1))
+            option += by * (len(widths) == moved) * (1 if fork.kind == "record" else -1)
+            widths.append(len(fork.options))
+            return option
+
+        return Schedule.of(answered(walk, choose), schedule.choices, schedule.parameters), widths
 
     def candidates() -> Iterator[Schedule]:
         loosest = {"record": 0, "wait": 1}

@@ -8,7 +8,8 @@ import pytest
 
 from dse import mpi
 from dse.cluster import placement
-from dse.cluster.placement import Place, placement_warnings, refuse_split_launch, spans
+from dse.cluster.placement import placement_warnings, refuse_split_launch, spans
+from dse.core.place import Place
 from dse.errors import InputError
 from tests.jobs import run_ranks
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from dse.doctor import diagnose, diagnosis, library
+from dse.doctor import diagnose, library
 from dse.doctor.timing import Timing, timing_problems
 from dse.errors import InputError
 from dse.execute.backends.choose import has_gpu
@@ -36,7 +36,7 @@ def test_without_mpi_the_rest_is_still_diagnosed():
 
 @pytest.mark.skipif(has_gpu(), reason="needs a machine whose GPU CuPy cannot use")
 def test_a_gpu_that_cupy_cannot_use_is_a_problem(monkeypatch):
-    monkeypatch.setattr(diagnosis, "has_gpu", lambda: True)
+    monkeypatch.setattr("dse.execute.backends.choose.has_gpu", lambda: True)
     result = diagnose(None)
     assert "CuPy cannot use a GPU" in result.problems[1]
     assert "cupy-cuda12x" in result.problems[1]

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from dse.cluster.placement import Place
-from dse.measure.roofline.loads import MIB, CpuLoads, allocate_at_most, core_share
+from dse.core.place import Place, core_share
+from dse.measure.roofline.loads import MIB, CpuLoads, allocate_at_most
 from dse.measure.roofline.machine import domains
 from tests.jobs import run_ranks
 

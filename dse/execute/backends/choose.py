@@ -54,7 +54,7 @@ def choose_backend(name: str, comm: mpi.Comm, executor: Executor) -> Chosen:
         raise InputError(
             f"{found} Give every rank one (in Slurm, --gpus-per-node), or pass --backend cpu."
         )
-    node_rank, _ = mpi.node_place(comm)
+    node_rank = mpi.node_rank(comm)
     problem = ""
     try:
         backend = cuda_backend(executor, node_rank)

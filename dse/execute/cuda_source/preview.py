@@ -64,7 +64,7 @@ def preview(plan: Plan) -> str:
 
     Returns a line that says so, or none if there is no CUDA source.
     """
-    decisions = {each.name: each.default for each in plan.structure.decisions}
+    decisions = plan.draft.defaults
     launches: dict[CudaSource, list[Work]] = defaultdict(list)
     for statement in plan.statements:
         if isinstance(action := statement.action, Launch):

@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from dse.core.digest import digest
 from dse.errors import ProgramError
 from dse.execute.cuda_source.host_code import device_code
-from dse.program.agreement import digest
 from dse.program.includes import INCLUDE, find_header, folders_of, included
 from dse.program.kernels import CudaSource
 

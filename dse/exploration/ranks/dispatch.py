@@ -11,10 +11,11 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, Protocol
 
 from dse import mpi
+from dse.cluster.threads import alongside
 from dse.cluster.together import abort
 from dse.core.drift import disagreements
 from dse.core.trial import Proposal, Retime, Trial
@@ -126,12 +127,10 @@ class Dispatcher:
             time.sleep(_POLL_SECONDS)
         self._others = 0
 
-    @contextmanager
-    def _stand_in(self) -> Iterator[None]:
+    def _stand_in(self) -> AbstractContextManager[None]:
         """A thread serves during the block, in which the main thread makes no MPI call."""
-        over = threading.Event()
 
-        def serve() -> None:
+        def serve(over: threading.Event) -> None:
             try:
                 self._attach()
                 while not over.wait(_POLL_SECONDS):
@@ -139,15 +138,7 @@ class Dispatcher:
             except Exception:
                 abort(1, f"dse: rank 0 failed:\n{traceback.format_exc()}")
 
-        thread = threading.Thread(target=serve, name="dse-dispatch", daemon=True)
-        if self._others:
-            thread.start()
-        try:
-            yield
-        finally:
-            over.set()
-            if self._others:
-                thread.join()
+        return alongside(serve, "dse-dispatch") if self._others else nullcontext()
 
     def _hand_out(self, group: int) -> Proposal | None:
         with self._guard, suppress(IndexError):

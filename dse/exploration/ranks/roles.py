@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from dse import mpi
-from dse.cluster.placement import Place
+from dse.core.place import Place
 from dse.core.schedule import Schedule
 from dse.core.trial import Retime
 from dse.exploration.playoff import play_off_and_explain

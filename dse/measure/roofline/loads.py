@@ -1,13 +1,12 @@
 """Work of a known size that keeps one rank's memory, or its arithmetic units, fully busy."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -21,25 +20,6 @@ _FLOAT = np.dtype(np.float64)
 
 # Works for a fixed time, so that ranks which start together end together, and returns its rate.
 Load = Callable[[], float]
-
-
-class Placed(Protocol):
-    """What the roofline needs to know of a rank's place."""
-
-    @property
-    def host(self) -> str: ...
-    @property
-    def cores(self) -> Sequence[int]: ...
-    @property
-    def numa(self) -> int | None: ...
-    @property
-    def device(self) -> dict[str, Any]: ...
-
-
-def core_share(place: Placed, places: Sequence[Placed]) -> float:
-    """How many cores a rank has, counting each as split among the ranks that may use it."""
-    users = Counter(core for each in places if each.host == place.host for core in each.cores)
-    return round(sum(1 / users[core] for core in place.cores), 6)
 
 
 class CpuLoads:

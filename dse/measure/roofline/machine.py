@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dse.core.place import Place, core_share
 from dse.core.schedule import Schedule
 from dse.measure.bench import LiveBench, TrialFailedError
-from dse.measure.roofline.loads import MIB, CpuLoads, GpuLoads, Load, Placed, core_share
+from dse.measure.roofline.loads import MIB, CpuLoads, GpuLoads, Load
 from dse.measure.roofline.ops import time_ops
 from dse.program.buffers import whole
 
@@ -27,7 +28,7 @@ class _Loads(NamedTuple):
 
 
 def measure_roofline(
-    bench: LiveBench, schedule: Schedule, places: Sequence[Placed]
+    bench: LiveBench, schedule: Schedule, places: Sequence[Place]
 ) -> dict[str, Any]:
     """Collective. `places` are those of `bench.comm`, by rank. The result is plain JSON.
 
@@ -84,7 +85,7 @@ def measure_roofline(
     }
 
 
-def domains(places: Sequence[Placed]) -> dict[str, list[int]]:
+def domains(places: Sequence[Place]) -> dict[str, list[int]]:
     """The ranks that draw on each GPU or NUMA node."""
     ranks = defaultdict(list)
     unbound = {place.host for place in places if place.numa is None}

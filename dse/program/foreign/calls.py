@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from dse.core.schedule import Value
-from dse.core.structure import Decision
 from dse.errors import ProgramError, unknown_name
 from dse.program.buffers import Buffer, has_gaps, whole
 from dse.program.foreign.function import CFunction
@@ -18,7 +17,7 @@ from dse.program.foreign.types import CParameter, CType, as_ctype, holds_pointer
 from dse.program.foreign.values import Bytes, check_items, is_pointer
 from dse.program.kernels import Kernel
 from dse.program.parameters import parameters_of, resolved
-from dse.program.statements import HostCall, Launch, Statement
+from dse.program.statements import Draft, HostCall, Launch, Statement
 
 _LOOSE, _MISFIT = 1, 1000  # What it costs to give a value to a parameter.
 
@@ -38,7 +37,7 @@ class CCall:
         return list(zip(self.function.declared.parameters, given, strict=True))
 
 
-def with_checked_calls(statement: Statement, decisions: Mapping[str, Decision]) -> Statement:
+def with_checked_calls(statement: Statement, draft: Draft) -> Statement:
     """The statement with a `CCall` for each `CFunction`."""
     action = statement.action
     if not isinstance(action, Launch | HostCall):
@@ -48,9 +47,8 @@ def with_checked_calls(statement: Statement, decisions: Mapping[str, Decision]) 
     def checked(given: Any) -> Any:
         if not isinstance(given, CFunction):
             return given
-        defaults = {name: decision.default for name, decision in decisions.items()}
         try:
-            return _call(given._symbol, statement, arguments, defaults)
+            return _call(given._symbol, statement, arguments, draft.defaults)
         except ProgramError as error:
             name = given._symbol.declared.name
             raise ProgramError(f"{statement} cannot call {name}. {error}") from None

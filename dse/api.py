@@ -1,6 +1,5 @@
 """Exploring and opening runs from Python."""
 
-import os
 from collections.abc import Mapping
 from functools import cached_property
 from inspect import signature
@@ -22,11 +21,10 @@ from dse.exploration.options import Options
 from dse.exploration.start import explore_here, needs_launch
 from dse.exploration.supervisor import supervise
 from dse.features import embed
+from dse.files import PathLike
 from dse.program.loader import ProgramFunction, is_loading
 from dse.records.source import open_source
 from dse.report import render
-
-PathLike = str | os.PathLike[str]
 
 
 class Rule(NamedTuple):

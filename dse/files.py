@@ -1,8 +1,10 @@
-"""Writing files so that nothing is lost."""
+"""Paths as users type them, and writing files so that nothing is lost."""
 
 import os
 import re
 from pathlib import Path
+
+PathLike = str | os.PathLike[str]
 
 # How reports, comparisons and exports begin, in every release.
 _OURS = re.compile(
@@ -12,6 +14,14 @@ _OURS = re.compile(
     rb'|\{\s+"(program|runs|traceEvents)":.* on the \w+ backend',
     re.DOTALL,
 )
+
+
+def expanded(path: PathLike) -> Path:
+    """With ~ as the home folder, since a shell leaves it alone in KEY=~/file."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:  # No such user: the name just starts with a tilde.
+        return Path(path)
 
 
 def holds_users_work(path: Path) -> bool:

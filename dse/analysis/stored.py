@@ -7,6 +7,7 @@ from typing import Any
 from zlib import crc32
 
 from dse.core.record import Record
+from dse.files import expanded
 
 
 def basis(record: Record) -> int:
@@ -21,7 +22,7 @@ def basis(record: Record) -> int:
 def stored_report(record: Record, run: Path, method: str) -> dict[str, Any] | None:
     """None if there is none, or if it is out of date."""
     try:
-        report: dict[str, Any] = json.loads((run.expanduser() / "report.json").read_bytes())
+        report: dict[str, Any] = json.loads((expanded(run) / "report.json").read_bytes())
         return report if (report["basis"], report["method"]) == (basis(record), method) else None
     except (OSError, ValueError, LookupError, TypeError):
         return None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from dse.errors import InputError, match_name
@@ -73,7 +72,3 @@ def duration(given: Any) -> float:
     if not seconds > 0:
         raise _OutOfRangeError(f"must be above 0 seconds, not {seconds}.")
     return seconds
-
-
-def path(given: Any) -> Path:
-    return Path(given).expanduser()

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from dse.core.schedule import MAX_STREAMS
 from dse.errors import InputError
-from dse.exploration.flags import Flagged, choice, duration, option, path, whole
+from dse.exploration.flags import Flagged, choice, duration, option, whole
+from dse.files import expanded
 
 if TYPE_CHECKING:
     from dse.core.record import Goal, WarmStart
@@ -78,7 +79,7 @@ class SearchOptions(Flagged):
     )
     seed: int = option(0, "--seed S", "Seed of the search.", whole(0, 2**32 - 1))
     from_run: Path | None = option(
-        None, "--from RUN", "Start from what another run or a recorded table learned.", path
+        None, "--from RUN", "Start from what another run or a recorded table learned.", expanded
     )
     groups: int = option(1, "--groups G", "Time G schedules at once.", whole(1, 2**20), _LIVE)
     progress: str = choice("auto", "--progress", "How it is shown", "auto bar lines none")
@@ -112,13 +113,13 @@ class Options(SearchOptions, ProgramOptions):
         None, "--hang-timeout T", "End a schedule that is stuck so long. [default: 2m]", duration
     )
     replay: Path | None = option(
-        None, "--replay SOURCE", "Search a run folder or a recorded table.", path
+        None, "--replay SOURCE", "Search a run folder or a recorded table.", expanded
     )
     platform: Path | None = option(
-        None, "--platform FILE|RUN", "The machine that sim simulates.", path, ("sim",)
+        None, "--platform FILE|RUN", "The machine that sim simulates.", expanded, ("sim",)
     )
     out: Path | None = option(
-        None, "--out RUN", "The run folder; one that exists is resumed.", path
+        None, "--out RUN", "The run folder; one that exists is resumed.", expanded
     )
 
     def checked(self) -> Self:

@@ -6,18 +6,16 @@ import gzip
 import io
 import json
 import lzma
-import os
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from dse.errors import InputError
+from dse.files import PathLike, expanded
 
-PathLike = str | os.PathLike[str]
 Stream: TypeAlias = "io.BufferedReader[Any]"
 
 MAX_LINE_BYTES = 1 << 20
@@ -40,14 +38,6 @@ def _as_windows(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error(_AS_WINDOWS := "dse.cp1252", _as_windows)
-
-
-def expanded(path: PathLike) -> Path:
-    """With ~ as the home folder, since a shell leaves it alone in KEY=~/file."""
-    try:
-        return Path(path).expanduser()
-    except RuntimeError:  # No such user: the name just starts with a tilde.
-        return Path(path)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from dse.inputs.files import PathLike
+from dse.files import PathLike
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -12,8 +12,9 @@ from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from dse.errors import InputError, match_name
+from dse.files import PathLike, expanded
 from dse.inputs import files
-from dse.inputs.files import PathLike, excerpt
+from dse.inputs.files import excerpt
 
 MAX_TEXT_BYTES = 16 << 20
 
@@ -179,7 +180,7 @@ def _convert(text: str, wanted: Any) -> object:
     if isinstance(origin, type) and hasattr(origin, "__fspath__"):
         if not text:
             raise InputError("The path is empty.")
-        return files.expanded(text)
+        return expanded(text)
     if origin is bool:
         return _pick(text, _TRUTH)
     if origin is int:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from dse.errors import ProgramError
+from dse.files import expanded
 
 _HERE = Path(__file__).parent
 
@@ -46,7 +47,7 @@ def blamed() -> Iterator[None]:
 def users_file(given: str | os.PathLike[str]) -> Path | None:
     """A file in the working folder, or else beside the user's code."""
     places = (Path.cwd(), calling_line()[0].absolute().parent)
-    return next(filter(Path.is_file, (each / Path(given).expanduser() for each in places)), None)
+    return next(filter(Path.is_file, (each / expanded(given) for each in places)), None)
 
 
 def names_a_file(given: str | os.PathLike[str]) -> bool:

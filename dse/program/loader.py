@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dse.errors import DseError, InputError, ProgramError, match_name, unknown_name
+from dse.files import expanded
 from dse.program.builder import Program
 
 ProgramFunction = Callable[..., Program]
@@ -23,7 +24,7 @@ def load_program(name: str) -> ProgramFunction:
     """The function behind an installed program's name, or behind `file.py:function`."""
     file, colon, function = name.rpartition(":")
     if colon and not name.endswith(".py"):
-        return _from_file(Path(file).expanduser(), function)
+        return _from_file(expanded(file), function)
     if name.endswith(".py"):
         raise InputError(f"Name the function that builds the program too: {name}:FUNCTION.")
     installed = {entry.name: entry for entry in entry_points(group="dse.programs")}

@@ -84,5 +84,6 @@ def _copy(beside: Op, way: str, source: Buffer | None, target: Buffer | None) ->
         bytes=float(min(source.nbytes, target.nbytes)),
         source=beside.source,
         staging=True,
+        iteration=beside.iteration,
     )
     return [Statement(op, Copy(source, target), (source,), (target,))]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dse.core.record import Record
 from dse.errors import InputError
+from dse.files import PathLike, expanded
 from dse.inputs import files
 from dse.records.reader import HEADER, JOURNAL, read_folder
 from dse.records.table import Source as Source
@@ -12,8 +13,8 @@ from dse.records.tenzing import parse_table
 from dse.records.tuning import is_tuning, parse_tuning
 
 
-def read_source(path: files.PathLike) -> Source:
-    path = files.expanded(path)
+def read_source(path: PathLike) -> Source:
+    path = expanded(path)
     if not path.exists():
         raise InputError(f"There is no run folder or table {str(path)!r}.")
     if path.is_dir() or path.name in (HEADER, JOURNAL):
@@ -27,5 +28,5 @@ def read_source(path: files.PathLike) -> Source:
     return table._replace(record=replace(table.record, header=header))
 
 
-def open_source(path: files.PathLike) -> Record:
+def open_source(path: PathLike) -> Record:
     return read_source(path).record

@@ -11,8 +11,9 @@ from dse.core.record import Header, Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Trial
 from dse.errors import InputError
+from dse.files import PathLike
 from dse.inputs import files
-from dse.inputs.files import PathLike, excerpt, line_error
+from dse.inputs.files import excerpt, line_error
 from dse.records.observed import observed_structure
 from dse.records.table import Source, fingerprint
 from dse.records.tenzing_rows import CutOffError, Row, RowError, is_stump, looks_like_row, parse_row

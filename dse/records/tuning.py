@@ -13,7 +13,8 @@ from dse.core.schedule import Schedule, Step, Value
 from dse.core.structure import Decision, Op, Structure
 from dse.core.trial import Trial
 from dse.errors import InputError
-from dse.inputs.files import PathLike, Stream, line_error, whole_text
+from dse.files import PathLike
+from dse.inputs.files import Stream, line_error, whole_text
 from dse.records.table import Source, fingerprint
 from dse.records.tuning_entries import Entry, EntryError, cache_entry, t4_entry
 

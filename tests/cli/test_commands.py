@@ -243,3 +243,10 @@ def test_a_newer_format_is_refused_and_left_alone(dse_command, format_1):
     for arguments in (("report", format_1), (*SIM, "--out", format_1)):
         assert "format 2" in dse_command(*arguments, status=2).err
     assert snapshot(format_1) == before
+
+
+def test_a_tilde_that_names_no_user_is_part_of_a_name(dse_command, tmp_path):
+    dse_command(*SIM, "--budget", 2, "--out", "~run 1")
+    assert (tmp_path / "~run 1" / "run.json").is_file()
+    assert "2 schedules" in dse_command("report", "~run 1").out
+    assert "no Python file" in dse_command("space", "~lost.py:f", status=2).err

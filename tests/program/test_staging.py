@@ -60,3 +60,10 @@ def test_copies_follow_their_transfers_sub_program_group_and_alternative(p, x, y
     copy = next(op for op in structure.ops if op.staging)
     assert (copy.name, copy.group) == ("halo.to_host_send_up", "halo.to_host_send")
     assert names(structure.active_ops({"way": "keep"})) == ["halo.keep"]
+
+
+def test_a_copy_belongs_to_the_iteration_of_its_transfer(p, x, y):
+    for _ in p.iterations(2):
+        p.wait(*p.exchange(x, y, to=0, source=0))
+    copies = [op for op in finish(p, "all").structure.ops if op.staging]
+    assert [op.iteration for op in copies] == [0, 0, 1, 1]

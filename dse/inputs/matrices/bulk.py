@@ -11,7 +11,7 @@ from typing import Any
 from scipy.io import mmread
 
 from dse.errors import InputError
-from dse.inputs.files import PathLike
+from dse.files import PathLike
 from dse.inputs.matrices.header import MarketHeader
 
 

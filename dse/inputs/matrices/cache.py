@@ -27,7 +27,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from dse.inputs.files import PathLike, expanded, open_input
+from dse.files import PathLike, expanded
+from dse.inputs.files import open_input
 
 _FOLDER = "matrices-1"  # Count up when the layout, or the meaning of any file, changes.
 _CHECKED_BYTES = 1 << 20

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dse.errors import DseError, InputError
-from dse.inputs.files import PathLike
+from dse.files import PathLike
 from dse.inputs.matrices import cache
 from dse.inputs.matrices.formats import parse_matrix
 

@@ -14,8 +14,8 @@ from typing import IO, cast
 from scipy.sparse import csr_array
 
 from dse.errors import InputError
+from dse.files import PathLike, expanded
 from dse.inputs import files
-from dse.inputs.files import PathLike
 from dse.inputs.matrices.bulk import OutOfRangeError
 from dse.inputs.matrices.market import parse_market
 from dse.inputs.matrices.npz import parse_npz
@@ -28,7 +28,7 @@ _TAR_MAGIC = slice(257, 262)
 def parse_matrix(path: PathLike) -> csr_array:
     # The quick way keeps no text, so it takes a second reading to name a line out of range.
     with suppress(OutOfRangeError, OSError):
-        if files.expanded(path).is_file():
+        if expanded(path).is_file():
             return _parse_file(path, careful=False)
     return _parse_file(path, careful=True)
 

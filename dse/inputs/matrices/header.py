@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dse.errors import InputError, match_name
-from dse.inputs.files import PathLike, excerpt, line_error
+from dse.files import PathLike
+from dse.inputs.files import excerpt, line_error
 from dse.inputs.matrices.limits import check_size
 
 MAX_HEADER_BYTES = 16 << 20

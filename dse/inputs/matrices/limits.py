@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dse.errors import InputError
-from dse.inputs.files import PathLike
+from dse.files import PathLike
 
 MAX_DIMENSION = 2**31 - 1
 # Rows cost memory even when empty, so past the allowance there must be entries to show for them.

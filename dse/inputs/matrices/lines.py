@@ -4,7 +4,8 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from dse.inputs.files import PathLike, excerpt, line_error
+from dse.files import PathLike
+from dse.inputs.files import excerpt, line_error
 from dse.inputs.matrices.header import MarketHeader
 from dse.inputs.matrices.screen import count_plain_entries
 

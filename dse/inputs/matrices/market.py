@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 
 from dse.errors import InputError
-from dse.inputs.files import PathLike, Stream, line_blocks
+from dse.files import PathLike
+from dse.inputs.files import Stream, line_blocks
 from dse.inputs.matrices.bulk import OutOfRangeError, parse_plain
 from dse.inputs.matrices.header import MarketHeader, read_header
 from dse.inputs.matrices.lines import Block, LineChecker

@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 from scipy.sparse import csr_array, load_npz
 
 from dse.errors import InputError
-from dse.inputs.files import PathLike
+from dse.files import PathLike
 from dse.inputs.matrices.limits import check_indices, check_memory, check_size
 
 _INDEX_ARRAYS = ("shape", "indices", "indptr", "row", "col", "coords", "offsets")

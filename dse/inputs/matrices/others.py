@@ -12,7 +12,8 @@ from scipy.io import hb_read, loadmat
 from scipy.sparse import coo_array, csr_array, issparse
 
 from dse.errors import InputError
-from dse.inputs.files import PathLike, Stream, excerpt, expanded, whole_text
+from dse.files import PathLike, expanded
+from dse.inputs.files import Stream, excerpt, whole_text
 from dse.inputs.matrices.limits import check_indices, check_size
 from dse.inputs.matrices.market import expand
 

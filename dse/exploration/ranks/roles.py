@@ -39,6 +39,9 @@ def direct(
     if reference is not None:
         with dispatch.open_to_all():
             _lead(dispatch, rank_group, reference)
+        # Each trial of the advice follows from the one before, so the first group times them alone.
+        if search.has_work():
+            _lead(dispatch, rank_group, reference)
     try:
         if reason := search.stop.reason():
             raise StopRequestedError(reason)

@@ -53,11 +53,15 @@ class Device(CpuBackend):
     def describe(self):
         return {"name": "a stand-in", "index": 0, "pci": f"0000:0{comm.rank}:00.0"}
 
-    def adopt(self, array, host):
+    def allocate(self, shape, dtype, host):
         """On pages of its own, which can be put out of the host's reach as a GPU's are."""
-        own = np.frombuffer(mmap.mmap(-1, array.nbytes), array.dtype).reshape(array.shape)
+        pages = mmap.mmap(-1, int(np.prod(shape)) * dtype.itemsize)
+        self.arrays.append(np.frombuffer(pages, dtype).reshape(shape))
+        return self.arrays[-1]
+
+    def adopt(self, array, host):
+        own = self.allocate(array.shape, array.dtype, host)
         own[...] = array
-        self.arrays.append(own)
         return own
 
 

@@ -21,7 +21,6 @@ class Route(NamedTuple):
     edits: tuple[Edit, ...] = ()
     trials: tuple[int, ...] = ()  # The start and those after each move, before any were joined.
     early: frozenset[str] = frozenset()  # The ops whose events it records right after them.
-    in_play_off: bool = False  # Where the times come from.
 
 
 def route(record: Record, only_noise: bool = False) -> Route | None:
@@ -45,4 +44,4 @@ def route(record: Record, only_noise: bool = False) -> Route | None:
     seconds = judge.seconds if paired else judge.times.__getitem__
     edits = worth_making(chain, start, seconds, lambda a, b: judge.gains(a, b, paired))
     early = root.early if root else frozenset()
-    return Route(start, seconds(start), False, tuple(edits), trials, early, paired)
+    return Route(start, seconds(start), False, tuple(edits), trials, early)

@@ -147,10 +147,10 @@ def _verdict(findings: Findings, best: Standing) -> Iterator[str]:
             yield f"It is {name}."
         elif speedup:
             yield _against(name, speedup)
-    if findings.record.header.backend == "replay":
-        yield "A recording has no program as written to compare it with."
-    elif any(t.purpose == "written" and t.status != "ok" for t in findings.record.trials):
+    if any(t.purpose == "written" and t.status != "ok" for t in findings.record.trials):
         yield "The program as written has no time to compare it with: see the problems below."
+    elif findings.record.header.backend == "replay" and not best.over_written:
+        yield "A recording has no program as written to compare it with."
     ties = f"{trials(best.ties)} {'ties' if len(best.ties) == 1 else 'tie'} with it"
     if best.finalists:
         outcome = ties if best.ties else "it beat every other finalist"

@@ -19,7 +19,7 @@ from dse import mpi
 from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests.foreign.building import build

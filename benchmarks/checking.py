@@ -20,7 +20,7 @@ from dse.exploration.building import build_on
 from dse.exploration.options import ProgramOptions
 from dse.inputs.parsing import parse_settings
 from dse.measure.bench import LiveBench
-from dse.measure.checker import Checker
+from dse.measure.checking.checker import Checker
 from dse.measure.heartbeat import Heartbeat
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dse.errors import DseError, InputError, ProgramError
     from dse.inputs.matrix import read_matrix, read_matrix_rows
     from dse.program.buffers import Buffer
-    from dse.program.builder import Program
+    from dse.program.builder.program import Program
     from dse.program.foreign.function import CFunction
     from dse.program.kernels import CudaSource, Kernel, Prepared
     from dse.program.parameters import Parameter
@@ -47,7 +47,7 @@ _MODULES = {
     "errors": ("DseError", "InputError", "ProgramError"),
     "inputs.matrix": ("read_matrix", "read_matrix_rows"),
     "program.buffers": ("Buffer",),
-    "program.builder": ("Program",),
+    "program.builder.program": ("Program",),
     "program.foreign.function": ("CFunction",),
     "program.kernels": ("CudaSource", "Kernel", "Prepared"),
     "program.parameters": ("Parameter",),

@@ -16,7 +16,7 @@ from dse.execute.backends.choose import (
     choose_staging,
 )
 from dse.execute.backends.cpu import CpuBackend
-from dse.program.communicators import Job, StandInComm
+from dse.program.ranks.communicators import Job, StandInComm
 
 _STREAMS = 2
 _CLAIMS = {True: "yes", False: "no", None: "it cannot be asked"}

@@ -18,9 +18,9 @@ from dse.execute.backends.base import Backend
 from dse.execute.binding import Binder
 from dse.fatal import on_death
 from dse.program.buffers import to_numpy
-from dse.program.builder import Program
-from dse.program.plan import finish
-from dse.program.staging import Staging
+from dse.program.builder.program import Program
+from dse.program.planning.plan import finish
+from dse.program.planning.staging import Staging
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 

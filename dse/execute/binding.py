@@ -19,9 +19,9 @@ from dse.program.buffers import Buffer
 from dse.program.foreign.calls import CCall
 from dse.program.kernels import Call, bind_function
 from dse.program.loader import users_traceback
-from dse.program.mistakes import check_statements
 from dse.program.parameters import resolved
-from dse.program.plan import Plan
+from dse.program.planning.mistakes import check_statements
+from dse.program.planning.plan import Plan
 from dse.program.statements import Copy, HostCall, Launch, Statement
 from dse.space.checker import violations
 

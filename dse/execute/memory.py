@@ -11,7 +11,7 @@ from dse.errors import ProgramError
 from dse.execute.backends.base import Backend
 from dse.execute.scans import checksum
 from dse.program.buffers import Array, Buffer, fields_of, to_numpy, view, whole
-from dse.program.plan import Plan
+from dse.program.planning.plan import Plan
 from dse.program.statements import written_by
 
 Values = np.ndarray[Any, Any]

@@ -6,7 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from dse.program.kernels import Prepared
-from dse.program.plan import Plan
+from dse.program.planning.plan import Plan
 from dse.program.statements import HostCall, Launch
 
 

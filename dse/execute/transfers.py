@@ -16,7 +16,7 @@ from dse.errors import ProgramError
 from dse.execute.memory import Memory
 from dse.program.buffers import Array, Buffer
 from dse.program.kernels import Call
-from dse.program.plan import Plan
+from dse.program.planning.plan import Plan
 from dse.program.statements import Post, Statement, Stretch
 
 _Calls = tuple[Call | None, Call | None]

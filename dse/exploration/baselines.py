@@ -7,7 +7,7 @@ from dse.core.schedule import MAX_STREAMS, Schedule, Step
 from dse.core.trial import Proposal
 from dse.errors import ProgramError, unknown_name
 from dse.program.edges import infer_edges
-from dse.program.plan import Plan
+from dse.program.planning.plan import Plan
 from dse.program.statements import Baseline
 from dse.space.base import Space
 from dse.space.checker import violations

@@ -12,13 +12,13 @@ from dse.execute.backends.choose import Chosen, choose_backend, choose_executor,
 from dse.exploration.options import ProgramOptions
 from dse.fatal import on_death
 from dse.inputs.parsing import bind_settings
-from dse.program.agreement import agree
-from dse.program.cautions import warnings_about
-from dse.program.fingerprint import op_parts
 from dse.program.loader import ProgramFunction, call_program, load_program
-from dse.program.plan import Plan, finish
-from dse.program.staging import Staging
-from dse.program.standin import on_ranks
+from dse.program.planning.cautions import warnings_about
+from dse.program.planning.plan import Plan, finish
+from dse.program.planning.staging import Staging
+from dse.program.ranks.agreement import agree
+from dse.program.ranks.fingerprint import op_parts
+from dse.program.ranks.standin import on_ranks
 
 
 class Built(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 from dse.core.digest import digest
 from dse.core.record import Header
 from dse.exploration.options import Options
-from dse.program.plan import Plan
+from dse.program.planning.plan import Plan
 
 _LIBRARIES = ("cuda-mpi-dse", "mpi4py", "numpy", "scipy", "scikit-learn", "networkx")
 # A larger file is hashed in this many pieces of a mebibyte, spread evenly, and by its size.

@@ -26,8 +26,8 @@ from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Outcome, Search
 from dse.exploration.warm_start import warmed
 from dse.measure.bench import LiveBench
+from dse.measure.checking.checks import Checks
 from dse.measure.heartbeat import Heartbeat
-from dse.program.checks import Checks
 from dse.records.reader import read_header
 from dse.records.writer import Journal
 from dse.space.recorded import space_of

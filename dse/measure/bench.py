@@ -13,10 +13,10 @@ from dse import mpi
 from dse.core.schedule import Schedule
 from dse.core.trial import Trial
 from dse.execute.binding import Binder, Bound
-from dse.measure.checker import TrialFailedError as TrialFailedError
+from dse.measure.checking.checker import TrialFailedError as TrialFailedError
+from dse.measure.checking.references import References
 from dse.measure.estimate import SHORT_SECONDS, batch_size, enough, estimate
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
-from dse.measure.references import References
 
 _RACE_SECONDS, _MIN_ROUNDS, _MAX_ROUNDS = 2.0, 8, 100
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from dse.errors import DseError, InputError, ProgramError, match_name, unknown_name
 from dse.files import expanded
-from dse.program.builder import Program
+from dse.program.builder.program import Program
 
 ProgramFunction = Callable[..., Program]
 _MODULE_PREFIX = "_dse_program_"

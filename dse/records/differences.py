@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 from dse.core.record import Header
 from dse.core.structure import Op, Structure
-from dse.program.fingerprint import CHECKS, CODE, FIXED
+from dse.program.ranks.fingerprint import CHECKS, CODE, FIXED
 
 _NAMED = 4
 _FIXED = {

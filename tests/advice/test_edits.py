@@ -17,7 +17,7 @@ from dse.core.trial import Trial
 from dse.export import export
 from dse.features.evaluation import follows
 from dse.features.keys import answers_from_json
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from dse.records.source import open_source
 from dse.report import render
 from dse.space.base import draw, launches

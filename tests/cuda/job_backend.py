@@ -9,8 +9,8 @@ import numpy as np
 
 import dse
 from dse.execute.backends.choose import choose_backend
-from dse.program.agreement import agree
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
+from dse.program.ranks.agreement import agree
 from dse.space.encoding import arrange
 from tests.cuda.ranks import bench_of, bundled, executor, report, world
 from tests.cuda.sources.transposing import transposing

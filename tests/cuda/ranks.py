@@ -12,9 +12,9 @@ from dse.execute.backends.choose import choose_backend, choose_executor
 from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
-from dse.program.agreement import agree
 from dse.program.loader import load_program
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
+from dse.program.ranks.agreement import agree
 from dse.space.base import follow
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace

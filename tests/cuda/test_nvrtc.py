@@ -9,7 +9,7 @@ import dse
 from dse.execute.cuda_source.preview import preview
 from dse.execute.cuda_source.unit import names_of, unit_of
 from dse.program.loader import load_program
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from tests import jobs
 from tests.cuda.devices import nvrtc
 from tests.cuda.double.kernels import kernels_in

@@ -10,9 +10,9 @@ import numpy as np
 from dse import mpi
 from dse.execute.backends.choose import choose_backend, choose_executor
 from dse.execute.binding import Binder
-from dse.program.agreement import agree
 from dse.program.buffers import to_numpy
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
+from dse.program.ranks.agreement import agree
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace
 from tests.execute.transfers import CASES, build

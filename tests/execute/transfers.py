@@ -3,7 +3,7 @@
 import numpy as np
 
 import dse
-from dse.program.posts import constant
+from dse.program.builder.posts import constant
 
 RECORD = np.dtype([("position", "f8", 3), ("id", "i4")], align=True)
 

@@ -9,9 +9,9 @@ from dse.execute.cuda_source.signature import parameters_in_probe, typed_argumen
 from dse.execute.cuda_source.unit import names_of, unit_of
 from dse.execute.transfers import flat
 from dse.export import export
-from dse.measure.answers import Answers
+from dse.measure.checking.answers import Answers
+from dse.measure.checking.checks import Checks
 from dse.program.buffers import Buffer
-from dse.program.checks import Checks
 from dse.program.kernels import CudaSource, bind_function
 from dse.program.parameters import Parameter
 from dse.program.statements import Copy, HostCall, Launch, Post

@@ -8,8 +8,8 @@ import numpy as np
 import dse
 from dse import mpi
 from dse.export import export
-from dse.program.agreement import agree
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
+from dse.program.ranks.agreement import agree
 from tests.export.records import drawn
 
 sys.modules["cupy"] = MagicMock()

@@ -9,10 +9,10 @@ import pytest
 
 import dse
 from dse.export import export
-from dse.program.agreement import agree
 from dse.program.buffers import whole
-from dse.program.plan import finish
-from dse.program.standin import on_ranks
+from dse.program.planning.plan import finish
+from dse.program.ranks.agreement import agree
+from dse.program.ranks.standin import on_ranks
 from dse.records import codec
 from tests import jobs
 from tests.execute.transfers import CASES, records, values

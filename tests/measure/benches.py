@@ -8,8 +8,8 @@ from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
-from dse.program.agreement import agree
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
+from dse.program.ranks.agreement import agree
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 

@@ -15,7 +15,7 @@ from dse.exploration.baselines import baselines
 from dse.measure import estimate
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
 from dse.measure.trace import trace
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from dse.programs.spmv import spmv
 from dse.space.base import draw
 from dse.space.encoding import arrange

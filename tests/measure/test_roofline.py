@@ -22,8 +22,8 @@ from dse.measure.bench import LiveBench, TrialFailedError
 from dse.execute.binding import Binder
 from dse.measure.heartbeat import Heartbeat
 from dse.measure.roofline.machine import measure_roofline
-from dse.program.agreement import agree
-from dse.program.plan import finish
+from dse.program.ranks.agreement import agree
+from dse.program.planning.plan import finish
 from dse.space.generated import GeneratedSpace
 from dse.space.encoding import arrange
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import dse
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 
 
 def nothing(*arguments):

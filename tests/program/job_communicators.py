@@ -3,7 +3,7 @@
 import numpy as np
 
 from dse import mpi
-from dse.program.standin import on_ranks
+from dse.program.ranks.standin import on_ranks
 
 
 def answers(comm):

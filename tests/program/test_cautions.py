@@ -4,9 +4,9 @@ import pytest
 import dse
 from dse.exploration.building import build_without_mpi
 from dse.exploration.options import ProgramOptions
-from dse.program.checks import Checks
-from dse.program.plan import finish
-from dse.program.standin import on_ranks
+from dse.measure.checking.checks import Checks
+from dse.program.planning.plan import finish
+from dse.program.ranks.standin import on_ranks
 
 GRID = np.zeros((4, 6))
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dse
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from tests.program.building import nothing, reasons
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import dse
-from dse.program.fingerprint import CODE, FIXED
+from dse.program.ranks.fingerprint import CODE, FIXED
 
 SOURCE = '''
 import ctypes, dataclasses

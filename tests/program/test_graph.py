@@ -4,7 +4,7 @@ import networkx as nx
 import pytest
 
 import dse
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from tests.program.building import nothing, reasons, refused
 
 

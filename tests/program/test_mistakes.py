@@ -3,9 +3,9 @@
 import pytest
 
 import dse
-from dse.program.mistakes import MAX_OPS
-from dse.program.plan import finish
-from dse.program.recorder import MAX_STATEMENTS
+from dse.program.builder.recorder import MAX_STATEMENTS
+from dse.program.planning.mistakes import MAX_OPS
+from dse.program.planning.plan import finish
 from tests.program.building import nothing, refused
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dse
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from dse.space.base import all_schedules
 from dse.space.generated import GeneratedSpace
 from dse.space.size import size_of

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from tests.program.building import names, nothing
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dse
-from dse.program.standin import MAX_RANKS, on_ranks
+from dse.program.ranks.standin import MAX_RANKS, on_ranks
 from tests.jobs import run_ranks
 
 

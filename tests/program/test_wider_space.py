@@ -14,7 +14,7 @@ from dse.core.structure import Edge
 from dse.features.evaluation import evaluate
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.sim import SimBench
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from dse.records.codec import header_from_json, header_to_json, schedule_from_json, schedule_to_json
 from dse.space.base import all_schedules
 from dse.space.checker import violations

@@ -19,9 +19,9 @@ from dse.execute.binding import Binder
 from dse.exploration.baselines import baselines
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
-from dse.program.agreement import agree
 from dse.program.kernels import bind_function
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
+from dse.program.ranks.agreement import agree
 from dse.space.base import draw
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace

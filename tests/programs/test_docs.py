@@ -11,7 +11,7 @@ import pytest
 
 import dse
 from dse.program.loader import load_program
-from dse.program.plan import finish
+from dse.program.planning.plan import finish
 from tests.jobs import DSE, ROOT, run, run_ranks
 from tests.plans import structure_of
 

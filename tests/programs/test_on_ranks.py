@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import fft, ndimage, optimize, sparse, stats
 
-from dse.program.standin import on_ranks
+from dse.program.ranks.standin import on_ranks
 from dse.programs.spmv import band_rows
 from dse.programs.train import train
 from dse.programs.values import value_at

@@ -10,7 +10,7 @@ from dse.errors import InputError
 from dse.execute.backends.base import Backend
 from dse.execute.backends.cpu import CpuBackend, usable_cores
 from dse.execute.executors import Executor, PythonExecutor
-from dse.program.staging import Staging
+from dse.program.planning.staging import Staging
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
 

@@ -16,7 +16,7 @@ from dse.execute.cuda_source.unit import Unit, compile_error, names_of, unit_of
 from dse.program.foreign.library import path_of
 from dse.program.kernels import CudaSource
 from dse.program.parameters import resolved
-from dse.program.plan import Plan
+from dse.program.planning.plan import Plan
 from dse.program.statements import Launch
 
 ARCHITECTURE = "sm_90"

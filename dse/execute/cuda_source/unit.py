@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dse.core.digest import digest
 from dse.errors import ProgramError
 from dse.execute.cuda_source.host_code import device_code
-from dse.program.includes import INCLUDE, find_header, folders_of, included
+from dse.program.foreign.includes import INCLUDE, find_header, folders_of, included
 from dse.program.kernels import CudaSource
 
 _PROBE = """

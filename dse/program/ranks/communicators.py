@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.program.posts import constant, proc_null
+from dse.program.builder.posts import constant, proc_null
 
 _UNDEFINED = -32766  # In every MPI.
 _Op = Callable[[Any, Any], Any]

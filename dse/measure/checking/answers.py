@@ -10,10 +10,17 @@ import numpy as np
 from dse.execute.backends.base import Backend
 from dse.execute.memory import Memory, Values, poison_of
 from dse.execute.scans import count_outside
-from dse.measure.closeness import Terms, allowance, differing, largest, left_behind, terms_behind
+from dse.measure.checking.checks import Check
+from dse.measure.checking.closeness import (
+    Terms,
+    allowance,
+    differing,
+    largest,
+    left_behind,
+    terms_behind,
+)
+from dse.measure.checking.regions import Box, index_of
 from dse.program.buffers import Array, Buffer, fields_of, to_numpy
-from dse.program.checks import Check
-from dse.program.regions import Box, index_of
 
 _DEVICE_REALS = (np.float32, np.float64, np.complex64, np.complex128)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from dse.core.schedule import Assignment
 from dse.core.structure import holds
+from dse.measure.checking.regions import Box, box_of, cut_to, is_unplaced, without
 from dse.program.buffers import Buffer, whole
-from dse.program.plan import Plan
-from dse.program.regions import Box, box_of, cut_to, is_unplaced, without
+from dse.program.planning.plan import Plan
 from dse.program.statements import Expectation, Statement, written_by
 
 _NAMES_SHOWN = 6

@@ -6,7 +6,7 @@ from functools import cache, lru_cache, partial
 from dse import mpi
 from dse.core.schedule import MAX_STREAMS, Assignment, Schedule
 from dse.execute.binding import Binder, Bound
-from dse.measure.checker import Checker, TrialFailedError
+from dse.measure.checking.checker import Checker, TrialFailedError
 from dse.measure.heartbeat import Heartbeat
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace

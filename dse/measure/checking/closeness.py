@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dse.program.checks import Check
+from dse.measure.checking.checks import Check
 
 Values = np.ndarray[Any, Any]
 _SAMPLE = 2**16

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from dse.errors import InputError
-from dse.program.communicators import Job, StandInComm, StrandedError
+from dse.program.ranks.communicators import Job, StandInComm, StrandedError
 
 MAX_RANKS = 1024
 _T = TypeVar("_T")

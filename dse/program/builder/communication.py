@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from dse.core.transfers import KINDS
 from dse.errors import unknown_name
-from dse.program import posts
 from dse.program.blame import refusal
 from dse.program.buffers import Buffer
-from dse.program.posts import Comm, Counts, Peers, Runs
-from dse.program.recorder import Recorder
+from dse.program.builder import posts
+from dse.program.builder.posts import Comm, Counts, Peers, Runs
+from dse.program.builder.recorder import Recorder
 from dse.program.statements import Post, Request
 
 _MAKERS: dict[str, Callable[..., Post]] = {

@@ -12,11 +12,11 @@ from dse.core.schedule import Assignment
 from dse.core.structure import Edge, Op, Structure
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, to_numpy, whole
-from dse.program.pairing import Transfer, check_transfers, transfers_of
-from dse.program.plan import Plan, check_cycles
-from dse.program.restrictions import check_restrictions
+from dse.program.builder.restrictions import check_restrictions
+from dse.program.planning.plan import Plan, check_cycles
+from dse.program.ranks.pairing import Transfer, check_transfers, transfers_of
+from dse.program.ranks.wiring import RankWiring, merged, wiring_of
 from dse.program.statements import Expectation, HostCall, Launch, Post
-from dse.program.wiring import RankWiring, merged, wiring_of
 
 _Check = tuple[str, Assignment, bool]  # The buffer, and whether it has no reference.
 

@@ -11,11 +11,11 @@ from dse.core.schedule import Schedule, Value
 from dse.errors import DseError, ProgramError
 from dse.execute.binding import Binder, Bound
 from dse.execute.instructions import Instruction
-from dse.measure.answers import Answers
-from dse.measure.closeness import Values, nudged
+from dse.measure.checking.answers import Answers
+from dse.measure.checking.checks import Check, Checks, only_read
+from dse.measure.checking.closeness import Values, nudged
 from dse.measure.heartbeat import Heartbeat
 from dse.program.buffers import Buffer, whole
-from dse.program.checks import Check, Checks, only_read
 from dse.program.kernels import Call
 from dse.program.loader import users_traceback
 from dse.program.statements import Statement

@@ -7,7 +7,8 @@ from dse.core.wiring import Terms, Wiring
 from dse.program.buffers import Buffer, whole
 from dse.program.foreign.calls import CCall
 from dse.program.foreign.values import is_pointer, pointer_value
-from dse.program.plan import Plan
+from dse.program.planning.plan import Plan
+from dse.program.ranks.wiring_calls import signature, written_out
 from dse.program.statements import (
     Copy,
     HostCall,
@@ -18,7 +19,6 @@ from dse.program.statements import (
     Wait,
     written_by,
 )
-from dse.program.wiring_calls import signature, written_out
 
 _Row = dict[str, Any]
 

@@ -16,7 +16,7 @@ from dse.core.schedule import Assignment
 from dse.core.structure import holds
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, whole
-from dse.program.restrictions import MAX_COMBINATIONS
+from dse.program.builder.restrictions import MAX_COMBINATIONS
 from dse.program.statements import Draft, MemoryLimit
 
 _Uses = dict[Buffer, set[Assignment]]  # The alternatives in which ops use each buffer.

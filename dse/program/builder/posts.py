@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from dse.core.transfers import KINDS
-from dse.program import arguments
 from dse.program.blame import refusal
 from dse.program.buffers import Buffer, whole
+from dse.program.builder import arguments
 from dse.program.statements import Post, Run
 
 Comm = Any  # mpi4py's, or a stand-in. None is for the one that the program was given.

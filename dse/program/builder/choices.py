@@ -5,11 +5,12 @@ from typing import TypeVar
 
 from dse.core.schedule import Value
 from dse.core.structure import HIGH, NORMAL
-from dse.program import arguments, statements
+from dse.program import statements
 from dse.program.blame import caller, refusal
+from dse.program.builder import arguments
+from dse.program.builder.recorder import Recorder
+from dse.program.builder.restrictions import tabulate
 from dse.program.parameters import Parameter
-from dse.program.recorder import Recorder
-from dse.program.restrictions import tabulate
 
 _V = TypeVar("_V", bound=Value)
 

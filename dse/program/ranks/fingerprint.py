@@ -25,11 +25,11 @@ import numpy as np
 from dse.core.digest import digest
 from dse.program.buffers import Buffer, to_numpy
 from dse.program.foreign.calls import c_calls
-from dse.program.includes import included
+from dse.program.foreign.includes import included
 from dse.program.kernels import Blocks, CudaSource
 from dse.program.loader import is_users
 from dse.program.parameters import Parameter
-from dse.program.plan import Plan
+from dse.program.planning.plan import Plan
 from dse.program.statements import HostCall, Launch
 
 # The names of the parts begin with one of these. A change of code is only warned of.

@@ -13,15 +13,15 @@ from dse.core.structure import Op, Structure, holds
 from dse.core.wiring import Wiring
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, contains, overlap, whole
-from dse.program.builder import Program
-from dse.program.concurrency import exclusions_of, pins_of, priorities_of
+from dse.program.builder.program import Program
 from dse.program.edges import infer_edges
-from dse.program.footprint import memory_restrictions
 from dse.program.kernels import parameters_in, prototype_of
-from dse.program.membership import placed
-from dse.program.mistakes import check_acyclic, check_staged_names, check_statements
 from dse.program.parameters import parameters_of
-from dse.program.staging import Staging, stage
+from dse.program.planning.concurrency import exclusions_of, pins_of, priorities_of
+from dse.program.planning.footprint import memory_restrictions
+from dse.program.planning.membership import placed
+from dse.program.planning.mistakes import check_acyclic, check_staged_names, check_statements
+from dse.program.planning.staging import Staging, stage
 from dse.program.statements import Draft, HostCall, Launch, Statement
 
 # Past this many combinations of alternatives, a sample is checked at once and the rest when run.

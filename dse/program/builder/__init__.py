@@ -1,0 +1,1 @@
+"""The calls that users describe a program with. Read `program.py` first."""

@@ -1,0 +1,1 @@
+"""From one rank's statements to a checked DAG. Read `plan.py` first."""

@@ -28,9 +28,15 @@ class Built(NamedTuple):
 
 
 def build_without_mpi(options: ProgramOptions, ranks: int) -> Built:
-    function, given, settings = _function_and_settings(options)
     staging = cast(Staging, "none" if options.staging == "auto" else options.staging)
-    plan, digests = on_ranks(ranks, lambda comm: _build(function, given, staging, comm, comm))[0]
+    died = (
+        "dse: The process died of {} while it built the program. `dse space` and sim start no MPI, "
+        "so if the set-up calls it, explore with --backend cpu or cuda."
+    )
+    with on_death(lambda name: print(died.format(name), file=sys.stderr, flush=True)):
+        function, given, settings = _function_and_settings(options)
+        built = on_ranks(ranks, lambda comm: _build(function, given, staging, comm, comm))
+    plan, digests = built[0]
     return Built(plan, settings, digests)
 
 

@@ -66,7 +66,7 @@ class CFunction:
                 if "MPI_Comm" in each.type.names and not value:
                     raise ProgramError(
                         f"{name} needs a real MPI communicator, and `dse space` and the sim "
-                        f"backend have none."
+                        f"backend have none. Explore with --backend cpu or cuda."
                     )
             function, passed = self._symbol.through_ctypes(values)
         with _one_at_a_time:

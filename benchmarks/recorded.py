@@ -24,7 +24,8 @@ from recorded_baselines import OptunaSearch, plain_tree
 from recorded_simulated import simulated_table
 from threadpoolctl import threadpool_limits
 
-from dse.advice.rulebook import RuleBook, learn_rules
+from dse.advice.rulebook import learn_rules
+from dse.advice.ruletypes import RuleBook
 from dse.core.record import Goal, Record
 from dse.errors import InputError
 from dse.features import embed

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dse.advice.accuracy import cross_validate, tested_accuracy
-from dse.advice.ruletypes import Accuracy, Condition, Node, PerformanceClass, Rule, RuleBook
+from dse.advice.ruletypes import Condition, Node, PerformanceClass, Rule, RuleBook
 from dse.core.drift import corrected_trials, usual_seconds
 from dse.core.record import Record
 from dse.core.schedule import Schedule
@@ -21,17 +21,6 @@ from dse.rules import classes, noise, published, regression
 from dse.rules.arrays import Bools, Floats
 from dse.rules.tree import Leaf, Tree, leaves
 from dse.space.size import listed_space
-
-__all__ = [
-    "METHODS",
-    "Accuracy",
-    "Condition",
-    "Node",
-    "PerformanceClass",
-    "Rule",
-    "RuleBook",
-    "learn_rules",
-]
 
 METHODS = ("default", "published")
 FEWEST_TRIALS = 8  # With fewer, even a perfect split could be luck.
@@ -118,7 +107,7 @@ def _learn(record: Record, method: str, validate: bool) -> RuleBook:
 
 def _relative_errors(record: Record, timed: Sequence[Trial]) -> Floats:
     # A trial's own error misses what changes between timings, which the reference's repeats show.
-    repeats = np.log([retime.seconds for retime in record.retimes if retime.purpose == "drift"])
+    repeats = np.log([retime.seconds for retime in record.drift_checks])
     scatter = float(np.median(np.abs(np.diff(repeats)))) if len(repeats) > 1 else 0.0
     own = [math.inf if t.error is None else t.error / (t.seconds or 1) for t in timed]
     return np.maximum(own, scatter)

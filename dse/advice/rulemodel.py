@@ -74,7 +74,5 @@ def model_tree(learner: Learner, thorough: bool = True) -> Tree:
     if len(times) > MOST_TRIALS:
         logs[: len(times)] = np.log(list(times.values()))[:, None]
     chances = np.repeat(forecast.weights, len(_QUANTILES)) / len(_QUANTILES)
-    awkward = reading_cost(population.keys, population.structure)
-    return regression.fit_forecasts(
-        points.features > 0, logs, chances, awkward, len(times), thorough
-    )
+    costs = reading_cost(population.keys, population.structure)
+    return regression.fit_forecasts(points.features > 0, logs, chances, costs, len(times), thorough)

@@ -12,12 +12,13 @@ from dse.advice.effects import NEGLIGIBLE, questions
 from dse.advice.rulebook import learn_rules
 from dse.advice.ruletypes import Condition
 from dse.analysis import likeness
-from dse.analysis.finalists import against_best, ok_times, standing
+from dse.analysis.finalists import Judge, ok_times, standing
 from dse.analysis.timelines import Model
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.errors import InputError
-from dse.features import Wording, evaluate
+from dse.features import Wording
+from dse.features.evaluation import follows
 from dse.rules.arrays import Bools
 
 Verdict = Literal["holds", "flips", "fades", "untested"]
@@ -55,7 +56,7 @@ class Claim:
         return "untested" if any(each.change is None for each in self.outcomes) else "holds"
 
 
-class Transfer(NamedTuple):
+class Crossing(NamedTuple):
     """What the best schedule of the run `origin` loses against the best of the run `target`."""
 
     origin: int
@@ -104,18 +105,15 @@ class Side:
         return Outcome(change, int(np.sign(change)) if clear else 0, len(follow))
 
     def _meets(self, conditions: Sequence[Condition]) -> Bools:
-        if not conditions:
-            return np.ones(len(self.schedules), bool)
-        answers = evaluate([each.key for each in conditions], self.structure, self.schedules)
-        met: Bools = np.all(answers == [each.truth for each in conditions], axis=1)
-        return met
+        answers = [(each.key, each.truth) for each in conditions]
+        return follows(answers, self.structure, self.schedules)
 
 
 @dataclass(frozen=True)
 class Comparison:
     sides: tuple[Side, ...]
     claims: tuple[Claim, ...]  # Weightiest first within each run, with the runs taking turns.
-    transfers: tuple[Transfer, ...]
+    crossings: tuple[Crossing, ...]
     unshared: tuple[str, ...]  # Staging copies that some runs lack.
 
 
@@ -139,8 +137,8 @@ def compare(records: Sequence[tuple[str, Record]]) -> Comparison:
         # Equal outcomes in every run mean the same schedules, however the conditions are worded.
         claims.setdefault(claim.outcomes, claim)
     pairs = permutations(range(len(sides)), 2)
-    transfers = tuple(_transfer(sides, origin, target) for origin, target in pairs)
-    return Comparison(sides, tuple(claims.values()), transfers, tuple(sorted(unshared)))
+    crossings = tuple(_crossing(sides, origin, target) for origin, target in pairs)
+    return Comparison(sides, tuple(claims.values()), crossings, tuple(sorted(unshared)))
 
 
 def _claims(sides: Sequence[Side], origin: int, unshared: set[str]) -> Iterator[Claim]:
@@ -169,14 +167,14 @@ def _claims(sides: Sequence[Side], origin: int, unshared: set[str]) -> Iterator[
             yield Claim(label, lines, context, origin, outcomes)
 
 
-def _transfer(sides: Sequence[Side], origin: int, target: int) -> Transfer:
+def _crossing(sides: Sequence[Side], origin: int, target: int) -> Crossing:
     schedule, there = sides[origin].winner, sides[target]
     values = {decision.name: decision.values for decision in there.structure.decisions}
     for name, value in schedule.decisions.items():
         if value not in values[name]:
-            return Transfer(origin, target, "unavailable", reason=f"{name} cannot be {value} there")
+            return Crossing(origin, target, "unavailable", reason=f"{name} cannot be {value} there")
     if not there.structure.allows(schedule.decisions):
-        return Transfer(origin, target, "unavailable", reason="a restriction rules it out there")
+        return Crossing(origin, target, "unavailable", reason="a restriction rules it out there")
     trials = there.record.trials
     direct = set(schedule.order) == {op.name for op in there.structure.active_ops(schedule.choices)}
     if direct:
@@ -186,14 +184,14 @@ def _transfer(sides: Sequence[Side], origin: int, target: int) -> Transfer:
         wanted = likeness.outline(schedule, ops)
         twins = [i for i in there.times if likeness.outline(trials[i].schedule, ops) == wanted]
     if timed := [index for index in twins if index in there.times]:
-        nearest = min((against_best(there.record, i) for i in timed), key=lambda s: s.value)
+        nearest = min(map(Judge(there.record).speedup, timed), key=lambda s: s.value)
         source: Literal["timed", "matched"] = "timed" if direct else "matched"
-        return Transfer(origin, target, source, nearest.value - 1, nearest.seconds, nearest.trial)
+        return Crossing(origin, target, source, nearest.value - 1, nearest.seconds, nearest.trial)
     if twins:
         reason = f"its status there is {trials[twins[0]].status}"
-        return Transfer(origin, target, "unavailable", trial=twins[0], reason=reason)
+        return Crossing(origin, target, "unavailable", trial=twins[0], reason=reason)
     if not direct:
         schedule = likeness.restaged(schedule, there.record.header)
     # Both times come from the model, so that its bias cancels.
     ratio = there.model.seconds(schedule) / there.model.seconds(there.winner)
-    return Transfer(origin, target, "predicted", ratio - 1, ratio * there.best.seconds)
+    return Crossing(origin, target, "predicted", ratio - 1, ratio * there.best.seconds)

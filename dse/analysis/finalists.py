@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dse.core.drift import corrected_trials
+from dse.core.drift import corrected_trials, repeat_scatter
 from dse.core.record import Record
 from dse.core.trial import QUANTILE, Retime
 
@@ -55,11 +55,6 @@ def best_trial(record: Record) -> int | None:
     return judge.best if judge.times else None
 
 
-def against_best(record: Record, trial: int) -> Speedup:
-    """How much slower an `ok` trial is than the best."""
-    return Judge(record).speedup(trial)
-
-
 def standing(record: Record) -> Standing | None:
     judge = Judge(record)
     times, finals = judge.times, judge.finals
@@ -87,17 +82,6 @@ def typical_error(record: Record) -> float | None:
     """The median of the trials' standard errors, as a share of their times."""
     errors = [t.error / t.seconds for t in record.trials if t.error is not None and t.seconds]
     return float(np.median(errors)) if errors else None
-
-
-def repeat_scatter(record: Record) -> float | None:
-    """The relative standard deviation of one timing, from successive timings of the reference."""
-    series: dict[tuple[int, int], list[float]] = {}
-    for retime in record.retimes:
-        if retime.purpose == "drift":
-            series.setdefault((retime.part, retime.group), []).append(math.log(retime.seconds))
-    steps = [abs(step) for logs in series.values() for step in np.diff(logs)]
-    # The median size of a difference of two normal variables is 0.954 of their deviation.
-    return float(np.median(steps)) / 0.954 if steps else None
 
 
 def timing_error(record: Record) -> float | None:

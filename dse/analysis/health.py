@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dse.analysis.finalists import repeat_scatter, typical_error
+from dse.analysis.finalists import typical_error
 from dse.core import drift
+from dse.core.drift import repeat_scatter
 from dse.core.lines import End, Part
 from dse.core.record import Record
 
@@ -64,7 +65,7 @@ def launch_warnings(record: Record) -> tuple[str, ...]:
 
 
 def noise(record: Record) -> Noise:
-    checks = [retime for retime in record.retimes if retime.purpose == "drift"]
+    checks = record.drift_checks
     factors: dict[tuple[int, int], list[float]] = defaultdict(list)
     for trial, factor in zip(record.trials, drift.slowdowns(record), strict=True):
         factors[trial.part, trial.group].append(factor)

@@ -1,5 +1,6 @@
 """Put trials on one scale, using the re-timings of the reference schedule."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from statistics import median
@@ -16,7 +17,7 @@ _TOLERANCE = 0.05
 
 def usual_seconds(record: Record) -> float | None:
     """The reference's median time, which is the scale that corrected times are on."""
-    seconds = [retime.seconds for retime in record.retimes if retime.purpose == "drift"]
+    seconds = [retime.seconds for retime in record.drift_checks]
     return median(seconds) if seconds else None
 
 
@@ -49,6 +50,14 @@ def corrected(trial: Trial, slowdown: float) -> Trial:
     return replace(trial, seconds=trial.seconds / slowdown)
 
 
+def repeat_scatter(record: Record) -> float | None:
+    """The relative standard deviation of one timing, from successive timings of the reference."""
+    logs = ([math.log(each.seconds) for each in series] for series in _series(record).values())
+    steps = [abs(step) for each in logs for step in np.diff(each)]
+    # The median size of a difference of two normal variables is 0.954 of their deviation.
+    return float(np.median(steps)) / 0.954 if steps else None
+
+
 def disagreements(record: Record, since: int = 0) -> list[str]:
     """A sentence for each resumed part in which the reference ran at another speed."""
     parts: dict[int, list[float]] = defaultdict(list)
@@ -73,9 +82,8 @@ def disagreements(record: Record, since: int = 0) -> list[str]:
 
 def _series(record: Record) -> dict[tuple[int, int], list[Retime]]:
     series: dict[tuple[int, int], list[Retime]] = defaultdict(list)
-    for retime in record.retimes:
-        if retime.purpose == "drift":
-            series[retime.part, retime.group].append(retime)
+    for retime in record.drift_checks:
+        series[retime.part, retime.group].append(retime)
     return series
 
 

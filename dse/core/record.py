@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from dse.core.lines import Line
-from dse.core.schedule import Schedule
+from dse.core.schedule import Schedule, without_syncs
 from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial
 from dse.core.wiring import Wiring
@@ -72,17 +72,22 @@ class Record:
         return [entry for entry in self.entries if isinstance(entry, kind)]
 
     @property
+    def drift_checks(self) -> list[Retime]:
+        """The re-timings of the reference schedule."""
+        return [retime for retime in self.retimes if retime.purpose == "drift"]
+
+    @property
     def users_baseline(self) -> int | None:
         """The user's own schedule. If it left the syncs to us, in the fastest placing timed."""
         given = next((trial for trial in self.trials if trial.purpose == "baseline"), None)
         if given is None:
             return None
-        launches = given.schedule.without_syncs if given.notes.get("any_syncs") else None
+        launches = without_syncs(given.schedule) if given.notes.get("any_syncs") else None
         times = {
             index: trial.seconds
             for index, trial in enumerate(self.trials)
             if trial.seconds
-            and (trial is given or (launches and trial.schedule.without_syncs == launches))
+            and (trial is given or (launches and without_syncs(trial.schedule) == launches))
         }
         final = {
             r.trial: r.seconds for r in self.retimes if r.purpose == "final" and r.trial in times

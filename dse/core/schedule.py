@@ -84,12 +84,6 @@ class Schedule(NamedTuple):
         return tuple([step.op for step in self.steps if step.op is not None])
 
     @property
-    def without_syncs(self) -> "Schedule":
-        """Equal for schedules that differ only in the placing of their syncs."""
-        runs = (step for step in self.steps if step.op is not None)
-        return Schedule.of(runs, self.choices, self.parameters)
-
-    @property
     def stream_count(self) -> int:
         return len({step.stream for step in self.steps} - {None})
 
@@ -97,6 +91,12 @@ class Schedule(NamedTuple):
     def decisions(self) -> dict[str, Value]:
         """Choices and parameters together; they share one set of names."""
         return dict(self.choices + self.parameters)
+
+
+def without_syncs(schedule: Schedule) -> Schedule:
+    """Equal for schedules that differ only in the placing of their syncs."""
+    runs = (step for step in schedule.steps if step.op is not None)
+    return Schedule.of(runs, schedule.choices, schedule.parameters)
 
 
 _STEPS: dict[tuple[StepKind, str | None, int | None, int | None], Step] = {}

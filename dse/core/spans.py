@@ -1,5 +1,6 @@
 """A timeline's spans, traced or simulated, and the chain of them that sets its time."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -34,3 +35,20 @@ class SpanGraph:
             spans[last] = spans[last]._replace(critical=True)
             last = max(self._causes[last], key=lambda cause: spans[cause].end, default=None)
         return spans
+
+
+def lanes_of(spans: Iterable[Span]) -> list[str]:
+    """As they are drawn: the host, the streams by number, and the messages."""
+    names = {span.lane for span in spans}
+    return sorted(names, key=lambda name: (name != "host", name == "messages", len(name), name))
+
+
+def stacked(extents: Iterable[tuple[float, float]]) -> list[int]:
+    """For each start and end, by start, the first row where it overlaps no earlier one."""
+    ends: list[float] = []
+    rows = []
+    for start, end in extents:
+        row = next((row for row, last in enumerate(ends) if last <= start), len(ends))
+        ends[row : row + 1] = [end]
+        rows.append(row)
+    return rows

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import islice
 
-from dse.core.schedule import MAX_STREAMS, Schedule, Step
+from dse.core.schedule import MAX_STREAMS, Schedule, Step, without_syncs
 from dse.core.trial import Proposal
 from dse.errors import ProgramError, unknown_name
 from dse.program.edges import infer_edges
@@ -33,7 +33,7 @@ def baselines(plan: Plan, space: Space, budget: int = 1) -> list[Proposal]:
             raise ProgramError(
                 f"The baseline at {baseline.source} cannot be used. {error}"
             ) from None
-        if schedule != schedule.without_syncs:
+        if schedule != without_syncs(schedule):
             proposals.append(Proposal(schedule, "baseline"))
         else:
             count = min(max(budget // _BUDGET_PER_PLACING, 1), _MOST_PLACINGS)
@@ -74,7 +74,7 @@ def _baseline_schedule(plan: Plan, baseline: Baseline) -> Schedule:
     streams = {s.op: s.stream for s in given.steps if s.op and s.stream is not None}
     # Staging copies go first, so each is launched as soon as it can be.
     order = [*(op.name for op in staged if op.staging), *given.order]
-    return arrange(GeneratedSpace(plan.structure, MAX_STREAMS), made, order, streams).without_syncs
+    return without_syncs(arrange(GeneratedSpace(plan.structure, MAX_STREAMS), made, order, streams))
 
 
 def _fully_synced(schedule: Schedule) -> Schedule:

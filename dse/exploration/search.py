@@ -69,7 +69,7 @@ class Search:
         self._began = self._last_result = time.monotonic()
 
     def begin(
-        self, opening: Sequence[Proposal], hosts: Sequence[str] = (), warnings: Sequence[str] = ()
+        self, baselines: Sequence[Proposal], hosts: Sequence[str] = (), warnings: Sequence[str] = ()
     ) -> None:
         """Open a new part of the run, with what earlier parts left undone first in line."""
         warnings = [*self.journal.warnings, *warnings]
@@ -94,7 +94,7 @@ class Search:
         for trial in given_up:
             self._issued.add(trial.schedule)
             self._store_trial(trial)
-        self._queued.extend([*opening, *again])
+        self._queued.extend([*baselines, *again])
 
     @property
     def has_queued(self) -> bool:

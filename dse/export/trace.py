@@ -1,13 +1,12 @@
 """A schedule's timeline in the Trace Event format, which Perfetto and chrome://tracing open."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dse.analysis.timelines import Model
 from dse.core.lines import Traced
-from dse.core.spans import Span
+from dse.core.spans import Span, lanes_of, stacked
 from dse.export.pick import Picked
 
 _PROCESS = 1
@@ -51,19 +50,12 @@ def _extent(span: Span) -> tuple[int, int]:
 
 def _rows(spans: Sequence[Span]) -> Iterator[tuple[str, list[Span]]]:
     """The format forbids overlap within a thread, so a lane of messages may need several."""
-    lanes: dict[str, list[list[Span]]] = defaultdict(list)
-    for span in sorted(spans, key=_extent):
-        rows = lanes[str(span.lane)]
-        row = next((row for row in rows if _extent(row[-1])[1] <= _extent(span)[0]), None)
-        if row is None:
-            rows.append([span])
-        else:
-            row.append(span)
-    for lane in sorted(
-        lanes, key=lambda lane: (lane != "host", lane == "messages", len(lane), lane)
-    ):
-        for number, row in enumerate(lanes[lane], 1):
-            yield lane if number == 1 else f"{lane} ({number})", row
+    for lane in lanes_of(spans):
+        own = sorted((span for span in spans if span.lane == lane), key=_extent)
+        rows = stacked(map(_extent, own))
+        for row in range(max(rows) + 1):
+            members = [span for span, place in zip(own, rows, strict=True) if place == row]
+            yield f"{lane} ({row + 1})" if row else lane, members
 
 
 def _metadata(kind: str, thread: int, **arguments: object) -> dict[str, Any]:

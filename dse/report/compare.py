@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dse.advice.effects import NEGLIGIBLE
-from dse.analysis.comparison import Claim, Comparison, Outcome, Transfer, compare
+from dse.analysis.comparison import Claim, Comparison, Crossing, Outcome, compare
 from dse.core.record import Record
 from dse.errors import match_name
 from dse.report.answer import timed
@@ -73,23 +73,23 @@ def _lead(comparison: Comparison) -> Iterator[Block]:
 
 
 def _losses(comparison: Comparison) -> Iterator[Block]:
-    known = [transfer for transfer in comparison.transfers if (transfer.loss or 0) > 0]
-    if worst := max(known, key=lambda transfer: transfer.loss or 0, default=None):
+    known = [crossing for crossing in comparison.crossings if (crossing.loss or 0) > 0]
+    if worst := max(known, key=lambda crossing: crossing.loss or 0, default=None):
         origin, target = (comparison.sides[index].name for index in (worst.origin, worst.target))
         yield Paragraph(
             f"At worst, the best schedule of {origin} is {percent(worst.loss or 0)} off the best "
             f"of {target} ({_source(comparison, worst)})."
         )
     rows = []
-    for transfer in comparison.transfers:
-        loss, seconds = transfer.loss, transfer.seconds
+    for crossing in comparison.crossings:
+        loss, seconds = crossing.loss, crossing.seconds
         figures = [f"{loss:+.1%}", duration(seconds)] if seconds and loss is not None else ["", ""]
-        places = [_letter(transfer.origin), _letter(transfer.target)]
-        rows.append([*places, *figures, _source(comparison, transfer)])
+        places = [_letter(crossing.origin), _letter(crossing.target)]
+        rows.append([*places, *figures, _source(comparison, crossing)])
     yield Table(["Best of", "Run in", "Over its best", "Time", "Source"], rows)
-    if any(transfer.source == "matched" for transfer in comparison.transfers):
+    if any(crossing.source == "matched" for crossing in comparison.crossings):
         yield Paragraph("Matched: the fastest trial with that order and streams of the shared ops.")
-    if modelled := sorted({t.target for t in comparison.transfers if t.source == "predicted"}):
+    if modelled := sorted({t.target for t in comparison.crossings if t.source == "predicted"}):
         yield Paragraph(
             "Predicted: that run did not time the schedule, so its timeline model is used."
         )
@@ -99,11 +99,11 @@ def _losses(comparison: Comparison) -> Iterator[Block]:
         )
 
 
-def _source(comparison: Comparison, transfer: Transfer) -> str:
-    if transfer.source in ("predicted", "unavailable"):
-        return transfer.reason or "predicted"
-    word = timed(comparison.sides[transfer.target].record.header)
-    return f"{word}, {'matched to ' * (transfer.source == 'matched')}trial {transfer.trial}"
+def _source(comparison: Comparison, crossing: Crossing) -> str:
+    if crossing.source in ("predicted", "unavailable"):
+        return crossing.reason or "predicted"
+    word = timed(comparison.sides[crossing.target].record.header)
+    return f"{word}, {'matched to ' * (crossing.source == 'matched')}trial {crossing.trial}"
 
 
 def _claim(claim: Claim) -> Item:
@@ -140,15 +140,15 @@ def _data(comparison: Comparison) -> dict[str, Any]:
         "unshared_ops": comparison.unshared,
         "losses": [
             {
-                "best_of": sides[transfer.origin].name,
-                "run_in": sides[transfer.target].name,
-                "loss": transfer.loss,
-                "seconds": transfer.seconds,
-                "source": transfer.source,
-                "trial": transfer.trial,
-                "reason": transfer.reason or None,
+                "best_of": sides[crossing.origin].name,
+                "run_in": sides[crossing.target].name,
+                "loss": crossing.loss,
+                "seconds": crossing.seconds,
+                "source": crossing.source,
+                "trial": crossing.trial,
+                "reason": crossing.reason or None,
             }
-            for transfer in comparison.transfers
+            for crossing in comparison.crossings
         ],
         "rules": [
             {

@@ -13,6 +13,7 @@ from dse.advice.sketch import Builder, Sketch
 from dse.analysis.findings import analyse
 from dse.analysis.route import route
 from dse.core.record import Header, Record
+from dse.core.schedule import without_syncs
 from dse.core.trial import Trial
 from dse.export import export
 from dse.features.evaluation import follows
@@ -79,7 +80,7 @@ def whole_spmv(micros, noise=0.002):
     """Every third schedule, and all that have their syncs as late as they can be."""
     structure, rng = structures.spmv(), random.Random(0)
     builder, written = Builder(structure, 2), arrange(GeneratedSpace(structure, 2))
-    plain = {builder.schedule(Sketch.of(each.without_syncs)) for each in spmv_schedules()[::2]}
+    plain = {builder.schedule(Sketch.of(without_syncs(each))) for each in spmv_schedules()[::2]}
     trials = [Trial(written, purpose="written"), *map(Trial, sorted(plain - {written}, key=repr))]
     times = [1e-6 * micros(trial.schedule) * (1 + rng.gauss(0, noise)) for trial in trials]
     timed = [replace(t, seconds=s, error=noise * s) for t, s in zip(trials, times, strict=True)]

@@ -9,7 +9,7 @@ import pytest
 import dse
 from dse.analysis.carry_over import carry_over
 from dse.core.record import Header, Record
-from dse.core.schedule import Schedule, Step
+from dse.core.schedule import Schedule, Step, without_syncs
 from dse.core.structure import Decision, Op, Structure
 from dse.core.trial import Trial
 from dse.errors import InputError
@@ -92,7 +92,7 @@ def test_values_are_matched_by_name_and_nearness():
     warm = warm_start_from(record_of(old, lambda size, gone: size + gone), "old", new)
     steps = (Step.run("ours", 0),)
     assert warm.seconds == (32, 33, 50, 51)
-    assert [schedule.without_syncs for schedule in warm.schedules[1:3]] == [
+    assert [without_syncs(schedule) for schedule in warm.schedules[1:3]] == [
         Schedule.of(steps, (), {"size": size, "new": 3}) for size in (32, 64)
     ]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dse.analysis.floor import modelled_floor
-from dse.core.schedule import Schedule, Step
+from dse.core.schedule import Schedule, Step, without_syncs
 from dse.core.structure import Edge
 from dse.features.evaluation import evaluate
 from dse.model.timeline.platform import Platform
@@ -186,7 +186,7 @@ def test_two_accumulating_ops_side_by_side_are_a_race(p, x):
     encoding = Encoding(GeneratedSpace(structure, 2))
     for placed in placings(structure, racing):
         assert not violations(structure, placed)
-        assert encoding.decode(encoding.encode(placed)).without_syncs == racing.without_syncs
+        assert without_syncs(encoding.decode(encoding.encode(placed))) == without_syncs(racing)
 
 
 def test_tuples_as_values_survive_a_run_folder(p, x):

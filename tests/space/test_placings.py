@@ -4,7 +4,7 @@ from itertools import islice
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dse.core.schedule import Schedule, Step
+from dse.core.schedule import Schedule, Step, without_syncs
 from dse.core.structure import Op
 from dse.space.base import draw
 from dse.space.checker import violations
@@ -20,7 +20,7 @@ def test_placings_keep_the_launches_and_are_safe_distinct_and_lean(program, seed
     found = list(islice(placings(structure, given), 8))
     assert len(set(found)) == len(found) > 0
     for schedule in found:
-        assert schedule.without_syncs == given.without_syncs
+        assert without_syncs(schedule) == without_syncs(given)
         assert violations(structure, schedule) == []
         assert removable_syncs(structure, schedule) == []
 

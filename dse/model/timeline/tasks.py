@@ -73,7 +73,7 @@ class Compiler:
         self.structure = structure
         self.quantities = [Quantity("nothing"), Quantity("fairness"), Quantity("jitter")]
         self._numbers = {quantity: n for n, quantity in enumerate(self.quantities)}
-        self._plan = lru_cache(512)(self._make_plan)
+        self._table = lru_cache(512)(self._make_table)
         self._messages = lru_cache(512)(lambda choices: messages(structure, choices))
         self._deciders = deciders(structure)
 
@@ -81,12 +81,12 @@ class Compiler:
         return Batch.of([self.compile(schedule) for schedule in schedules])
 
     def compile(self, schedule: Schedule) -> Rows:
-        plan, (overhead, start, record, stream_wait, cross, host_wait, wake) = self._plan(
+        table, (overhead, start, record, stream_wait, cross, host_wait, wake) = self._table(
             schedule.choices, schedule.parameters
         )
         rows = [(HOST, -1, overhead, 0, 0, 0, -1)]
         events: dict[int | None, int] = {}
-        unposted = [message[0] for message in plan.messages]
+        unposted = [message[0] for message in table.messages]
         sent: dict[int, int] = {}
         unattended: dict[int, int] = {}
         for index, (kind, op, stream, event) in enumerate(schedule.steps):
@@ -98,11 +98,11 @@ class Compiler:
                 cost, delay = (host_wait, wake) if stream is None else (stream_wait, cross)
                 rows.append((lane, events.get(event, -1), cost, delay, 0, 0, index))
             elif stream is not None:
-                cost, work, share = plan.ops[op]
+                cost, work, share = table.ops[op]
                 rows.append((lane, -1, cost, start, work, share, index))
             else:
-                cost, work, share = plan.ops[op]
-                message, lag = plan.waits.get(op, (-1, 0))
+                cost, work, share = table.ops[op]
+                message, lag = table.waits.get(op, (-1, 0))
                 if message in sent:
                     if message in unattended:
                         rows.append((HOST, -1, unattended.pop(message), 0, 0, 0, index))
@@ -112,17 +112,17 @@ class Compiler:
                     rows.append((HOST, len(rows) - 1, 0, 0, 0, 0, index))
                 else:
                     rows.append((HOST, -1, cost, 0, 0, 0, index))
-                for message, latency, progress in plan.posts.get(op, ()):
+                for message, latency, progress in table.posts.get(op, ()):
                     unposted[message] -= 1
                     if not unposted[message]:
                         sent[message], unattended[message] = len(rows), progress
-                        _, transfer, share = plan.messages[message]
+                        _, transfer, share = table.messages[message]
                         rows.append((NETWORK, -1, 0, latency, transfer, share, index))
-        table = np.zeros((len(rows), ITERATIONS + 1), np.int32)
-        table[:, :URGENT], table[:, ITERATIONS] = rows, plan.iterations
-        for stream in self.structure.urgent_streams(schedule) if plan.prioritised else ():
-            table[table[:, LANE] == FIRST_STREAM + stream, URGENT] = 1
-        return table
+        compiled = np.zeros((len(rows), ITERATIONS + 1), np.int32)
+        compiled[:, :URGENT], compiled[:, ITERATIONS] = rows, table.iterations
+        for stream in self.structure.urgent_streams(schedule) if table.prioritised else ():
+            compiled[compiled[:, LANE] == FIRST_STREAM + stream, URGENT] = 1
+        return compiled
 
     def _number(self, role: str, op: Op | None = None, made: Assignment = ()) -> int:
         relevant = tuple(pair for pair in made if op and pair[0] in self._deciders[op.name])
@@ -132,33 +132,35 @@ class Compiler:
             self.quantities.append(quantity)
         return self._numbers[quantity]
 
-    def _make_plan(self, choices: Assignment, parameters: Assignment) -> tuple[_OpTable, list[int]]:
+    def _make_table(
+        self, choices: Assignment, parameters: Assignment
+    ) -> tuple[_OpTable, list[int]]:
         made = choices + parameters
         number = self._number
-        plan = _OpTable(
+        table = _OpTable(
             {}, {}, {}, [], self.structure.iterations(choices), HIGH in dict(made).values()
         )
         for op in self.structure.active_ops(choices):
             used = choices + tuple(pair for pair in parameters if pair[0] in op.parameters)
             seconds = number("seconds", op, used)
             if op.on_stream:
-                plan.ops[op.name] = number("launch", op), seconds, number("share", op)
+                table.ops[op.name] = number("launch", op), seconds, number("share", op)
             elif op.kind == "host" and not self.structure.observed:
-                plan.ops[op.name] = NOTHING, seconds, number("share", op)
+                table.ops[op.name] = NOTHING, seconds, number("share", op)
             else:
-                plan.ops[op.name] = seconds, NOTHING, NOTHING
+                table.ops[op.name] = seconds, NOTHING, NOTHING
         for index, message in enumerate(self._messages(choices)):
             posts, waits, priced = *message, message.transfer
             for op in posts:
                 # These follow the last post, since MPI treats an unexpected message differently.
                 delays = number("latency", op), number("progress", op)
-                plan.posts.setdefault(op.name, []).append((index, *delays))
+                table.posts.setdefault(op.name, []).append((index, *delays))
             for op in waits:
-                plan.waits[op.name] = index, number("lag", op)
+                table.waits[op.name] = index, number("lag", op)
             transfer = number("transfer", priced, made), number("transfer_share", priced)
-            plan.messages.append((len(posts), *transfer))
+            table.messages.append((len(posts), *transfer))
         roles = "overhead start_delay record stream_wait stream_lag host_wait host_lag"
-        return plan, [number(role) for role in roles.split()]
+        return table, [number(role) for role in roles.split()]
 
 
 def deciders(structure: Structure) -> dict[str, set[str]]:

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from dse.analysis.findings import Findings
 from dse.analysis.timelines import Timeline
-from dse.core.spans import Span
+from dse.core.spans import Span, lanes_of, stacked
 from dse.report.pictures.svg import FULL, HALF, Figure, Scale, Svg, text_width, x_axis
 from dse.report.reasons import length, source
 from dse.report.words import duration, time_unit
@@ -60,11 +60,10 @@ def _side_by_side(
     lines: Sequence[Timeline],
     titles: Mapping[int, tuple[str, float]],
 ) -> Figure:
-    names = {span.lane for line in lines for span in line.spans}
     # Hundreds of steps need the page's whole width, and leave no room for notes.
     crowded = any(len(line.schedule.steps) > _MOST_STEPS for line in lines)
     lanes, top = {}, float(_TOP)
-    for name in sorted(names, key=lambda n: (n != "host", n == "messages", len(n), n)):
+    for name in lanes_of(span for line in lines for span in line.spans):
         rows = max(max(_rows(_on(line, name)), default=0) for line in lines) + 1
         height = min(_BAR * rows, _MESSAGE_LANE) if name == "messages" else _BAR
         lanes[name] = _Lane(top, height, 0 if crowded or name == "messages" else 2)
@@ -147,14 +146,7 @@ def _on(line: Timeline, lane: str) -> list[Span]:
 
 
 def _rows(spans: Sequence[Span]) -> list[int]:
-    """For each span, the first row where it overlaps no earlier one."""
-    ends: list[float] = []
-    rows = []
-    for span in spans:
-        row = next((n for n, end in enumerate(ends) if end <= span.start), len(ends))
-        ends[row : row + 1] = [span.end]
-        rows.append(row)
-    return rows
+    return stacked((span.start, span.end) for span in spans)
 
 
 def _style(line: Timeline, span: Span) -> str:

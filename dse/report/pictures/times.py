@@ -47,7 +47,7 @@ def search_progress(findings: Findings) -> Figure | None:
     record, times = findings.record, findings.times
     if len(times) < 2:
         return None
-    checks = [retime for retime in record.retimes if retime.purpose == "drift"]
+    checks = record.drift_checks
     shown = [*times.values(), *(check.seconds for check in checks)]
     svg, place = _plot("Search progress", len(record.trials), shown, "trial")
     drawn = {index for index in times if record.trials[index].purpose == "holdout"}

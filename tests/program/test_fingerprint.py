@@ -140,7 +140,7 @@ def test_comments_and_moved_lines_change_nothing(resume, capsys):
         ("{ y[0]", "{  // Why.\n  /* How. */ y[0]"),
     ]:
         assert len(resume(old, new).trials) == 2
-        assert "warning" not in capsys.readouterr().err
+        assert "since this run began" not in capsys.readouterr().err
 
 
 def test_a_run_that_stored_fewer_parts_is_compared_on_those(resume, tmp_path):

@@ -250,3 +250,10 @@ def test_a_tilde_that_names_no_user_is_part_of_a_name(dse_command, tmp_path):
     assert (tmp_path / "~run 1" / "run.json").is_file()
     assert "2 schedules" in dse_command("report", "~run 1").out
     assert "no Python file" in dse_command("space", "~lost.py:f", status=2).err
+
+
+def test_a_replayed_run_keeps_its_program_as_written(dse_command):
+    dse_command(*SIM, "--budget", 4, "--out", "first")
+    report = " ".join(dse_command("explore", "--replay", "first", "--out", "again").out.split())
+    assert "the program as written" in report.lower()
+    assert "no program as written" not in report

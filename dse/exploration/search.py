@@ -183,7 +183,7 @@ class Search:
             first = self.record.trials[0]
             # Asking again is bad input, which also ends a batch script's requeuing.
             raise (InputError if len(self.record.lines(End)) > 1 else DseError)(
-                f"No schedule works: {len(self.record.trials)} were tried. The first has status "
+                f"No schedule works, of {len(self.record.trials)} tried. The first has status "
                 f"'{first.status}'. {first.message}\nOnce that is fixed, start with a new --out; "
                 f"{folder} keeps these results."
             )

@@ -44,6 +44,19 @@ def right(x, y):
 
 
 @pytest.mark.parametrize("expect", [True, False])
+def test_hidden_state_is_suspected_when_the_program_disagrees_with_itself(expect):
+    state = np.ones(1)
+
+    def drifting(x, y):
+        np.add(x, np.add(state, 1, out=state), out=y)
+
+    with open_bench("python", doubling(drifting, expect)) as (bench, space):
+        trial = bench.measure(arrange(space))
+    assert trial.status == "wrong"
+    assert ("its own earlier run" in trial.message) != expect
+
+
+@pytest.mark.parametrize("expect", [True, False])
 def test_a_kernel_cannot_pass_on_what_the_last_schedule_left(bench_for, expect):
     program = doubling({"right": right, "idle": lambda x, y: None}, expect)
     with bench_for(program) as (bench, space):

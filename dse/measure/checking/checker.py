@@ -66,7 +66,8 @@ class Checker:
             self._first_run(bound)
             is_new = not forms <= self._audited
             skipped = self._first_of_ranks(self._skipped_scratch(schedule)) if is_new else ""
-            problem = self._wrong_answer(bound) or skipped
+            wrong = self._wrong_answer(bound)
+            problem = (wrong and wrong + self._repeat_note(schedule)) or skipped
             if is_new:
                 self._memory.repair()
                 problem = self._audit(bound, bool(problem)) or problem
@@ -98,6 +99,16 @@ class Checker:
             if whole(check.buffer) in self.checks.written_by_rivals(choices)
         ]
         return self._first_of_ranks(" ".join(found[:2]))
+
+    def _repeat_note(self, schedule: Schedule) -> str:
+        given = any(each.reference is not None for each in self.checks.of(schedule.choices))
+        if given or schedule != self._written:
+            return ""
+        return (
+            ". That is the program as written against its own earlier run, so something that dse "
+            "does not restore changes: borrow() the arrays of your state, and list them in the ops "
+            "that use them."
+        )
 
     def _unrolling_note(self, schedule: Schedule) -> str:
         count = self._binder.plan.structure.iterations

@@ -116,11 +116,11 @@ class Judge:
         from scipy.special import ndtri
 
         times = {i: self.seconds(i) if paired else self.times[i] for i in (slow, fast)}
-        error = math.sqrt(2) * (self._error or 0)
+        level = (1 + _CONFIDENCE) / 2
+        spread = ndtri(level) * math.sqrt(2) * (self._error or 0)
         if paired and len(pairs := self._pairs(slow, fast)) >= _FEWEST_ROUNDS:
-            error = _bootstrap_error(pairs)
-        least = max(ndtri((1 + _CONFIDENCE) / 2) * error, _LEAST_GAIN)
-        return bool(math.log(times[slow] / times[fast]) > least)
+            spread = _bootstrap_spread(pairs, ndtri(level), level)
+        return bool(math.log(times[slow] / times[fast]) > max(spread, _LEAST_GAIN))
 
     def _pairs(self, *trials: int) -> NDArray[np.float64]:
         return np.array(list(zip(*(self.finals[i].samples for i in trials), strict=False)))
@@ -137,7 +137,7 @@ class Judge:
             value = self.seconds(trial) / self.seconds(self.best)
             pairs = self._pairs(trial, self.best)
             if (rounds := len(pairs)) >= _FEWEST_ROUNDS:
-                spread = stdtrit(rounds - 1, level) * _bootstrap_error(pairs)
+                spread = _bootstrap_spread(pairs, stdtrit(rounds - 1, level), level)
         else:
             # A time from the play-off is compared only with others from the same rounds.
             value = self.times[trial] / self.times[self.best]
@@ -147,8 +147,12 @@ class Judge:
         return Speedup(trial, value * self.seconds(self.best), value, interval, rounds)
 
 
-def _bootstrap_error(pairs: NDArray[np.float64]) -> float:
-    """The standard error of the log of the two columns' ratio, resampling whole rounds."""
+def _bootstrap_spread(pairs: NDArray[np.float64], errors: float, level: float) -> float:
+    """So many standard errors of the log of the two columns' ratio, resampling whole rounds.
+
+    A gain that rests on a few lucky rounds has a long tail, which the spread must then reach.
+    """
     picks = np.random.default_rng(0).integers(len(pairs), size=(_RESAMPLES, len(pairs)))
     theirs, ours = np.quantile(pairs[picks], QUANTILE, axis=1).T
-    return float(np.log(theirs / ours).std())
+    logs, own = np.log(theirs / ours), np.log(np.quantile(pairs, QUANTILE, axis=0))
+    return float(max(errors * logs.std(), own[0] - own[1] - np.quantile(logs, 1 - level)))

@@ -31,7 +31,8 @@ def edits(findings: Findings) -> Iterator[Block]:
         yield Paragraph(start + tie)
         return
     if not way.edits:
-        more = " Resume with a larger --budget to try more." * bool(record.header.strategy)
+        budget = " with a larger --budget" * (findings.progress.state == "finished")
+        more = f" Resume{budget} to try more." * bool(record.header.strategy)
         yield Paragraph(f"{start}. No edit of it that was timed gains more than the noise.{more}")
         return
     yield Paragraph(f"{start}. Each time is {timed(record.header)} with the edits above it:")

@@ -168,7 +168,8 @@ def _against(name: str, speedup: Speedup) -> str:
         interval = f"90% interval {' to '.join(map(factor, speedup.interval))}"
     theirs = f"{name} ({duration(speedup.seconds)})"
     if speedup.tie:
-        return f"It ties with {theirs}: a speed-up of {factor(speedup.value)}, {interval}."
+        # On a noisy machine the ratio itself can be large, and it would be quoted.
+        return f"It ties with {theirs}: no speed-up is proven; {interval}."
     return f"It is {factor(speedup.value)} as fast as {theirs}; {interval}."
 
 

@@ -111,6 +111,11 @@ def tied():
     return play_off(live(record), {0: range(100, 110), 1: range(110, 100, -1), 2: [130] * 10})
 
 
+def lucky():
+    # Two lucky rounds make the ratio 9, though it loses the other eight.
+    return play_off(live(run(2)), {0: [900] * 10, 1: [100] * 2 + [1000] * 8})
+
+
 CASES = {
     "no trial": (lambda: run(0), "No schedule has been timed yet"),
     "one trial": (lambda: live(run(1)), "Only one schedule has a time"),
@@ -120,6 +125,7 @@ CASES = {
     "stopped": (stopped, "stopped early (the time limit was reached)"),
     "no play-off": (lambda: live(run(3)), "No play-off has confirmed it"),
     "tie": (tied, "Over 10 interleaved rounds, trial 1 ties with it"),
+    "wide tie": (lucky, "(900 µs): no speed-up is proven; 90% interval"),
     "noise": (lambda: live(run(40, lambda _: 100)), "No rules. The differences among these 40"),
     "equal times": (lambda: live(run(12, lambda _: 100, noise=0)), "a ratio of 1.00x"),
     "parts": (resumed_elsewhere, "Parts 1 and 2 of this run disagree"),

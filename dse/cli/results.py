@@ -37,7 +37,7 @@ def report(
     _keep_clear(out, source)
     format = format or _SUFFIXES.get(out.suffix.lower() if out else "", "text")
     record = _read(source).record
-    as_stored = format == "text" and not full and sys.stdout.encoding == "utf-8"
+    as_stored = format == "text" and not full and sys.stdout.encoding.lower() == "utf-8"
     if as_stored and (stored := stored_report(record, source, method)):
         show("".join(f"{line}\n" for line in stored["summary"]), out)
         return

@@ -63,21 +63,7 @@ def fit_forecasts(
     # Where all times are close, smaller differences are worth a rule.
     zoom = max(1.0, TOLERANCE / max(1.5 * spread, 1e-4))
     trees = _grown(matrix, means, costs, *((_MOST_TREES, _REWEIGHTED) if thorough else (3,)))
-    trees = (_supported(tree, tree.rows, matrix, measured) for tree in trees)
     return _best_cut(trees, logs, chances, costs, measured, zoom)
-
-
-def _supported(tree: Tree, rows: Indices, matrix: Bools, measured: int) -> Tree:
-    """Without the splits that would leave one side to predictions alone."""
-    if isinstance(tree, Leaf):
-        return replace(tree, rows=rows)
-    for side, other in (tree.yes, tree.no), (tree.no, tree.yes):
-        if side.rows.min() >= measured:
-            return _supported(other, rows, matrix, measured)
-    answers = matrix[rows, tree.column]
-    yes = _supported(tree.yes, rows[answers], matrix, measured)
-    no = _supported(tree.no, rows[~answers], matrix, measured)
-    return replace(tree, rows=rows, yes=yes, no=no)
 
 
 def _grown(
@@ -115,6 +101,8 @@ def _best_cut(
 ) -> Tree:
     """The least expected misfit of the stated times, after a price for each leaf."""
     losses = misfit_table(logs, chances, zoom)[1]
+    # Where all times are close, a small gap is the whole finding.
+    slight = min(_SLIGHT / zoom, 0.75 * float(np.std(logs @ chances)))
 
     def cuts_of(tree: Tree) -> tuple[Floats, dict[int, _Cut]]:
         """The loss of each time that could be stated, and the best cut for each count of leaves."""
@@ -141,7 +129,7 @@ def _best_cut(
             return tree
         yes, no = stating(tree.yes), stating(tree.no)
         twins = isinstance(yes, Leaf) and isinstance(no, Leaf) and len(tree.rows) < len(logs)
-        if twins and zoom * abs(np.log(yes.seconds / no.seconds)) < _SLIGHT:
+        if twins and abs(np.log(yes.seconds / no.seconds)) < slight:
             return Leaf(tree.rows, tree.seconds)
         return replace(tree, yes=yes, no=no)
 

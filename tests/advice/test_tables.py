@@ -95,7 +95,8 @@ def test_names_and_row_order_play_no_part(tables):
         steps = tuple(step._replace(op=names.get(step.op)) for step in trial.schedule.steps)
         trials.append(replace(trial, schedule=trial.schedule._replace(steps=steps)))
     structure = observed_structure("renamed", [trial.schedule for trial in trials])
-    renamed = replace(record, header=replace(record.header, structure=structure), trials=trials)
+    header = replace(record.header, structure=structure, candidates=None)
+    renamed = replace(record, header=header, trials=trials)
 
     def summary(book, words):
         def rename(line):

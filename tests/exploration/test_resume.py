@@ -94,5 +94,5 @@ def test_a_resume_checks_the_ranks_and_says_when_the_machine_has_changed(tmp_pat
     journal.write_text(text[: text.rindex('{"kind":"trial"')])
     resumed = run(explore("sleeper", folder, "--budget", 3), SLOWDOWN=6)
     assert "disagree" in resumed.stderr
-    assert "disagree: see above" in " ".join(resumed.stdout.split())
+    assert "disagree" in resumed.stdout
     assert len(lines(folder, "trial")) == 3

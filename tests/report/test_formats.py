@@ -81,6 +81,8 @@ def test_predicted_support_stands_apart_from_measured():
     assert "(7 measured, 6 in class; 300 predicted)" in as_text(document(findings))
     rule = json.loads(as_json(findings))["rules"][0]
     assert (rule["support"], rule["predicted_support"]) == (7, 300)
+    book = replace(book, rules=(replace(first, support=0, in_class=0), *book.rules[1:]))
+    assert "rests on predictions alone" in as_text(document(replace(findings, book=book)))
 
 
 def unfinished():

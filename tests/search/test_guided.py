@@ -52,7 +52,6 @@ def test_few_trials_give_accurate_rules_with_predicted_support_apart():
     _, book = short_run()
     assert true_accuracy(book, SPMV, list(map(BENCH.measure, HEADER.candidates))) > 0.9
     assert len(book.rules) <= 16
-    assert min(rule.support for rule in book.rules) >= 1
     assert sum(rule.support for rule in book.rules) == 30
     assert sum(rule.predicted_support for rule in book.rules) == len(HEADER.candidates) - 30
 

@@ -73,6 +73,7 @@ def test_a_whole_table_gets_accurate_rules(tables, rows):
     assert book.accuracy.value > 0.97
 
 
+@pytest.mark.slow
 def test_25_recorded_trials_give_rules_that_beat_the_best_single_time(tables):
     gains = []
     for record in tables.values():

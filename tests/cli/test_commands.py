@@ -59,6 +59,7 @@ def test_space_warns_of_calls_that_cannot_work_and_of_inputs(dse_command):
     assert "short (calls.py:5)" in short and "too many positional arguments" in short
 
 
+@pytest.mark.slow
 def test_everything_but_a_live_run_works_with_no_mpi_and_no_gpu(tmp_path):
     script = (
         "import sys; sys.modules['mpi4py'] = sys.modules['cupy'] = None\n"
@@ -148,6 +149,7 @@ def test_a_matrix_may_move_but_not_change(dse_command):
     assert "matrix" in refusal
 
 
+@pytest.mark.slow
 def test_choices_and_parameters_survive_a_resume(dse_command):
     for budget in (10, 20):
         dse_command(*SIM, "--set", "tune=true", "--budget", budget, "--out", "run")
@@ -190,6 +192,7 @@ def test_a_stored_report_is_used_only_while_it_is_up_to_date(dse_command):
         assert "6 schedules" in dse_command("report", "run").out
 
 
+@pytest.mark.slow
 def test_a_replay_learns_only_what_it_pays_for(dse_command, data_dir):
     table = data_dir / "tenzing" / "spmv-150000.csv"
     output = dse_command("explore", "--replay", table, "--budget", 50, "--out", "run")

@@ -22,6 +22,7 @@ def one_card(device):
     return {**environment_for(device), **DOUBLE_LOADS, "CUDA_VISIBLE_DEVICES": first}
 
 
+@pytest.mark.slow
 def test_an_exploration(one_card, tmp_path):
     run = tmp_path / "run"
     search = ["--strategy", "random", "--budget", 6, "--seed", 1]

@@ -9,7 +9,7 @@ from tests.cuda.double.kernels import kernels_in
 from tests.cuda.ranks import CASES
 from tests.jobs import ROOT
 
-pytestmark = pytest.mark.mpi
+pytestmark = [pytest.mark.mpi, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module", params=DEVICES)

@@ -25,6 +25,7 @@ def test_groups_share_one_search_and_a_slow_group_is_corrected_for(tmp_path):
     assert ratio("seconds") < ratio("raw_seconds") / 2
 
 
+@pytest.mark.slow
 def test_a_hang_in_one_group_is_laid_at_its_own_schedule(tmp_path):
     flags = ("-n", 4, "--groups", 2, "--hang-timeout", 5)
     run(explore("trap", tmp_path, *flags, action="hang", victim=1, pause=0.01))

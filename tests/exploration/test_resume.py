@@ -11,6 +11,7 @@ pytestmark = pytest.mark.mpi
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
     folder, rng = tmp_path / "run", random.Random(4)
     command = explore("trap", folder, strategy="mcts-coverage", ops="abcdefg")
@@ -42,6 +43,7 @@ def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
     assert json.loads((folder / "report.json").read_text())["schedules_measured"] == budget
 
 
+@pytest.mark.slow
 def test_a_live_writer_is_respected_and_a_killed_dse_takes_its_job_along(tmp_path):
     folder = tmp_path / "run"
     command = explore("sleeper", folder, "-n", 1, seconds=0.01)
@@ -57,6 +59,7 @@ def test_a_live_writer_is_respected_and_a_killed_dse_takes_its_job_along(tmp_pat
     assert len(lines(folder, "trial")) == count
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path):
     folder = tmp_path / "run"
     # The limit is set from inside the program, since MPI needs large files of its own to start.

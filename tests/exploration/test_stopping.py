@@ -54,6 +54,7 @@ def test_the_run_stops_before_the_allocation_ends(tmp_path):
     assert_stopped(folder, result, "allocation")
 
 
+@pytest.mark.slow
 def test_a_stop_is_not_held_up_by_a_stuck_schedule_which_is_tried_again(tmp_path):
     folder, marker = tmp_path / "run", tmp_path / "stuck"
     command = explore("trap", folder, action="hang", marker=marker)

@@ -47,6 +47,7 @@ def test_the_tutorial_quotes_a_real_edge(monkeypatch):
 
 
 @pytest.mark.mpi
+@pytest.mark.slow
 def test_the_tutorial_runs_on_real_ranks_and_computes_what_the_plain_loop_does(tmp_path):
     out = tmp_path / "run"
     command = COMMANDS[0]

@@ -20,7 +20,10 @@ from tests.programs.cases import CASES, CG_STEPS, MATRICES, NETWORK, write_input
 pytestmark = pytest.mark.mpi
 
 
-@pytest.fixture(scope="module", params=[1, 2, 3, 4], ids="{} ranks".format)
+RANKS = [2, *(pytest.param(count, marks=pytest.mark.slow) for count in (1, 3, 4))]
+
+
+@pytest.fixture(scope="module", params=RANKS, ids="{} ranks".format)
 def job(request, tmp_path_factory):
     ranks, folder = request.param, tmp_path_factory.mktemp("job")
     write_inputs(folder)

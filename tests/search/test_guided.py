@@ -177,6 +177,7 @@ def test_the_tree_deepens_where_the_scores_are_best():
     assert nodes[0].score == 5  # A step up in each of four waves.
 
 
+@pytest.mark.slow
 def test_recorded_timings(data_dir):
     table = read_source(data_dir / "tenzing/spmv-150000.csv").record
     trials = {trial.schedule: trial for trial in table.trials}

@@ -57,12 +57,13 @@ def fit_tree(
 def fit_forecasts(
     matrix: Bools, logs: Floats, chances: Floats, costs: Floats, measured: int, thorough: bool
 ) -> Tree:
-    """The same for predictions. Rows of `logs` hold possible log times, the measured first."""
+    """The same for predictions. A row of `logs` holds a schedule's possible log times."""
     means = logs @ chances
     spread = np.sqrt((((logs - means.mean()) ** 2) @ chances).mean())
     # Where all times are close, smaller differences are worth a rule.
     zoom = max(1.0, TOLERANCE / max(1.5 * spread, 1e-4))
-    trees = _grown(matrix, means, costs, *((_MOST_TREES, _REWEIGHTED) if thorough else (3,)))
+    most, reweighted = (_MOST_TREES, _REWEIGHTED) if thorough else (3, 0)
+    trees = _grown(matrix, means, costs, most, reweighted)
     return _best_cut(trees, logs, chances, costs, measured, zoom)
 
 
@@ -85,6 +86,8 @@ def _grown(
         )
         block = np.asfortranarray(matrix[:, used], np.float32)
         yield from_sklearn(model.fit(block, targets, check_input=False), matrix, seconds, used)
+    if not reweighted:
+        return
     # Least squares spends leaves on times that are already near enough, so misses gain weight.
     block, weights = np.asfortranarray(matrix[:, columns], np.float32), np.ones(len(logs))
     for seed in range(reweighted):

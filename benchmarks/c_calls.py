@@ -22,7 +22,7 @@ from dse.execute.binding import Binder
 from dse.program.planning.plan import finish
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-from tests.foreign.building import build
+from tests.program.foreign.building import build
 
 OPS, CALLS, ROUNDS = 500, 5_000, 200
 HEADER = """

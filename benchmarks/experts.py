@@ -19,7 +19,7 @@ from dse.exploration.options import DEFAULT_STREAMS, Options
 from dse.measure.bench import LiveBench
 from dse.measure.estimate import estimate
 from dse.measure.heartbeat import Heartbeat
-from dse.model.timeline.sim import SimBench, choose_platform
+from dse.measure.sim import SimBench, choose_platform
 from dse.program.loader import load_program
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import dse
-from dse.core.lines import End
+from dse.core.journal import End
 from dse.records.source import open_source
 
 # A trial runs a long schedule five times: to check it, to warm up, and for three samples.

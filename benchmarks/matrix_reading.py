@@ -25,13 +25,13 @@ import numpy as np
 from scipy.io import mmread, mmwrite
 from scipy.sparse import coo_array
 
-from dse.inputs.matrix import read_matrix, read_matrix_rows
+from dse.matrices import read_matrix, read_matrix_rows
 
 MOST_TIME, MOST_MEMORY, LEAST_SPEED_UP = 2.0, 1.5, 5.0
 FILES = ("general, by row", "symmetric, by column", "general, shuffled")
 READERS = ("mmread", "read_matrix", "read_matrix_rows, first", "read_matrix_rows, cached")
 # No reader is charged for imports.
-IMPORTED = ["scipy.io._fast_matrix_market._fmm_core", "dse.inputs.matrices.distribute"]
+IMPORTED = ["scipy.io._fast_matrix_market._fmm_core", "dse.matrices.distribute"]
 
 
 class Reading(NamedTuple):

@@ -24,12 +24,12 @@ from recorded_baselines import OptunaSearch, plain_tree
 from recorded_simulated import simulated_table
 from threadpoolctl import threadpool_limits
 
-from dse.advice.rulebook import learn_rules
-from dse.advice.ruletypes import RuleBook
 from dse.core.record import Goal, Record
 from dse.errors import InputError
 from dse.features import embed
 from dse.records.source import read_source
+from dse.rulebook.learning import learn_rules
+from dse.rulebook.types import RuleBook
 from dse.search import DEFAULT, STRATEGIES, Strategy, Task, create
 from dse.space.recorded import RecordedSpace
 

@@ -13,10 +13,10 @@ from typing import Any
 
 from dse.exploration.building import build_without_mpi
 from dse.exploration.options import ProgramOptions
+from dse.measure.sim import SHIPPED, program_bytes
 from dse.model.timeline.calibrate import fit_platform
 from dse.model.timeline.matching import in_terms_of
 from dse.model.timeline.platform import Platform
-from dse.model.timeline.sim import SHIPPED, program_bytes
 from dse.programs.spmv import spmv
 from dse.records.source import read_source
 

@@ -11,8 +11,8 @@ from dse.core.structure import Structure
 from dse.core.trial import Trial
 from dse.exploration.building import build_without_mpi
 from dse.exploration.options import ProgramOptions
+from dse.measure.sim import SimBench
 from dse.model.timeline.platform import DEFAULTS, FRACTIONS, Platform
-from dse.model.timeline.sim import SimBench
 from dse.programs.spmv import spmv
 from dse.records.observed import observed_structure
 from dse.space.base import all_schedules

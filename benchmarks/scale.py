@@ -19,13 +19,13 @@ from pathlib import Path
 from recorded_simulated import HiddenMachine
 from threadpoolctl import threadpool_limits
 
-from dse.advice.rulebook import learn_rules
 from dse.core.record import Goal, Header, Record
 from dse.core.trial import Trial
 from dse.exploration.building import build_without_mpi
 from dse.exploration.options import ProgramOptions
 from dse.programs.halo import halo
 from dse.report import write_reports
+from dse.rulebook.learning import learn_rules
 from dse.search import DEFAULT, Task, create
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace

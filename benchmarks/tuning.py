@@ -22,13 +22,13 @@ from recorded import Replay
 from threadpoolctl import threadpool_limits
 from tuning_peers import KERNEL_TUNER, Peers
 
-from dse.advice.rulebook import learn_rules
 from dse.cluster.stop import Stop
 from dse.exploration.options import SearchOptions
 from dse.exploration.search import Search
 from dse.exploration.warm_start import warm_start_from
 from dse.records.source import open_source
 from dse.records.writer import Journal
+from dse.rulebook.learning import learn_rules
 from dse.space.recorded import space_of
 
 COLD = ("convolution-A100", "convolution-MI250X", "pnpoly-RTX_3090")

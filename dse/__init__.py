@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from dse.api import Run, explore, load
     from dse.core.schedule import Schedule, Step
     from dse.errors import DseError, InputError, ProgramError
-    from dse.inputs.matrix import read_matrix, read_matrix_rows
+    from dse.matrices import read_matrix, read_matrix_rows
     from dse.program.buffers import Buffer
     from dse.program.builder.program import Program
     from dse.program.foreign.function import CFunction
@@ -45,7 +45,7 @@ _MODULES = {
     "api": ("Run", "explore", "load"),
     "core.schedule": ("Schedule", "Step"),
     "errors": ("DseError", "InputError", "ProgramError"),
-    "inputs.matrix": ("read_matrix", "read_matrix_rows"),
+    "matrices": ("read_matrix", "read_matrix_rows"),
     "program.buffers": ("Buffer",),
     "program.builder.program": ("Program",),
     "program.foreign.function": ("CFunction",),

@@ -9,9 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dse.advice.rulebook import learn_rules
-from dse.analysis import health
-from dse.analysis.finalists import best_trial
 from dse.cluster.launcher_env import launched_size
 from dse.core.drift import corrected_trials
 from dse.core.record import Record
@@ -22,9 +19,12 @@ from dse.exploration.start import explore_here, needs_launch
 from dse.exploration.supervisor import supervise
 from dse.features import embed
 from dse.files import PathLike
+from dse.findings import health
+from dse.findings.finalists import best_trial
 from dse.program.loader import ProgramFunction, is_loading
 from dse.records.source import open_source
 from dse.report import render
+from dse.rulebook.learning import learn_rules
 
 
 class Rule(NamedTuple):

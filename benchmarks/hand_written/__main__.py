@@ -27,7 +27,7 @@ def build_and_launch():
             [*jobs.mpirun(2), sys.executable, "-m", "mpi4py", __file__, folder],
             timeout=600,
             # The tests' double of CuPy makes the handles and the memory. It is not in the loop.
-            PYTHONPATH=f"{jobs.ROOT / 'tests/cuda/double/site'}{os.pathsep}{jobs.ROOT}",
+            PYTHONPATH=f"{jobs.ROOT / 'tests/execute/cuda/double/site'}{os.pathsep}{jobs.ROOT}",
             LD_LIBRARY_PATH=folder,
             DOUBLE_AWARE_MPI=1,
             DSE_CACHE=folder,

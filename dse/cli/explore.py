@@ -81,8 +81,8 @@ def space(
     **flags: Any,
 ) -> None:
     """List a program's ops and edges, count its schedules, and compile its CUDA."""
+    from dse.execute.arity import argument_mismatches
     from dse.execute.cuda_source.preview import preview
-    from dse.execute.misfits import misfits
     from dse.exploration.baselines import baselines
     from dse.exploration.building import build_without_mpi
     from dse.space.describe import describe
@@ -92,7 +92,7 @@ def space(
     plan = build_without_mpi(options, ranks).plan
     schedules = GeneratedSpace(plan.structure, options.streams_for(plan.structure))
     baselines(plan, schedules)  # Refuses what a run would.
-    for warning in (*plan.warnings, *misfits(plan)):
+    for warning in (*plan.warnings, *argument_mismatches(plan)):
         print(f"warning: {warning}", file=sys.stderr)
     show(describe(schedules))
     if compiled := preview(plan):

@@ -32,7 +32,7 @@ def report(
     full: Annotated[bool, Option("--full", help="All of the text, and not one screen.")] = False,
 ) -> None:
     """Report on a run, finished or not, or on a recorded table."""
-    from dse.analysis.stored import stored_report
+    from dse.findings.stored import stored_report
 
     _keep_clear(out, source)
     format = format or _SUFFIXES.get(out.suffix.lower() if out else "", "text")
@@ -53,13 +53,13 @@ def predict(
     recipe: Annotated[bool, Option("--recipe", help="Say which rows follow the recipe.")] = False,
 ) -> None:
     """Apply RUN's printed rules to each row of SOURCE, as CSV."""
-    from dse.analysis.predict import following, predictions
-    from dse.analysis.stored import stored_report
+    from dse.findings.predict import following, predictions
+    from dse.findings.stored import stored_report
 
     learned = _read(run)
     record, other = learned.record, learned if source == run else _read(source)
     if (report := stored_report(record, run, method)) is None:
-        from dse.analysis.findings import analyse
+        from dse.findings.findings import analyse
         from dse.report.data import rules_and_recipe
 
         report = rules_and_recipe(analyse(record, method, validate=False), recipe)

@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from dse.core.lines import Part
+from dse.core.journal import Part
 from dse.core.record import Record
 from dse.core.trial import Retime, Trial
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from dse.core.lines import Line
+from dse.core.journal import Line
 from dse.core.schedule import Schedule, without_syncs
 from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial

@@ -10,17 +10,17 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dse.advice.edits import Planner, starting_point
-from dse.advice.followers import Followers, grow_recipe
-from dse.advice.recipe import choose
-from dse.advice.sketch import Builder
-from dse.analysis.finalists import ok_times, timing_error
 from dse.core.drift import corrected_trials
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal
+from dse.edits.sketch import Builder
 from dse.features.evaluation import follows
 from dse.features.keys import Answer, answers_from_json
+from dse.findings.edits import Planner, starting_point
+from dse.findings.finalists import ok_times, timing_error
+from dse.findings.recipe import choose
+from dse.findings.recipe_sampling import Followers, grow_recipe
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
 from dse.rules.arrays import Floats

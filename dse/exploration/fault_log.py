@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dse.cluster.alarms import Alarm
 from dse.cluster.watchdog import numbered
-from dse.core.lines import Crash, Interrupt
+from dse.core.journal import Crash, Interrupt
 from dse.core.trial import Trial
 from dse.exploration.search import Search
 

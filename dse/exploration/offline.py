@@ -28,7 +28,7 @@ DEFAULT_RANKS = 2
 
 
 def simulate(options: Options, stop: Stop) -> Outcome:
-    from dse.model.timeline.sim import SimBench, choose_platform, guess_warnings, rank_warnings
+    from dse.measure.sim import SimBench, choose_platform, guess_warnings, rank_warnings
 
     ranks = options.ranks or DEFAULT_RANKS
     with stop.cutting_short():

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from dse.analysis.finalists import best_trial
-from dse.analysis.route import route
 from dse.core.drift import corrected_trials
-from dse.core.lines import OpAlone, Roof, Traced
+from dse.core.journal import OpAlone, Roof, Traced
 from dse.core.place import Place
 from dse.core.trial import Retime
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search
+from dse.findings.finalists import best_trial
+from dse.findings.route import route
 from dse.measure.bench import LiveBench
 from dse.measure.estimate import estimate
 from dse.measure.roofline.machine import measure_roofline

@@ -1,6 +1,6 @@
 """Decide what becomes of the trials that an earlier launch started and never finished."""
 
-from dse.core.lines import Crash, End, Interrupt, Stage
+from dse.core.journal import Crash, End, Interrupt, Stage
 from dse.core.record import Record
 from dse.core.trial import Attempt, Proposal, Trial
 from dse.records.reader import Contents

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from dse import search as strategies
 from dse.cluster.stop import Stop
 from dse.core.drift import corrected, slowdowns, usual_seconds
-from dse.core.lines import End, Line, Part, Stage
+from dse.core.journal import End, Line, Part, Stage
 from dse.core.record import Record
 from dse.core.trial import Attempt, Proposal, Retime, Trial
 from dse.errors import DseError, InputError

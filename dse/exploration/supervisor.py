@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dse.cluster.launch import Launcher
-from dse.core.lines import Crash, End, Interrupt, Part
+from dse.core.journal import Crash, End, Interrupt, Part
 from dse.errors import STOPPED, DseError, InputError
 from dse.exploration.options import Options
 from dse.exploration.progress import Display, wants_bar

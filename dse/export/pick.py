@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from dse.analysis.finalists import Judge, best_trial
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
 from dse.errors import InputError, unknown_name
 from dse.execute.instructions import Instruction, lower
+from dse.findings.finalists import Judge, best_trial
 from dse.space.checker import violations
 
 _FAULTS = {"wrong": "gave a wrong answer", "failed": "failed", "timeout": "timed out"}
@@ -99,7 +99,7 @@ def _named(record: Record, name: str) -> int | None:
             return index
     elif not re.fullmatch(r"edit(ed|[1-9][0-9]{0,8})", name):
         raise unknown_name("trial", name, ("best", "baseline", "written", "edited", "edit1"))
-    from dse.analysis.route import route
+    from dse.findings.route import route
 
     if name == "written" or (way := route(record)) is None:
         raise InputError(

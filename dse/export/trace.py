@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dse.analysis.timelines import Model
-from dse.core.lines import Traced
+from dse.core.journal import Traced
 from dse.core.spans import Span, lanes_of, stacked
 from dse.export.pick import Picked
+from dse.findings.timelines import Model
 
 _PROCESS = 1
 

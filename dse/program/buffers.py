@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dse.program.blame import refusal
+from dse.program.user_code import refusal
 
 Array = Any  # A NumPy or CuPy array.
 

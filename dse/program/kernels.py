@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from dse.core.schedule import Value
-from dse.program.blame import blamed, calling_line, names_a_file, read_source, refusal
 from dse.program.parameters import Parameter, parameters_of
+from dse.program.user_code import blamed, calling_line, names_a_file, read_source, refusal
 
 Call = Callable[[], object]
 

@@ -11,7 +11,7 @@ from dataclasses import asdict, fields
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from dse.core.lines import Line, OpAlone
+from dse.core.journal import Line, OpAlone
 from dse.core.record import Header, WarmStart
 from dse.core.restrictions import Restriction
 from dse.core.schedule import Schedule, Step

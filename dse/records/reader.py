@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dse.core.lines import Roof, Traced
+from dse.core.journal import Roof, Traced
 from dse.core.record import Header, Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Attempt, Retime, Trial

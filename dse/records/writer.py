@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dse.core.lines import Crash, End, Interrupt, Part
+from dse.core.journal import Crash, End, Interrupt, Part
 from dse.core.record import Header, Record
 from dse.errors import STOPPED, DseError, InputError
 from dse.files import holds_users_work, write_atomically

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from dse.analysis.findings import analyse
 from dse.core.record import Record
 from dse.errors import match_name
 from dse.files import write_atomically
+from dse.findings.findings import analyse
 from dse.report.brief import brief_text
 from dse.report.data import as_json
 from dse.report.markdown import as_markdown

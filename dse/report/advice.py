@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from dse.advice.rulebook import FEWEST_TRIALS
-from dse.analysis.findings import Findings
-from dse.analysis.route import Route
 from dse.core.record import Record
+from dse.findings.findings import Findings
+from dse.findings.route import Route
 from dse.report.answer import timed
 from dse.report.blocks import Block, Item, Items, Paragraph, Picture
 from dse.report.reasons import decisions
 from dse.report.words import count, duration, listing
+from dse.rulebook.learning import FEWEST_TRIALS
 
 _MOST_SPELT_OUT = 240  # Characters, of a schedule that stands in for the user's.
 _HIDDEN = 1.1  # A tie between times that are further apart shows only that they are noisy.

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from statistics import median
 from textwrap import shorten
 
-from dse.advice.effects import Effect
-from dse.analysis.carry_over import carry_over
-from dse.analysis.finalists import Speedup, Standing
-from dse.analysis.findings import LARGE_LAUNCH_SHARE, Findings
 from dse.core.record import Header
+from dse.findings.carry_over import carry_over
+from dse.findings.effects import Effect
+from dse.findings.finalists import Speedup, Standing
+from dse.findings.findings import LARGE_LAUNCH_SHARE, Findings
 from dse.report.blocks import Block, Item, Items, Paragraph, Picture, Warn
 from dse.report.words import count, duration, factor, listing, percent, trials
 

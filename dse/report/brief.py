@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from textwrap import shorten
 
-from dse.analysis.findings import Findings
+from dse.findings.findings import Findings
 from dse.report import advice
 from dse.report.answer import overview, result, warnings
 from dse.report.blocks import Block, Document, Paragraph, Rules, Section, Warn

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dse.advice.effects import NEGLIGIBLE
-from dse.analysis.comparison import Claim, Comparison, Crossing, Outcome, compare
 from dse.core.record import Record
 from dse.errors import match_name
+from dse.findings.comparison import Claim, Comparison, Crossing, Outcome, compare
+from dse.findings.effects import NEGLIGIBLE
 from dse.report.answer import timed
 from dse.report.blocks import Block, Details, Document, Item, Items, Paragraph, Section, Table
 from dse.report.data import strict_json

@@ -6,14 +6,14 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from dse.advice.ruletypes import Rule
-from dse.analysis.carry_over import carry_over
-from dse.analysis.finalists import Speedup
-from dse.analysis.findings import Findings
-from dse.analysis.stored import basis
-from dse.analysis.timelines import Timeline
+from dse.findings.carry_over import carry_over
+from dse.findings.finalists import Speedup
+from dse.findings.findings import Findings
+from dse.findings.stored import basis
+from dse.findings.timelines import Timeline
 from dse.report.answer import warnings
 from dse.report.brief import brief_text
+from dse.rulebook.types import Rule
 
 
 def as_json(findings: Findings) -> str:

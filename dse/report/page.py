@@ -5,7 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from dse.analysis.findings import Findings
+from dse.findings.findings import Findings
 from dse.report.blocks import Document
 from dse.report.pictures import PICTURES
 from dse.report.pictures.svg import class_style

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
-from dse.analysis.finalists import Standing
-from dse.analysis.findings import Findings
-from dse.analysis.floor import Floor, LowerBound, Roofline
-from dse.analysis.timelines import Link, Timeline
+from dse.findings.finalists import Standing
+from dse.findings.findings import Findings
+from dse.findings.floor import Floor, LowerBound, Roofline
+from dse.findings.timelines import Link, Timeline
 from dse.report.blocks import Block, Details, Item, Items, Paragraph, Picture, Table
 from dse.report.words import count, duration, factor, listing, percent, rate
 

@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dse.advice.effects import NEGLIGIBLE
-from dse.advice.ruletypes import Accuracy
-from dse.analysis.findings import Findings
-from dse.core.lines import Crash, Part
+from dse.core.journal import Crash, Part
+from dse.findings.effects import NEGLIGIBLE
+from dse.findings.findings import Findings
 from dse.report import advice, reasons
 from dse.report.answer import answer, overview, timed, warnings
 from dse.report.blocks import (
@@ -24,6 +23,7 @@ from dse.report.blocks import (
     Table,
 )
 from dse.report.words import count, duration, factor, listing, percent, trials
+from dse.rulebook.types import Accuracy
 
 _FEW = 4  # Timed schedules under a rule.
 _MOST_ITEMS = 6

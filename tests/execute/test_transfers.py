@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from dse.core.transfers import KINDS
+from dse.measure.sim import SimBench
 from dse.model.timeline.platform import Platform
-from dse.model.timeline.sim import SimBench
 from dse.space.checker import violations
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import jobs
-from tests.cuda.devices import environment_for
+from tests.execute.cuda.devices import environment_for
 from tests.execute.transfers import CASES, build
 from tests.plans import structure_of
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dse
-from dse.analysis.finalists import standing
+from dse.findings.finalists import standing
 from dse.records.source import open_source
 
 

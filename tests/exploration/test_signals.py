@@ -3,8 +3,8 @@
 import pytest
 
 from tests.exploration.runs import lines
-from tests.foreign.building import build
 from tests.jobs import DSE, mpirun, run
+from tests.program.foreign.building import build
 
 pytestmark = [pytest.mark.mpi, pytest.mark.slow]
 SOURCE = """

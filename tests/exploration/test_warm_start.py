@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 
 import dse
-from dse.analysis.carry_over import carry_over
 from dse.core.record import Header, Record
 from dse.core.schedule import Schedule, Step, without_syncs
 from dse.core.structure import Decision, Op, Structure
 from dse.core.trial import Trial
 from dse.errors import InputError
 from dse.exploration.warm_start import warm_start_from
+from dse.findings.carry_over import carry_over
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.timeline.matching import renamed
 from dse.records import codec
@@ -25,7 +25,7 @@ from dse.space.checker import violations
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import structures
-from tests.advice.records import grouped_halo, spmv_sample
+from tests.rulebook.records import grouped_halo, spmv_sample
 from tests.search import landscape
 
 

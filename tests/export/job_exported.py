@@ -15,7 +15,7 @@ from dse.program.buffers import Buffer
 from dse.program.kernels import CudaSource, bind_function
 from dse.program.parameters import Parameter
 from dse.program.statements import Copy, HostCall, Launch, Post
-from tests.cuda.ranks import bench_of, bundled, report, varied_schedules, world
+from tests.execute.cuda.ranks import bench_of, bundled, report, varied_schedules, world
 from tests.export.records import record_of
 
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 
 from dse.export import export
 from tests import structures
-from tests.cuda.devices import DEVICES, outcomes
+from tests.execute.cuda.devices import DEVICES, outcomes
 from tests.export import records
 from tests.jobs import run_ranks
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from dse.core.lines import Traced
+from dse.core.journal import Traced
 from dse.core.spans import Span
 from dse.export import export
 from tests import structures

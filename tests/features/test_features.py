@@ -14,7 +14,7 @@ from dse.features import Wording, embed, evaluate
 from dse.features.keys import Moment, before
 from dse.features.positions import NEVER, Positions
 from tests import structures
-from tests.advice.records import drawn, grouped_halo, spmv_schedules
+from tests.rulebook.records import drawn, grouped_halo, spmv_schedules
 
 SPMV = structures.spmv()
 

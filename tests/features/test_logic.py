@@ -9,7 +9,7 @@ from dse.features import embed, evaluate
 from dse.features.keys import Moment, before
 from dse.features.logic import simplify
 from tests import structures
-from tests.advice.records import drawn, grouped_halo, spmv_schedules
+from tests.rulebook.records import drawn, grouped_halo, spmv_schedules
 
 SPMV = structures.spmv()
 

@@ -143,7 +143,9 @@ def test(steps, libraries, stand_in):
     workers = min(3, max(1, os.cpu_count() // 4))
     command = [sys.executable, "-m", "pytest", "-q", "-n", workers, "--dist", "loadfile", *wanted]
     command += ["--tb", "short", "-p", "no:cacheprovider"]
-    command += [f"tests/cuda/test_{name}.py" for name in ("backend", "commands", "programs")]
+    command += [
+        f"tests/execute/cuda/test_{name}.py" for name in ("backend", "commands", "programs")
+    ]
     variables = {f"tests-{name}": each for name, each in libraries.items()}
     commands = dict.fromkeys(variables, command)
     tools = ["cmake", "make", "g++"] + ["nvcc"] * (not stand_in)
@@ -161,7 +163,7 @@ def test(steps, libraries, stand_in):
 
 def explore(steps, libraries, stand_in, budget):
     from tests import jobs
-    from tests.cuda.devices import DOUBLE_LOADS, environment_for
+    from tests.execute.cuda.devices import DOUBLE_LOADS, environment_for
 
     variables = dict(libraries["mpich" if stand_in else max(libraries)])
     if stand_in:

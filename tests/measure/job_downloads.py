@@ -7,7 +7,7 @@ import numpy as np
 
 import dse
 from dse.space.encoding import arrange
-from tests.cuda.ranks import bench_of, report
+from tests.execute.cuda.ranks import bench_of, report
 from tests.measure.benches import verdict
 
 CELLS = 4096

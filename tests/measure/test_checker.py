@@ -9,7 +9,7 @@ import pytest
 
 import dse
 from dse.space.encoding import arrange
-from tests.cuda.devices import DEVICES, outcomes
+from tests.execute.cuda.devices import DEVICES, outcomes
 from tests.jobs import run_ranks
 from tests.measure.benches import open_bench, verdict
 

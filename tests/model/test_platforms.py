@@ -8,12 +8,12 @@ from dse.core.record import Header, Record
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Op
 from dse.errors import InputError
+from dse.measure.sim import SimBench, choose_platform
 from dse.model.timeline.calibrate import fit_platform
 from dse.model.timeline.explain import timeline_on
 from dse.model.timeline.matching import in_terms_of
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.platform_file import from_json
-from dse.model.timeline.sim import SimBench, choose_platform
 from dse.programs.spmv import spmv
 from dse.records.observed import observed_structure
 from dse.records.source import read_source
@@ -21,8 +21,8 @@ from dse.space.base import all_schedules
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import structures
-from tests.advice.records import grouped_halo, spmv_sample, spmv_schedules
 from tests.plans import structure_of
+from tests.rulebook.records import grouped_halo, spmv_sample, spmv_schedules
 
 SPMV, TUNED = structures.spmv(), structures.tuned()
 SCALED = """

@@ -7,14 +7,20 @@ import pytest
 from scipy.optimize import check_grad
 
 from dse.core.trial import Trial
+from dse.measure.sim import SimBench, choose_platform
 from dse.model.surrogate.gaussian import Tuner
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
 from dse.model.timeline.prior import Prior
-from dse.model.timeline.sim import SimBench, choose_platform
 from dse.space.generated import GeneratedSpace
 from tests import structures
-from tests.advice.records import comes_before, grouped_halo, spmv_sample, spmv_schedules, stream_of
+from tests.rulebook.records import (
+    comes_before,
+    grouped_halo,
+    spmv_sample,
+    spmv_schedules,
+    stream_of,
+)
 
 SPMV = structures.spmv()
 

@@ -6,17 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dse.core.schedule import Schedule, Step
+from dse.measure.sim import SimBench
 from dse.model.timeline.explain import timeline_on
 from dse.model.timeline.messages import messages
 from dse.model.timeline.platform import DEFAULTS, FRACTIONS, OP_KEYS, Platform
-from dse.model.timeline.sim import SimBench
 from dse.records.observed import observed_structure
 from dse.space.base import draw
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from tests import structures
-from tests.advice.records import spmv_schedules
 from tests.model.reference import reference_seconds
+from tests.rulebook.records import spmv_schedules
 
 SPMV = structures.spmv()
 OVERHEADS = "overhead launch start_delay record stream_wait stream_lag host_wait host_lag jitter"

@@ -8,12 +8,12 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from dse.analysis.floor import modelled_floor
 from dse.core.schedule import Schedule, Step, without_syncs
 from dse.core.structure import Edge
 from dse.features.evaluation import evaluate
+from dse.findings.floor import modelled_floor
+from dse.measure.sim import SimBench
 from dse.model.timeline.platform import Platform
-from dse.model.timeline.sim import SimBench
 from dse.program.planning.plan import finish
 from dse.records.codec import header_from_json, header_to_json, schedule_from_json, schedule_to_json
 from dse.space.base import all_schedules

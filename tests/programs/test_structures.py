@@ -19,8 +19,8 @@ from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 from dse.execute.instructions import Instruction
 from dse.exploration.baselines import baselines
+from dse.measure.sim import SimBench
 from dse.model.timeline.platform import Platform
-from dse.model.timeline.sim import SimBench
 from dse.program.buffers import whole
 from dse.programs.cg import cg
 from dse.programs.halo import halo

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dse.core.lines import Crash, End, Interrupt, Part
+from dse.core.journal import Crash, End, Interrupt, Part
 from dse.core.record import Header
 from dse.core.spans import Span
 from dse.core.structure import Edge

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.core.lines import End, OpAlone, Part, Roof, Traced
+from dse.core.journal import End, OpAlone, Part, Roof, Traced
 from dse.core.record import Header, Record
 from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial

@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from dse.analysis.likeness import outline, restaged
 from dse.core.schedule import Schedule, Step
 from dse.core.structure import Edge, Op
 from dse.errors import InputError
+from dse.findings.likeness import outline, restaged
 from dse.model.timeline.platform import Platform
 from dse.records.source import open_source
 from dse.report.compare import render_comparison

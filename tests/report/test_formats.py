@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from dse.analysis.findings import analyse
-from dse.core.lines import End, Part, Roof
+from dse.core.journal import End, Part, Roof
 from dse.core.trial import Retime
 from dse.errors import InputError
+from dse.findings.findings import analyse
 from dse.model.timeline.platform import Platform
 from dse.records.source import open_source
 from dse.report import render, write_reports

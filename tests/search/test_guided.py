@@ -7,19 +7,19 @@ from functools import cache
 import numpy as np
 import pytest
 
-from dse.advice.rulebook import learn_rules
 from dse.core.record import Header, Record
 from dse.core.trial import Retime, Trial
+from dse.measure.sim import SimBench, choose_platform
 from dse.model.timeline.platform import Platform
-from dse.model.timeline.sim import SimBench, choose_platform
 from dse.records.source import read_source
+from dse.rulebook.learning import learn_rules
 from dse.search import Task
 from dse.search.guided import GuidedSearch, tree
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace
 from dse.space.recorded import space_of
 from tests import structures
-from tests.advice.records import comes_before, grouped_halo, spmv_schedules
+from tests.rulebook.records import comes_before, grouped_halo, spmv_schedules
 
 SPMV = structures.spmv()
 HEADER = Header(SPMV, "replay", 2, strategy="guided", candidates=tuple(spmv_schedules()[::2]))

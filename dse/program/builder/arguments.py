@@ -10,13 +10,13 @@ import numpy as np
 
 from dse.core.schedule import Step, Value
 from dse.core.structure import Decision
-from dse.program.blame import blamed, refusal
 from dse.program.buffers import Array, Buffer, address_of, has_gaps, overlap
 from dse.program.foreign.memory import as_array, borrowed
 from dse.program.foreign.values import is_pointer
 from dse.program.kernels import Blocks, Extent, axes
 from dse.program.parameters import Parameter
 from dse.program.statements import Draft
+from dse.program.user_code import blamed, refusal
 
 Buffers = Buffer | Iterable["Buffers"]
 

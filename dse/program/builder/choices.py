@@ -6,11 +6,11 @@ from typing import TypeVar
 from dse.core.schedule import Value
 from dse.core.structure import HIGH, NORMAL
 from dse.program import statements
-from dse.program.blame import caller, refusal
 from dse.program.builder import arguments
 from dse.program.builder.recorder import Recorder
 from dse.program.builder.restrictions import tabulate
 from dse.program.parameters import Parameter
+from dse.program.user_code import caller, refusal
 
 _V = TypeVar("_V", bound=Value)
 

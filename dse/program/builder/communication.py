@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from dse.core.transfers import KINDS
 from dse.errors import unknown_name
-from dse.program.blame import refusal
 from dse.program.buffers import Buffer
 from dse.program.builder import posts
 from dse.program.builder.posts import Comm, Counts, Peers, Runs
 from dse.program.builder.recorder import Recorder
 from dse.program.statements import Post, Request
+from dse.program.user_code import refusal
 
 _MAKERS: dict[str, Callable[..., Post]] = {
     "message": posts.message,

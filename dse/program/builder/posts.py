@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from dse.core.transfers import KINDS
-from dse.program.blame import refusal
 from dse.program.buffers import Buffer, whole
 from dse.program.builder import arguments
 from dse.program.statements import Post, Run
+from dse.program.user_code import refusal
 
 Comm = Any  # mpi4py's, or a stand-in. None is for the one that the program was given.
 Peers = int | Mapping[int, int] | None

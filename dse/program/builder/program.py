@@ -12,7 +12,6 @@ from dse.core.schedule import Step, Value
 from dse.core.structure import compatible, holds
 from dse.errors import unknown_name
 from dse.program import statements
-from dse.program.blame import caller, refusal
 from dse.program.buffers import Array, Buffer
 from dse.program.builder import arguments
 from dse.program.builder.arguments import Buffers
@@ -21,6 +20,7 @@ from dse.program.builder.communication import Communication
 from dse.program.builder.recorder import Recorder
 from dse.program.edges import infer_edges
 from dse.program.kernels import CudaSource, Extent, Function, Kernel, Prepared, as_kernel
+from dse.program.user_code import caller, refusal
 
 _AnyKernel = Kernel | CudaSource | Function
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from dse.core.schedule import Assignment
 from dse.core.structure import Decision, Op, OpKind, compatible
-from dse.program.blame import caller, refusal
 from dse.program.buffers import Array, Buffer, overlap, whole
 from dse.program.builder import arguments
 from dse.program.builder.arguments import Buffers
 from dse.program.foreign.calls import with_checked_calls
 from dse.program.statements import Constraint, Declaration, Draft, Post, Request, Statement, Wait
+from dse.program.user_code import caller, refusal
 
 MAX_STATEMENTS = 20_000
 _Buffers = tuple[Buffer, ...]

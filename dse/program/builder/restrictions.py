@@ -11,9 +11,9 @@ from dse.core.restrictions import Restriction
 from dse.core.schedule import Value
 from dse.core.structure import Decision, Structure
 from dse.errors import ProgramError, unknown_name
-from dse.program.blame import caller, refusal
 from dse.program.builder.recorder import Recorder
 from dse.program.parameters import Parameter
+from dse.program.user_code import caller, refusal
 
 MAX_COMBINATIONS = 20_000_000  # Four ranges at their finest, which take a few seconds.
 

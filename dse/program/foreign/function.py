@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from dse.errors import ProgramError
-from dse.program.blame import blamed, calling_line, names_a_file, read_source
 from dse.program.foreign import library as libraries
 from dse.program.foreign.includes import inlined
 from dse.program.foreign.symbol import Symbol
 from dse.program.foreign.values import Pointer
+from dse.program.user_code import blamed, calling_line, names_a_file, read_source
 
 # Without an MPI job the ranks are threads, and an application's set-up is seldom safe for that.
 _one_at_a_time = threading.RLock()

@@ -12,7 +12,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from dse.errors import ProgramError
-from dse.program.blame import users_file
+from dse.program.user_code import users_file
 
 _NEEDED, _STRINGS = 1, 5  # Tags in an ELF file's dynamic section.
 _SYSTEM = ("/usr", "/lib", "/lib64", "/opt", sys.prefix)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dse.analysis.findings import Findings
+from dse.findings.findings import Findings
 from dse.report.pictures import dag, roofline, timelines, times, tree
 from dse.report.pictures.svg import Figure
 

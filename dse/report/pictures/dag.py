@@ -7,8 +7,8 @@ from statistics import mean
 
 import networkx as nx
 
-from dse.analysis.findings import Findings
 from dse.core.structure import Op
+from dse.findings.findings import Findings
 from dse.report.pictures.svg import FULL, Figure, Svg, text_width
 from dse.report.words import listing
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
-from dse.analysis.findings import Findings
-from dse.analysis.floor import KernelCost, Roofline
+from dse.findings.findings import Findings
+from dse.findings.floor import KernelCost, Roofline
 from dse.report.pictures.svg import HALF, Figure, Scale, Svg, text_width, x_axis, y_axis
 from dse.report.words import duration, percent, rate
 

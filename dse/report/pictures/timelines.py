@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from dse.analysis.findings import Findings
-from dse.analysis.timelines import Timeline
 from dse.core.spans import Span, lanes_of, stacked
+from dse.findings.findings import Findings
+from dse.findings.timelines import Timeline
 from dse.report.pictures.svg import FULL, HALF, Figure, Scale, Svg, text_width, x_axis
 from dse.report.reasons import length, source
 from dse.report.words import duration, time_unit

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection
 from itertools import accumulate
 
-from dse.analysis.findings import Findings
+from dse.findings.findings import Findings
 from dse.report.pictures.svg import FULL, Figure, Scale, Svg, class_style, x_axis, y_axis
 from dse.report.words import time_unit
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dse.advice.ruletypes import Node
-from dse.analysis.findings import Findings
+from dse.findings.findings import Findings
 from dse.report.pictures.svg import FULL, Figure, Svg, class_style
 from dse.report.words import count, duration
+from dse.rulebook.types import Node
 
 _ROW, _INDENT, _OUTCOME, _BAR = 21, 22, 700, 110
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dse.advice.accuracy import FEWEST_TESTS
 from dse.model.timeline.tasks import Floats
+from dse.rulebook.accuracy import FEWEST_TESTS
 
 _MOST_TESTS = 40
 _FIRST_CHECK, _CHECK_EVERY = 50, 15

@@ -13,13 +13,13 @@ from heapq import nsmallest
 
 import numpy as np
 
-from dse.advice.accuracy import single_time
-from dse.advice.rulemodel import model_tree
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
 from dse.model.timeline.tasks import Floats
+from dse.rulebook.accuracy import single_time
+from dse.rulebook.predicted import model_tree
 from dse.rules.tree import Tree, predict
 from dse.search.base import Task
 from dse.search.guided.acquisition import Worth, expected_gain, information, ranked_gain

@@ -1,1 +1,0 @@
-"""The figures that reports show. Read `findings.py` first."""

@@ -1,0 +1,1 @@
+"""Changes that a person would make to a schedule in one go. Read `moves.py` first."""

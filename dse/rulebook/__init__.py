@@ -1,0 +1,1 @@
+"""The rules that a record shows. Read `learning.py` first."""

@@ -1,0 +1,193 @@
+"""From a record to its rules: embed the schedules, test for noise, fit a tree, word its leaves."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dse.core.drift import corrected_trials, usual_seconds
+from dse.core.record import Record
+from dse.core.schedule import Schedule
+from dse.core.trial import Trial
+from dse.errors import match_name
+from dse.features import Embedding, Key, Wording, embed
+from dse.features.logic import simplify
+from dse.features.readability import reading_cost
+from dse.model.threads import one_thread
+from dse.rulebook.accuracy import cross_validate, tested_accuracy
+from dse.rulebook.types import Condition, Node, PerformanceClass, Rule, RuleBook
+from dse.rules import classes, noise, published, regression
+from dse.rules.arrays import Bools, Floats
+from dse.rules.tree import Leaf, Tree, leaves
+from dse.space.size import listed_space
+
+METHODS = ("default", "published")
+FEWEST_TRIALS = 8  # With fewer, even a perfect split could be luck.
+# A table does not say whether it is whole. One with fewer schedules than this is taken to be a
+# sample, whose observed orderings may be false.
+_WHOLE_TABLE = 1000
+_FEW_TRIALS, _MANY_TRIALS = 20, 60
+_ENOUGH_TRIALS = 1000  # With more, a model has nothing to add.
+_MODEL_FOLDS = 4  # Each refits the model.
+
+
+def learn_rules(record: Record, method: str = "default", *, validate: bool = True) -> RuleBook:
+    """The rules of a run or a table. The same record always gives the same rules.
+
+    The default rules of a run also draw on a model's predictions for the schedules that it did not
+    try. The classes and the test for noise use measurements alone. Without `validate`, an accuracy
+    that would take cross-validation is left out.
+    """
+    method = match_name("method", method, METHODS)
+    with one_thread():
+        return _learn(record, method, validate)
+
+
+def _learn(record: Record, method: str, validate: bool) -> RuleBook:
+    default = method == "default"
+    trials = corrected_trials(record)
+    # In order of time, so that the order of a table's rows plays no part.
+    timed = sorted(
+        (t for t in trials if t.status == "ok" and t.seconds), key=lambda t: t.seconds or 0
+    )
+    times = np.array([trial.seconds for trial in timed], float)
+    count = len(timed)
+
+    def without_rules(reason: str) -> RuleBook:
+        return RuleBook((), _classes(times, np.empty(0)), reason=reason, method=method)
+
+    if count < FEWEST_TRIALS:
+        have = "1 schedule has" if count == 1 else f"{count} schedules have"
+        return without_rules(f"{have} a time, and rules need at least {FEWEST_TRIALS}.")
+    failed = [trial for trial in trials if trial.status != "ok"]
+    model = None
+    if default and record.header.strategy is not None and count <= _ENOUGH_TRIALS:
+        from dse.rulebook.predicted import RunModel  # Only this needs Numba.
+
+        model = RunModel.of(record.header, timed, failed)
+    if model is None:
+        embedding = embed(record.header.structure, [t.schedule for t in timed], every_sync=default)
+    else:
+        embedding = model.embedding
+    matrix = embedding.matrix
+    guesses = None if model is None else model.guesses()
+    # Few schedules show any one pair of neighbours, so those would only blunt a small test.
+    tested = matrix[:, [count >= _MANY_TRIALS or key[0] != "next" for key in embedding.keys]]
+    if default and noise.chance_of_noise(tested, times, guesses) > noise.FALSE_ALARMS:
+        reason = f"The differences among these {count:,} schedules are within noise"
+        if count < _FEW_TRIALS:
+            reason = f"These {count} schedules are too few to tell rules from noise"
+        book = without_rules(f"{reason}: shuffling their times can give patterns as strong.")
+        return replace(book, only_noise=True)
+    errors = _relative_errors(record, timed)
+    costs = reading_cost(embedding.keys, embedding.structure)
+
+    def fit(used: Bools) -> Tree:
+        if model is not None:
+            return model.fit(used)
+        if default:
+            return regression.fit_tree(matrix[used], times[used], errors[used], costs)
+        return published.fit_tree(matrix[used], times[used])
+
+    tree = fit(np.ones(count, bool))
+    if isinstance(tree, Leaf):
+        return without_rules(f"The {method} method finds no classes that a rule could tell apart.")
+    bounds = (classes if default else published).class_bounds(times)
+    if default:
+        stated = np.array([leaf.seconds for leaf, _ in leaves(tree)])
+        bounds = classes.told_apart(bounds, stated, times)
+    book = _Writer(record, embedding, times, bounds).book(tree, method)
+    accuracy = tested_accuracy(trials, usual_seconds(record)) if default else None
+    if accuracy is None and validate:
+        folds = _MODEL_FOLDS if model is not None else 10 if count <= 200 else 5
+        accuracy = cross_validate(fit, matrix, times, folds)
+    return replace(book, accuracy=accuracy)
+
+
+def _relative_errors(record: Record, timed: Sequence[Trial]) -> Floats:
+    # A trial's own error misses what changes between timings, which the reference's repeats show.
+    repeats = np.log([retime.seconds for retime in record.drift_checks])
+    scatter = float(np.median(np.abs(np.diff(repeats)))) if len(repeats) > 1 else 0.0
+    own = [math.inf if t.error is None else t.error / (t.seconds or 1) for t in timed]
+    return np.maximum(own, scatter)
+
+
+def _classes(times: Floats, bounds: Floats) -> tuple[PerformanceClass, ...]:
+    if not len(times):
+        return ()
+    labels = classes.label(times, bounds)
+    edges = [float(edge) for edge in (times.min(), *bounds, times.max())]
+    members = [times[labels == index] for index in range(len(bounds) + 1)]
+    return tuple(
+        PerformanceClass(
+            name, edges[i], edges[i + 1], float(np.median(members[i])), len(members[i])
+        )
+        for i, name in enumerate(classes.class_names(len(members)))
+    )
+
+
+def _whole_space(record: Record) -> list[Schedule] | None:
+    """Every schedule that the rules speak for, where those are known and few."""
+    header = record.header
+    tried = [trial.schedule for trial in record.trials]
+    if header.structure.observed:
+        known = list({*(header.candidates or ()), *tried})
+        return known if len(known) >= _WHOLE_TABLE else None
+    space = listed_space(header.structure, header.streams)
+    return None if space is None else [*space, *(header.candidates or ()), *tried]
+
+
+@dataclass
+class _Writer:
+    """Turns a tree into rules. The embedding's first rows are the measured ones, with `times`."""
+
+    record: Record
+    embedding: Embedding
+    times: Floats
+    bounds: Floats
+
+    def __post_init__(self) -> None:
+        self._wording = Wording(self.embedding.structure)
+        self._classes = _classes(self.times, self.bounds)
+
+    def book(self, tree: Tree, method: str) -> RuleBook:
+        ends = sorted(leaves(tree), key=lambda end: end[0].seconds)
+        paths = [[(self.embedding.keys[column], truth) for column, truth in p] for _, p in ends]
+        header = self.record.header
+        paths = simplify(paths, header.structure, header.streams, _whole_space(self.record))
+        ordered = [leaf for leaf, _ in ends]
+        rules = tuple(map(self._rule, ordered, paths))
+        return RuleBook(rules, self._classes, self._node(tree, ordered), method=method)
+
+    def _rule(self, leaf: Leaf, answers: list[tuple[Key, bool]]) -> Rule:
+        times = self._measured(leaf)
+        index = int(classes.label(np.array(leaf.seconds), self.bounds))
+        against = self._classes[0 if index == len(self.bounds) else -1]
+        return Rule(
+            class_name=self._classes[index].name,
+            conditions=tuple(self._condition(*answer) for answer in answers),
+            lines=tuple(self._wording.lines(answers)),
+            seconds=leaf.seconds,
+            speedup=against.median / leaf.seconds,
+            against=against.name,
+            support=len(times),
+            in_class=int(np.sum(classes.label(times, self.bounds) == index)),
+            predicted_support=len(leaf.rows) - len(times),
+        )
+
+    def _node(self, tree: Tree, ordered: list[Leaf]) -> Node:
+        support = len(self._measured(tree))
+        if isinstance(tree, Leaf):
+            return Node(tree.seconds, support, rule=ordered.index(tree))
+        key = self.embedding.keys[tree.column]
+        question, denial = self._condition(key, True), self._condition(key, False)
+        yes, no = self._node(tree.yes, ordered), self._node(tree.no, ordered)
+        return Node(tree.seconds, support, question, denial, yes, no)
+
+    def _measured(self, tree: Tree) -> Floats:
+        return self.times[tree.rows[tree.rows < len(self.times)]]
+
+    def _condition(self, key: Key, truth: bool) -> Condition:
+        feature = self._wording.feature(key)
+        return Condition(key, truth, feature.yes if truth else feature.no, feature.ops)

@@ -1,5 +1,0 @@
-"""With this folder on the path, `import cupy` gives the test double."""
-
-from tests.cuda.double.modules import install
-
-install()

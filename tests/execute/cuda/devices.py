@@ -1,0 +1,62 @@
+"""What a CUDA test runs on: the test double, or (with the `gpu` mark) a real device."""
+
+import json
+import os
+import shutil
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from dse.execute.backends.choose import has_gpu
+from dse.execute.cuda_source.preview import Nvrtc
+from tests import jobs
+from tests.execute.cuda.double import driver
+
+SITE = Path(__file__).parent / "double" / "site"
+# The roofline's loads are sized for a real GPU, so the double only checks their launches.
+DOUBLE_LOADS = {"DOUBLE_IDLE_KERNELS": "update scan multiply_add", "DOUBLE_MIB": 16}
+DEVICES = ["double", pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+def need_compiler():
+    if not shutil.which("g++"):
+        pytest.skip("g++ is not installed")
+
+
+@cache
+def nvrtc():
+    try:
+        return Nvrtc()
+    except OSError:
+        pytest.skip("NVRTC is not installed")
+
+
+@cache
+def environment_for(device):
+    """The variables under which a job's `import cupy` and the CUDA driver are the device's."""
+    if device == "gpu":
+        if not has_gpu():
+            pytest.skip("no CUDA device")
+        return {}
+    need_compiler()
+    folder = Path(os.environ["DSE_CACHE"], "driver")
+    folder.mkdir(exist_ok=True)
+    driver.build(folder)
+    libraries = filter(None, (str(folder), os.environ.get("LD_LIBRARY_PATH")))
+    return {
+        "PYTHONPATH": os.pathsep.join([str(SITE), jobs.environment()["PYTHONPATH"]]),
+        "LD_LIBRARY_PATH": os.pathsep.join(libraries),
+    }
+
+
+@cache
+def outcomes(device, module, **variables):
+    """Run a module's scenarios on two ranks, once. Each outcome is a list with an entry a rank."""
+    path = Path(os.environ["DSE_CACHE"], "outcomes.json")
+    command = [*jobs.mpirun(2), sys.executable, "-m", "mpi4py", "-m", module, path]
+    jobs.run(command, timeout=170, **environment_for(device), **variables)
+    found = json.loads(path.read_text())
+    path.unlink()
+    return found

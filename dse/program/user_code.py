@@ -3,19 +3,50 @@
 import inspect
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from contextvars import ContextVar
+from functools import cache, wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from dse.errors import ProgramError
 from dse.files import expanded
 
 _HERE = Path(__file__).parent
+_LONGEST_PLACE = 200
+_place: ContextVar[str | None] = ContextVar("place", default=None)
+_Given = ParamSpec("_Given")
+_Result = TypeVar("_Result")
+
+
+def located(call: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
+    """Serve a builder call's `at=`: its ops and its refusals name that place in the application."""
+
+    @wraps(call)
+    def at_its_place(*args: _Given.args, **keywords: _Given.kwargs) -> _Result:
+        at = keywords.get("at")
+        if at is None:
+            return call(*args, **keywords)
+        if not (isinstance(at, str) and at.strip() and at.isprintable()):
+            raise refusal(f"at takes one line of text, such as 'jacobi.cpp:277', not {at!r}.")
+        if len(at) > _LONGEST_PLACE:
+            raise refusal(f"at may have {_LONGEST_PLACE} characters, not {len(at):,}.")
+        outer = _place.set(at)
+        try:
+            return call(*args, **keywords)
+        finally:
+            _place.reset(outer)
+
+    return at_its_place
 
 
 def caller() -> str:
-    """file:line of the user's statement that is being taken down."""
+    """Where the statement that is being taken down stands: its `at=`, or else its file:line."""
+    return _place.get() or _python_line()
+
+
+def _python_line() -> str:
     path, line = calling_line()
     return f"{path.name}:{line}"
 
@@ -32,7 +63,9 @@ def calling_line() -> tuple[Path, int]:
 
 
 def refusal(message: str) -> ProgramError:
-    return ProgramError(f"{caller()}: {message}")
+    at = _place.get()
+    where = f"{at} ({_python_line()})" if at else _python_line()
+    return ProgramError(f"{where}: {message}")
 
 
 @contextmanager

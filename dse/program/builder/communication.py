@@ -14,7 +14,7 @@ from dse.program.builder import posts
 from dse.program.builder.posts import Comm, Counts, Peers, Runs
 from dse.program.builder.recorder import Recorder
 from dse.program.statements import Post, Request
-from dse.program.user_code import refusal
+from dse.program.user_code import located, refusal
 
 _MAKERS: dict[str, Callable[..., Post]] = {
     "message": posts.message,
@@ -26,21 +26,32 @@ _MAKERS: dict[str, Callable[..., Post]] = {
 class Communication:
     _recorder: Recorder
 
-    def send(self, buffer: Buffer, to: Peers, *, name: str = "", comm: Comm = None) -> Request:
+    @located
+    def send(
+        self, buffer: Buffer, to: Peers, *, name: str = "", comm: Comm = None, at: str | None = None
+    ) -> Request:
         """To a rank, to nobody (None or PROC_NULL), or in runs of {rank: count} elements.
 
         It pairs with the receive of the same `name`, and becomes the op post_send[_name].
         """
         return self._post("send", name, comm, buffer, to)
 
+    @located
     def receive(
-        self, buffer: Buffer, source: Peers, *, name: str = "", comm: Comm = None
+        self,
+        buffer: Buffer,
+        source: Peers,
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Post the receive that pairs with the send of the same `name`."""
         return self._post("recv", name, comm, buffer, source)
 
     recv = receive
 
+    @located
     def exchange(
         self,
         out: Buffer,
@@ -50,35 +61,61 @@ class Communication:
         source: Peers,
         name: str = "",
         comm: Comm = None,
+        at: str | None = None,
     ) -> tuple[Request, Request]:
         """A send and its receive."""
         send = self.send(out, to, name=name, comm=comm)
         return send, self.receive(into, source, name=name, comm=comm)
 
+    @located
     def get(
-        self, window: Buffer, into: Buffer, source: Runs, *, name: str = "", comm: Comm = None
+        self,
+        window: Buffer,
+        into: Buffer,
+        source: Runs,
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Fill `into` from peers' `window`: from a rank's start, or by (rank, offset, count)."""
         return self._post("get", name, comm, window, into, source)
 
+    @located
     def put(
-        self, out: Buffer, window: Buffer, to: Runs, *, name: str = "", comm: Comm = None
+        self,
+        out: Buffer,
+        window: Buffer,
+        to: Runs,
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Write `out` into peers' `window`: at a rank's start, or by (rank, offset, count)."""
         return self._post("put", name, comm, out, window, to)
 
-    def barrier(self, *, name: str = "", comm: Comm = None) -> Request:
+    @located
+    def barrier(self, *, name: str = "", comm: Comm = None, at: str | None = None) -> Request:
         """Its wait ends once all ranks have posted it. It has no buffer, so place it by `order`."""
         return self._recorder.post(name, comm, Post("barrier", None, None))
 
+    @located
     def broadcast(
-        self, buffer: Buffer, root: int = 0, *, name: str = "", comm: Comm = None
+        self,
+        buffer: Buffer,
+        root: int = 0,
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Copy the root's contents into every rank's buffer."""
         return self._post("bcast", name, comm, buffer, buffer, root=root)
 
     bcast = broadcast
 
+    @located
     def reduce(
         self,
         local: Buffer,
@@ -88,16 +125,26 @@ class Communication:
         *,
         name: str = "",
         comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Combine all ranks' `local` into the root's `total`."""
         return self._post("reduce", name, comm, local, total, op=op, root=root)
 
+    @located
     def allreduce(
-        self, local: Buffer, total: Buffer, op: Any = "sum", *, name: str = "", comm: Comm = None
+        self,
+        local: Buffer,
+        total: Buffer,
+        op: Any = "sum",
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Combine by sum, prod, min, max, land, lor, band, bor or bxor, or mpi4py's like op."""
         return self._post("allreduce", name, comm, local, total, op=op)
 
+    @located
     def reduce_scatter(
         self,
         local: Buffer,
@@ -107,24 +154,42 @@ class Communication:
         *,
         name: str = "",
         comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Combine, and give rank r the r-th run of the result: `counts[r]` long, or all alike."""
         if counts is None:
             return self.reduce_scatter_block(local, total, op=op, name=name, comm=comm)
         return self._post("reduce_scatter", name, comm, local, total, op=op, sent=counts)
 
+    @located
     def reduce_scatter_block(
-        self, local: Buffer, total: Buffer, op: Any = "sum", *, name: str = "", comm: Comm = None
+        self,
+        local: Buffer,
+        total: Buffer,
+        op: Any = "sum",
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """`reduce_scatter`, in equal runs."""
         return self._post("reduce_scatter_block", name, comm, local, total, op=op)
 
+    @located
     def gather(
-        self, out: Buffer, into: Buffer | None, root: int = 0, *, name: str = "", comm: Comm = None
+        self,
+        out: Buffer,
+        into: Buffer | None,
+        root: int = 0,
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Lay all ranks' `out` end to end in the root's `into`."""
         return self._post("gather", name, comm, out, into, root=root)
 
+    @located
     def gatherv(
         self,
         out: Buffer,
@@ -134,26 +199,47 @@ class Communication:
         *,
         name: str = "",
         comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """`gather`, with `counts[r]` elements from rank r."""
         return self._post("gatherv", name, comm, out, into, root=root, received=counts)
 
-    def allgather(self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None) -> Request:
+    @located
+    def allgather(
+        self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None, at: str | None = None
+    ) -> Request:
         """Lay all ranks' `out` end to end in every rank's `into`."""
         return self._post("allgather", name, comm, out, into)
 
+    @located
     def allgatherv(
-        self, out: Buffer, into: Buffer, counts: Counts, *, name: str = "", comm: Comm = None
+        self,
+        out: Buffer,
+        into: Buffer,
+        counts: Counts,
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """`allgather`, with `counts[r]` elements from rank r."""
         return self._post("allgatherv", name, comm, out, into, received=counts)
 
+    @located
     def scatter(
-        self, out: Buffer | None, into: Buffer, root: int = 0, *, name: str = "", comm: Comm = None
+        self,
+        out: Buffer | None,
+        into: Buffer,
+        root: int = 0,
+        *,
+        name: str = "",
+        comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """Give rank r the r-th run of the root's `out`."""
         return self._post("scatter", name, comm, out, into, root=root)
 
+    @located
     def scatterv(
         self,
         out: Buffer | None,
@@ -163,14 +249,19 @@ class Communication:
         *,
         name: str = "",
         comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """`scatter`, with `counts[r]` elements for rank r."""
         return self._post("scatterv", name, comm, out, into, root=root, sent=counts)
 
-    def alltoall(self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None) -> Request:
+    @located
+    def alltoall(
+        self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None, at: str | None = None
+    ) -> Request:
         """Send the r-th run of `out` to rank r, and receive the r-th run of `into` from it."""
         return self._post("alltoall", name, comm, out, into)
 
+    @located
     def alltoallv(
         self,
         out: Buffer,
@@ -180,13 +271,15 @@ class Communication:
         *,
         name: str = "",
         comm: Comm = None,
+        at: str | None = None,
     ) -> Request:
         """`alltoall`, in runs of these lengths."""
         return self._post(
             "alltoallv", name, comm, out, into, sent=send_counts, received=receive_counts
         )
 
-    def wait(self, *requests: Request) -> None:
+    @located
+    def wait(self, *requests: Request, at: str | None = None) -> None:
         """Complete transfers, each in an op named like its post: wait_send, wait_recv, ..."""
         for request in requests:
             if not isinstance(request, Request):

@@ -20,7 +20,7 @@ from dse.program.builder.communication import Communication
 from dse.program.builder.recorder import Recorder
 from dse.program.edges import infer_edges
 from dse.program.kernels import CudaSource, Extent, Function, Kernel, Prepared, as_kernel
-from dse.program.user_code import caller, refusal
+from dse.program.user_code import caller, located, refusal
 
 _AnyKernel = Kernel | CudaSource | Function
 
@@ -76,6 +76,7 @@ class Program(Communication, Choices):
         """Several float64 device buffers."""
         return tuple(self.buffer(name, shape) for name, shape in shapes.items())
 
+    @located
     def kernel(
         self,
         name: str,
@@ -92,6 +93,7 @@ class Program(Communication, Choices):
         flops: float | None = None,
         bytes: float | None = None,
         group: str | None = None,
+        at: str | None = None,
     ) -> None:
         """Work on a stream. A mapping offers rival kernels, of which the first is as written.
 
@@ -119,6 +121,7 @@ class Program(Communication, Choices):
             op, statements.Launch(kernels, passed, threads, block, choice), read, written, summed
         )
 
+    @located
     def host(
         self,
         name: str,
@@ -132,6 +135,7 @@ class Program(Communication, Choices):
         flops: float | None = None,
         bytes: float | None = None,
         group: str | None = None,
+        at: str | None = None,
     ) -> None:
         """Work that the host does itself, on host buffers."""
         op = self._recorder.op(name, "host", group, flops, bytes)
@@ -141,7 +145,16 @@ class Program(Communication, Choices):
         read, written, summed, passed = self._recorder.accesses(op, given, args)
         self._recorder.add(op, statements.HostCall(function, passed), read, written, summed)
 
-    def copy(self, name: str, source: Buffer, target: Buffer, *, group: str | None = None) -> None:
+    @located
+    def copy(
+        self,
+        name: str,
+        source: Buffer,
+        target: Buffer,
+        *,
+        group: str | None = None,
+        at: str | None = None,
+    ) -> None:
         """A copy on a stream, to, from or within the device."""
         arguments.check_pair(name, source, target, self._recorder.known)
         if source.host and target.host:

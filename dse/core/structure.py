@@ -11,8 +11,10 @@ from dse.core.restrictions import Restriction, can_be_met, given
 from dse.core.schedule import Assignment, Schedule, Value
 from dse.core.transfers import KINDS, TransferKind
 
-OpKind = Literal["kernel", "copy", "host", "post", "wait"]
+OpKind = Literal["kernel", "copy", "host", "post", "wait", "sync"]
 NORMAL, HIGH = "normal", "high"
+KEPT, DELETED = "kept", "deleted"  # The values of a choice over the program's own device syncs.
+POLLING = "MPI polling"  # A parameter, which is "off" or "on".
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Op:
     priority: str | None = None  # The parameter that says whether its stream has `HIGH` priority.
     iteration: int = 0  # Of an unrolled program.
     within_device: bool = field(default=False, compare=False)  # A copy that crosses no bus.
+    blocking: str | None = None  # The blocking MPI call that this post or wait was written as.
+    rows: tuple[int, int] | None = field(default=None, compare=False)  # Of a Range, on rank 0.
+    piece_of: str | None = None  # The kernel that dse cut this piece from.
 
     @property
     def on_stream(self) -> bool:
@@ -71,6 +76,7 @@ class Decision:
     default: Value  # What the program as written uses.
     ordered: bool = False  # Rules may say "at least" and "at most".
     op: str | None = None  # Set when the values name rival kernels of this op.
+    of_syncs: bool = False  # It keeps or deletes the device syncs of one line of the program.
 
 
 def holds(when: Assignment, choices: Mapping[str, Value]) -> bool:
@@ -141,6 +147,27 @@ class Structure:
         pairs += [(other, op.name) for op in self.ops for other in op.excludes]
         return list(dict.fromkeys(pairs))
 
+    @cached_property
+    def sync_decisions(self) -> tuple[str, ...]:
+        return tuple(decision.name for decision in self.decisions if decision.of_syncs)
+
+    def unsynced(self, choices: Mapping[str, Value] | Assignment = ()) -> Assignment:
+        """The same choices with the program's own syncs deleted, which changes no data."""
+        return tuple(
+            (name, DELETED if name in self.sync_decisions else value)
+            for name, value in dict(choices).items()
+        )
+
+    def blocking_groups(
+        self, choices: Mapping[str, Value] | Assignment = ()
+    ) -> list[tuple[str, ...]]:
+        """The posts and waits of each blocking call. Launched like this in a row, they make it."""
+        groups: dict[str | None, list[str]] = {}
+        for op in self.active_ops(choices):
+            if op.blocking:
+                groups.setdefault(op.message, []).append(op.name)
+        return [tuple(names) for names in groups.values()]
+
     def iterations(self, choices: Mapping[str, Value] | Assignment = ()) -> int:
         """How many iterations one schedule covers. Times are divided by it."""
         return 1 + max((op.iteration for op in self.active_ops(choices)), default=0)
@@ -194,7 +221,9 @@ class Structure:
 
     def covering(self) -> list[dict[str, Value]]:
         """Complete sets of decisions, with every op under at least one. The first is as written."""
-        return [self.complete(dict(when)) for when in {(): 0, **{op.when: 0 for op in self.ops}}]
+        conditions = dict.fromkeys([(), *(op.when for op in self.ops)])
+        completed = (tuple(self.complete(dict(when)).items()) for when in conditions)
+        return [dict(made) for made in dict.fromkeys(completed)]
 
     def split(self, made: Mapping[str, Value]) -> tuple[dict[str, Value], dict[str, Value]]:
         """Part decisions into choices and parameters."""

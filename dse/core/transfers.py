@@ -23,6 +23,11 @@ class TransferKind(NamedTuple):
     passes: int = 1  # How often its buffer crosses the network.
 
     @property
+    def blocking_call(self) -> str:
+        """Of a message or a collective."""
+        return self.call.removesuffix("_init").removeprefix("I").capitalize()
+
+    @property
     def arguments(self) -> list[str]:
         return self.signature.split()
 

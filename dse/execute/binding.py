@@ -12,7 +12,6 @@ from dse.execute.backends.base import Backend, Work
 from dse.execute.c_calls import Statuses, bind_c
 from dse.execute.cuda_source.grid import sized
 from dse.execute.executors import Loop
-from dse.execute.instructions import Instruction, lower
 from dse.execute.memory import Memory
 from dse.execute.transfers import Transfers, flat
 from dse.program.buffers import Buffer
@@ -24,6 +23,7 @@ from dse.program.planning.mistakes import check_statements
 from dse.program.planning.plan import Plan
 from dse.program.statements import Copy, HostCall, Launch, Statement
 from dse.space.checker import violations
+from dse.space.instructions import Instruction, lower
 
 
 @dataclass(frozen=True)

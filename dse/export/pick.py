@@ -8,9 +8,9 @@ from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
 from dse.errors import InputError, unknown_name
-from dse.execute.instructions import Instruction, lower
 from dse.findings.finalists import Judge, best_trial
 from dse.space.checker import violations
+from dse.space.instructions import Instruction, lower
 
 _FAULTS = {"wrong": "gave a wrong answer", "failed": "failed", "timeout": "timed out"}
 
@@ -33,7 +33,7 @@ class Picked:
     @property
     def hooks(self) -> list[Op]:
         """The ops that the user supplies as functions, in the order written."""
-        return [op for op in self._ops if op.kind not in ("post", "wait")]
+        return [op for op in self._ops if op.kind in ("kernel", "copy", "host")]
 
     @property
     def transfers(self) -> list[Op]:

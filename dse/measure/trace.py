@@ -15,9 +15,9 @@ import numpy as np
 from dse.core.schedule import Schedule
 from dse.core.spans import Span, SpanGraph
 from dse.execute.binding import Bound
-from dse.execute.instructions import Instruction
 from dse.measure.bench import LiveBench
 from dse.program.kernels import Call
+from dse.space.instructions import Instruction
 
 _MAX_RUNS, _SECONDS = 15, 0.1
 _DISTORTION, _MAX_PASSES = 0.05, 12
@@ -117,9 +117,12 @@ def _spans(
     for instruction, (called, returned) in host.items():
         kind, index, op, stream, event = instruction
         label = schedule.steps[index].op or str(schedule.steps[index])
-        awaited = latest["event", event] if kind in ("stream_wait", "host_wait") else None
+        awaited = latest["event", event] if kind in ("stream_wait", "host_wait", "poll") else None
         awaited = latest[stream] if kind == "drain" else awaited
-        waits = kind in ("host_wait", "complete", "drain")
+        if kind == "synchronize":
+            queued = (latest[each.stream] for each in streams)
+            awaited = max(filter(None, queued), key=lambda span: spans[span].end, default=None)
+        waits = kind in ("host_wait", "poll", "complete", "blocking", "drain", "synchronize")
         call = Span("host", label, called, returned, index, waits)
         latest["host"] = issued = add(call, latest["host"], awaited if waits else None)
         if instruction in streams:
@@ -131,6 +134,8 @@ def _spans(
             latest[stream] = add(work, issued, before, awaited)
         elif kind == "record":
             latest["event", event] = latest[stream]
+        elif kind == "blocking":
+            add(Span("messages", label, called, returned, index))
         elif kind == "start":
             latest[op] = issued
         elif kind == "complete" and (post := latest[op]) is not None:

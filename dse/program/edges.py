@@ -1,7 +1,7 @@
 """Infer the DAG from reads and writes, from messages and from the user's constraints."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
 from dse.core.schedule import Assignment
@@ -21,9 +21,10 @@ _REASONS = {
 def infer_edges(statements: Sequence[Statement], constraints: Iterable[Constraint]) -> list[Edge]:
     """The edges of every alternative. Each holds wherever both of its ops exist."""
     edges: dict[tuple[str, str, frozenset[object]], Edge] = {}
+    inferred = [*_message_edges(statements), *_data_edges(statements)]
     for edge in (
-        *_message_edges(statements),
-        *_data_edges(statements),
+        *inferred,
+        *_sync_edges(statements, inferred),
         *_explicit_edges(statements, constraints),
     ):
         edges.setdefault((edge.before, edge.after, frozenset(edge.when)), edge)
@@ -88,6 +89,46 @@ def _message_edges(statements: Sequence[Statement]) -> Iterator[Edge]:
                 else:
                     reason = f"{wait.op.name} can block until the peer reaches {post.op.name}"
                     yield from _edge(post, wait, reason)
+
+
+def _sync_edges(statements: Sequence[Statement], inferred: Sequence[Edge]) -> Iterator[Edge]:
+    """While a device sync is kept, every op stays on its side of it."""
+    syncs = [each for each in statements if each.op.kind == "sync"]
+    if not syncs:
+        return
+    successors, predecessors = defaultdict(list), defaultdict(list)
+    for edge in inferred:
+        successors[edge.before].append((edge.after, edge.when))
+        predecessors[edge.after].append((edge.before, edge.when))
+    for sync in syncs:
+        place = statements.index(sync)
+        for earlier in _nearest(sync, statements[:place][::-1], successors):
+            yield from _edge(earlier, sync, f"{sync.op.name} waits for all that is before it")
+        for later in _nearest(sync, statements[place + 1 :], predecessors):
+            yield from _edge(sync, later, f"{later.op.name} is written after {sync.op.name}")
+
+
+def _nearest(
+    sync: Statement, outward: Sequence[Statement], tied: Mapping[str, list[tuple[str, Assignment]]]
+) -> Iterator[Statement]:
+    """The statements on one side of a sync that no nearer one holds on that side."""
+    nearer: dict[str, list[set[object]]] = defaultdict(list)
+    for each in outward:
+        given = {*each.op.when, *sync.op.when}
+        held = any(
+            given.issuperset(when) and any(map(given.issuperset, nearer[other]))
+            for other, when in tied[each.op.name]
+        )
+        # Two syncs need an edge only where nothing stands between them.
+        between = each.op.kind == "sync" and any(
+            given.issuperset(when) for whens in nearer.values() for when in whens
+        )
+        if not held and not between:
+            yield each
+        if each.op.kind == "sync" and set(each.op.when) <= set(sync.op.when):
+            return  # It is there whenever this one is, and holds the rest.
+        if each.op.kind != "sync":
+            nearer[each.op.name].append(set(each.op.when))
 
 
 def _explicit_edges(

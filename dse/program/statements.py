@@ -44,6 +44,10 @@ class Copy:
     target: Buffer
 
 
+class Sync:
+    """The application's own wait for the whole device."""
+
+
 class Run(NamedTuple):
     """A stretch of a buffer that goes to one peer, or comes from it."""
 
@@ -174,7 +178,7 @@ class Statement:
     """A wait repeats its post's reads and writes, which hold for as long as it is in flight."""
 
     op: Op
-    action: Launch | HostCall | Copy | Post | Wait
+    action: Launch | HostCall | Copy | Post | Wait | Sync
     reads: tuple[Buffer, ...] = ()
     writes: tuple[Buffer, ...] = ()
     accumulates: tuple[Buffer, ...] = ()  # These are among both of the above.

@@ -17,7 +17,6 @@ import dse
 from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
-from dse.execute.instructions import Instruction
 from dse.exploration.baselines import baselines
 from dse.measure.sim import SimBench
 from dse.model.timeline.platform import Platform
@@ -32,6 +31,7 @@ from dse.programs.spmv import spmv
 from dse.programs.train import train
 from dse.programs.transpose import transpose
 from dse.space.generated import GeneratedSpace
+from dse.space.instructions import Instruction
 from dse.space.size import size_of
 from tests.jobs import ROOT
 from tests.plans import plan_without_mpi, structure_of

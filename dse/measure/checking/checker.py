@@ -10,7 +10,6 @@ from dse import mpi
 from dse.core.schedule import Schedule, Value
 from dse.errors import DseError, ProgramError
 from dse.execute.binding import Binder, Bound
-from dse.execute.instructions import Instruction
 from dse.measure.checking.answers import Answers
 from dse.measure.checking.checks import Check, Checks, only_read
 from dse.measure.checking.closeness import Values, nudged
@@ -19,6 +18,7 @@ from dse.program.buffers import Buffer, whole
 from dse.program.kernels import Call
 from dse.program.loader import users_traceback
 from dse.program.statements import Statement
+from dse.space.instructions import Instruction
 
 _NUDGES = 8
 
@@ -197,7 +197,7 @@ class Checker:
             try:
                 make(instruction, call)
             except Exception as error:
-                if instruction.kind in ("start", "complete"):
+                if instruction.is_transfer:
                     raise
                 errors.append(users_traceback(error).strip())
         position[0] = -1

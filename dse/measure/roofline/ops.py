@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from dse.execute.binding import Bound
-from dse.execute.instructions import lower
 from dse.measure.bench import LiveBench
 from dse.program.kernels import Call
+from dse.space.instructions import step_by_step
 
 _MIN_RUNS, _MAX_RUNS, _SECONDS = 2, 20, 0.1
 
@@ -28,13 +28,13 @@ def time_ops(bench: LiveBench, bound: Bound, hold: Callable[[], None]) -> list[d
     ops = {op.name: op for op in bench.binder.plan.structure.active_ops(schedule.choices)}
     statements = bench.binder.plan.active(schedule.choices)
     # With the streams drained after every op, the syncs are not needed and one stream will do.
-    lowered = lower(bench.binder.plan.structure, schedule)[: len(schedule.steps)]
+    lowered = step_by_step(bench.binder.plan.structure, schedule)
     calls = {
         step.op: bench.binder.bind_op(
             each._replace(stream=0), statements[each.name], schedule.decisions
         )
         for step, each in zip(schedule.steps, lowered, strict=True)
-        if step.op
+        if step.op and each.kind != "synchronize"
     }
     # Each stretch of calls is timed under a name. A transfer's waits follow its last post at once.
     stretches: list[tuple[str | None, list[str]]] = []

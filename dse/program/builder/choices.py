@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from dse.core.schedule import Value
-from dse.core.structure import HIGH, NORMAL
+from dse.core.structure import HIGH, NORMAL, POLLING
 from dse.program import statements
 from dse.program.builder import arguments
 from dse.program.builder.recorder import Recorder
@@ -96,6 +96,14 @@ class Choices:
         names = tuple(map(arguments.checked_name, ops))
         wish = statements.Constraint(names, recorder.scope, recorder.when, caller())
         recorder.draft.priorities.append((name, wish))
+
+    def allow_polling(self) -> None:
+        """Let the search choose to call MPI while the host waits for the device.
+
+        Many libraries advance a large message only inside their calls. It adds the parameter
+        "MPI polling", which is "off" or "on".
+        """
+        self._recorder.decide(arguments.listed_decision(POLLING, ("off", "on"), kind="parameter"))
 
     def limit_memory(self, bytes: float) -> None:
         """Search only the alternatives whose device buffers take at most so much on each rank."""

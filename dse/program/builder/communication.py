@@ -1,11 +1,11 @@
 """The builder's MPI calls, under mpi4py's names. Each posts a transfer and returns its request.
 
 A collective works in place if it is given one buffer twice, or `MPI.IN_PLACE` for either. A buffer
-that only the root uses may be None elsewhere. With `comm`, ranks and roots are that communicator's.
+that only the root uses may be None elsewhere.
 """
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from dse.core.transfers import KINDS
 from dse.errors import unknown_name
@@ -23,95 +23,62 @@ _MAKERS: dict[str, Callable[..., Post]] = {
 }
 
 
+class Keywords(TypedDict, total=False):
+    """What every transfer takes."""
+
+    name: str  # Tells it from other transfers of its kind, and pairs a send with its receive.
+    comm: Comm  # Ranks and roots are then this communicator's.
+    blocking: bool  # The application makes the blocking call, which needs no `wait`.
+    at: str | None  # Where it stands in the application.
+
+
 class Communication:
     _recorder: Recorder
 
     @located
-    def send(
-        self, buffer: Buffer, to: Peers, *, name: str = "", comm: Comm = None, at: str | None = None
-    ) -> Request:
+    def send(self, buffer: Buffer, to: Peers, **keywords: Unpack[Keywords]) -> Request:
         """To a rank, to nobody (None or PROC_NULL), or in runs of {rank: count} elements.
 
         It pairs with the receive of the same `name`, and becomes the op post_send[_name].
         """
-        return self._post("send", name, comm, buffer, to)
+        return self._post("send", keywords, buffer, to)
 
     @located
-    def receive(
-        self,
-        buffer: Buffer,
-        source: Peers,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
-    ) -> Request:
+    def receive(self, buffer: Buffer, source: Peers, **keywords: Unpack[Keywords]) -> Request:
         """Post the receive that pairs with the send of the same `name`."""
-        return self._post("recv", name, comm, buffer, source)
+        return self._post("recv", keywords, buffer, source)
 
     recv = receive
 
     @located
     def exchange(
-        self,
-        out: Buffer,
-        into: Buffer,
-        *,
-        to: Peers,
-        source: Peers,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        self, out: Buffer, into: Buffer, *, to: Peers, source: Peers, **keywords: Unpack[Keywords]
     ) -> tuple[Request, Request]:
-        """A send and its receive."""
-        send = self.send(out, to, name=name, comm=comm)
-        return send, self.receive(into, source, name=name, comm=comm)
+        """A send and its receive. With `blocking`, they are one MPI_Sendrecv."""
+        send = self._post("send", keywords, out, to, call="Sendrecv")
+        return send, self._post("recv", keywords, into, source, call="Sendrecv")
 
     @located
     def get(
-        self,
-        window: Buffer,
-        into: Buffer,
-        source: Runs,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        self, window: Buffer, into: Buffer, source: Runs, **keywords: Unpack[Keywords]
     ) -> Request:
         """Fill `into` from peers' `window`: from a rank's start, or by (rank, offset, count)."""
-        return self._post("get", name, comm, window, into, source)
+        return self._post("get", keywords, window, into, source)
 
     @located
-    def put(
-        self,
-        out: Buffer,
-        window: Buffer,
-        to: Runs,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
-    ) -> Request:
+    def put(self, out: Buffer, window: Buffer, to: Runs, **keywords: Unpack[Keywords]) -> Request:
         """Write `out` into peers' `window`: at a rank's start, or by (rank, offset, count)."""
-        return self._post("put", name, comm, out, window, to)
+        return self._post("put", keywords, out, window, to)
 
     @located
-    def barrier(self, *, name: str = "", comm: Comm = None, at: str | None = None) -> Request:
+    def barrier(self, **keywords: Unpack[Keywords]) -> Request:
         """Its wait ends once all ranks have posted it. It has no buffer, so place it by `order`."""
-        return self._recorder.post(name, comm, Post("barrier", None, None))
+        return self._record(Post("barrier", None, None), keywords)
 
     @located
-    def broadcast(
-        self,
-        buffer: Buffer,
-        root: int = 0,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
-    ) -> Request:
+    def broadcast(self, buffer: Buffer, root: int = 0, **keywords: Unpack[Keywords]) -> Request:
         """Copy the root's contents into every rank's buffer."""
-        return self._post("bcast", name, comm, buffer, buffer, root=root)
+        return self._post("bcast", keywords, buffer, buffer, root=root)
 
     bcast = broadcast
 
@@ -122,27 +89,17 @@ class Communication:
         total: Buffer | None,
         op: Any = "sum",
         root: int = 0,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        **keywords: Unpack[Keywords],
     ) -> Request:
         """Combine all ranks' `local` into the root's `total`."""
-        return self._post("reduce", name, comm, local, total, op=op, root=root)
+        return self._post("reduce", keywords, local, total, op=op, root=root)
 
     @located
     def allreduce(
-        self,
-        local: Buffer,
-        total: Buffer,
-        op: Any = "sum",
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        self, local: Buffer, total: Buffer, op: Any = "sum", **keywords: Unpack[Keywords]
     ) -> Request:
         """Combine by sum, prod, min, max, land, lor, band, bor or bxor, or mpi4py's like op."""
-        return self._post("allreduce", name, comm, local, total, op=op)
+        return self._post("allreduce", keywords, local, total, op=op)
 
     @located
     def reduce_scatter(
@@ -151,43 +108,26 @@ class Communication:
         total: Buffer,
         counts: Counts = None,
         op: Any = "sum",
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        **keywords: Unpack[Keywords],
     ) -> Request:
         """Combine, and give rank r the r-th run of the result: `counts[r]` long, or all alike."""
         if counts is None:
-            return self.reduce_scatter_block(local, total, op=op, name=name, comm=comm)
-        return self._post("reduce_scatter", name, comm, local, total, op=op, sent=counts)
+            return self.reduce_scatter_block(local, total, op, **keywords)
+        return self._post("reduce_scatter", keywords, local, total, op=op, sent=counts)
 
     @located
     def reduce_scatter_block(
-        self,
-        local: Buffer,
-        total: Buffer,
-        op: Any = "sum",
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        self, local: Buffer, total: Buffer, op: Any = "sum", **keywords: Unpack[Keywords]
     ) -> Request:
         """`reduce_scatter`, in equal runs."""
-        return self._post("reduce_scatter_block", name, comm, local, total, op=op)
+        return self._post("reduce_scatter_block", keywords, local, total, op=op)
 
     @located
     def gather(
-        self,
-        out: Buffer,
-        into: Buffer | None,
-        root: int = 0,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        self, out: Buffer, into: Buffer | None, root: int = 0, **keywords: Unpack[Keywords]
     ) -> Request:
         """Lay all ranks' `out` end to end in the root's `into`."""
-        return self._post("gather", name, comm, out, into, root=root)
+        return self._post("gather", keywords, out, into, root=root)
 
     @located
     def gatherv(
@@ -196,48 +136,29 @@ class Communication:
         into: Buffer | None,
         counts: Counts,
         root: int = 0,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        **keywords: Unpack[Keywords],
     ) -> Request:
         """`gather`, with `counts[r]` elements from rank r."""
-        return self._post("gatherv", name, comm, out, into, root=root, received=counts)
+        return self._post("gatherv", keywords, out, into, root=root, received=counts)
 
     @located
-    def allgather(
-        self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None, at: str | None = None
-    ) -> Request:
+    def allgather(self, out: Buffer, into: Buffer, **keywords: Unpack[Keywords]) -> Request:
         """Lay all ranks' `out` end to end in every rank's `into`."""
-        return self._post("allgather", name, comm, out, into)
+        return self._post("allgather", keywords, out, into)
 
     @located
     def allgatherv(
-        self,
-        out: Buffer,
-        into: Buffer,
-        counts: Counts,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        self, out: Buffer, into: Buffer, counts: Counts, **keywords: Unpack[Keywords]
     ) -> Request:
         """`allgather`, with `counts[r]` elements from rank r."""
-        return self._post("allgatherv", name, comm, out, into, received=counts)
+        return self._post("allgatherv", keywords, out, into, received=counts)
 
     @located
     def scatter(
-        self,
-        out: Buffer | None,
-        into: Buffer,
-        root: int = 0,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        self, out: Buffer | None, into: Buffer, root: int = 0, **keywords: Unpack[Keywords]
     ) -> Request:
         """Give rank r the r-th run of the root's `out`."""
-        return self._post("scatter", name, comm, out, into, root=root)
+        return self._post("scatter", keywords, out, into, root=root)
 
     @located
     def scatterv(
@@ -246,20 +167,15 @@ class Communication:
         into: Buffer,
         counts: Counts,
         root: int = 0,
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        **keywords: Unpack[Keywords],
     ) -> Request:
         """`scatter`, with `counts[r]` elements for rank r."""
-        return self._post("scatterv", name, comm, out, into, root=root, sent=counts)
+        return self._post("scatterv", keywords, out, into, root=root, sent=counts)
 
     @located
-    def alltoall(
-        self, out: Buffer, into: Buffer, *, name: str = "", comm: Comm = None, at: str | None = None
-    ) -> Request:
+    def alltoall(self, out: Buffer, into: Buffer, **keywords: Unpack[Keywords]) -> Request:
         """Send the r-th run of `out` to rank r, and receive the r-th run of `into` from it."""
-        return self._post("alltoall", name, comm, out, into)
+        return self._post("alltoall", keywords, out, into)
 
     @located
     def alltoallv(
@@ -268,14 +184,11 @@ class Communication:
         into: Buffer,
         send_counts: Iterable[int],
         receive_counts: Iterable[int],
-        *,
-        name: str = "",
-        comm: Comm = None,
-        at: str | None = None,
+        **keywords: Unpack[Keywords],
     ) -> Request:
         """`alltoall`, in runs of these lengths."""
         return self._post(
-            "alltoallv", name, comm, out, into, sent=send_counts, received=receive_counts
+            "alltoallv", keywords, out, into, sent=send_counts, received=receive_counts
         )
 
     @located
@@ -284,11 +197,24 @@ class Communication:
         for request in requests:
             if not isinstance(request, Request):
                 raise refusal(f"wait takes requests, as separate arguments, not {request!r}.")
+            if request._post.op.blocking:
+                raise refusal(f"{request._post} is blocking, so it needs no wait.")
             self._recorder.wait(request._post)
 
-    def _post(self, transfer: str, name: str, comm: Comm, *given: Any, **terms: Any) -> Request:
+    def _post(
+        self, transfer: str, keywords: Keywords, *given: Any, call: str = "", **terms: Any
+    ) -> Request:
         post = _MAKERS[KINDS[transfer].family](self._recorder.known, transfer, *given, **terms)
-        return self._recorder.post(name, comm, post)
+        return self._record(post, keywords, call)
+
+    def _record(self, post: Post, keywords: Keywords, call: str = "") -> Request:
+        for keyword in keywords.keys() - Keywords.__optional_keys__:
+            raise refusal(str(unknown_name("keyword", keyword, Keywords.__annotations__)))
+        blocking = None
+        if keywords.get("blocking"):
+            posts.check_can_block(post)
+            blocking = call or post.kind.blocking_call
+        return self._recorder.post(keywords.get("name", ""), keywords.get("comm"), post, blocking)
 
     if not TYPE_CHECKING:
 

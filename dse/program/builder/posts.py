@@ -92,6 +92,16 @@ def collective(
     )
 
 
+def check_can_block(post: Post) -> None:
+    if post.kind.family == "one-sided":
+        raise refusal(f"MPI has no blocking {post.kind.noun}. Pass what it returns to wait().")
+    if len(post.runs) > 1:
+        raise refusal(
+            f"A blocking {post.kind.noun} has one peer, not {len(post.runs)}. Write a call for "
+            f"each, on a part() of the buffer."
+        )
+
+
 def _same(first: Any, second: Any) -> bool:
     if not isinstance(first, Buffer) or not isinstance(second, Buffer):
         return False

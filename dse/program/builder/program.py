@@ -163,6 +163,11 @@ class Program(Communication, Choices):
         op = replace(op, within_device=not (source.host or target.host))
         self._recorder.add(op, statements.Copy(source, target), (source,), (target,))
 
+    @located
+    def synchronize(self, *, at: str | None = None) -> None:
+        """The application's own device sync. No op passes it, unless an edit deletes it."""
+        self._recorder.synchronize()
+
     @contextmanager
     def subprogram(self, name: str) -> Iterator[None]:
         """Inside, ops, buffers, messages and decisions are named `name.something`."""

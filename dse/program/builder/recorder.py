@@ -1,5 +1,6 @@
 """Take down the builder's statements, under the sub-program and alternatives that enclose them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -8,12 +9,21 @@ from typing import Any
 import numpy as np
 
 from dse.core.schedule import Assignment
-from dse.core.structure import Decision, Op, OpKind, compatible
+from dse.core.structure import DELETED, KEPT, Decision, Op, OpKind, compatible
 from dse.program.buffers import Array, Buffer, overlap, whole
 from dse.program.builder import arguments
 from dse.program.builder.arguments import Buffers
 from dse.program.foreign.calls import with_checked_calls
-from dse.program.statements import Constraint, Declaration, Draft, Post, Request, Statement, Wait
+from dse.program.statements import (
+    Constraint,
+    Declaration,
+    Draft,
+    Post,
+    Request,
+    Statement,
+    Sync,
+    Wait,
+)
 from dse.program.user_code import caller, refusal
 
 MAX_STATEMENTS = 20_000
@@ -28,6 +38,8 @@ class Recorder:
         self.when: Assignment = ()
         self.iteration: int | None = None
         self._loops: list[tuple[int, Assignment, str]] = []
+        self._sync_choices: dict[str, str] = {}  # By the line of the syncs.
+        self._sync_counts: Counter[str] = Counter()  # By sub-program and iteration.
 
     def named(self, name: str) -> str:
         return self.scope + arguments.checked_name(name)
@@ -120,14 +132,32 @@ class Recorder:
                 )
         return read + both, both + written, summed, (*read, *both, *written, *args)
 
-    def post(self, name: str, comm: Any, post: Post) -> Request:
+    def post(self, name: str, comm: Any, post: Post, blocking: str | None) -> Request:
         if comm is not None and not hasattr(type(comm), "Get_group"):
             raise refusal(f"comm must be a communicator, not {comm!r}.")
         group, suffix = f"post_{post.transfer}", f"_{name}" if name != "" else ""
         message = self.numbered(("message" if post.kind.partner else post.transfer) + suffix)
         op = self.op(group + suffix, "post", group, None, None)
-        op = replace(op, message=message, transfer=post.transfer)
-        return Request(self.add(op, replace(post, comm=comm), post.reads, post.writes))
+        op = replace(op, message=message, transfer=post.transfer, blocking=blocking)
+        # Where both sides of a message block, the first one's wait must follow the second's post.
+        statements = self.draft.statements
+        follows = blocking and statements and _waits_for_other_side(statements[-1].op, op)
+        waits = [statements.pop()] if follows else []
+        posted = self.add(op, replace(post, comm=comm), post.reads, post.writes)
+        statements += waits
+        if blocking:
+            self.wait(posted)
+        return Request(posted)
+
+    def synchronize(self) -> None:
+        """The syncs of one line are kept or deleted together, as an edit of that line would."""
+        self._sync_counts[self.numbered("sync")] += 1
+        count = self._sync_counts[self.numbered("sync")]
+        name = "sync" if count == 1 else f"sync_{count}"
+        choice = self._sync_choices.setdefault(caller(), self.named(name))
+        self.decide(Decision(choice, "choice", (KEPT, DELETED), KEPT, of_syncs=True))
+        op = self.op(name, "sync", None, None, None)
+        self.add(replace(op, when=(*op.when, (choice, KEPT))), Sync(), (), ())
 
     def wait(self, post: Statement) -> None:
         group = f"{(post.op.group or '').rpartition('post_')[0]}wait_{post.op.transfer}"
@@ -149,3 +179,9 @@ class Recorder:
         statement = Statement(op, action, reads, writes, summed)
         self.draft.statements.append(with_checked_calls(statement, self.draft))
         return self.draft.statements[-1]
+
+
+def _waits_for_other_side(last: Op, post: Op) -> bool:
+    same_message = (last.message, last.when) == (post.message, post.when)
+    is_other_side = last.transfer == post.transfer_kind.partner
+    return last.kind == "wait" and bool(last.blocking) and same_message and is_other_side

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from dse.core.schedule import Assignment, Value
-from dse.core.structure import Op, Structure, holds
+from dse.core.structure import KEPT, POLLING, Op, Structure, holds
 from dse.core.wiring import Wiring
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, contains, overlap, whole
@@ -81,9 +81,11 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
             parameters=(*op.parameters, *filter(None, [priorities.get(statement)])),
         )
         for statement in statements
-        for op in _variants(statement)
+        for op in _variants(statement, POLLING in draft.decisions)
     )
     used = {name for op in ops for name in (*op.parameters, *dict(op.when))}
+    if POLLING in draft.decisions.keys() - used:
+        raise ProgramError(f"{draft.name} allows polling, but has no transfer to poll for.")
     for name in draft.decisions.keys() - used:
         raise ProgramError(f"{name} is declared, but no op uses it.")
     for name in used - draft.decisions.keys():
@@ -104,22 +106,24 @@ def check_cycles(draft: Draft, structure: Structure) -> None:
 
 
 def _combinations(draft: Draft) -> Iterator[Mapping[str, Value]]:
-    # Rival kernels of one op have the same reads and writes, so they need no check of their own.
+    # Rival kernels have the same reads and writes, and deleting a sync only takes edges away.
     choices = {
         name: decision
         for name, decision in draft.decisions.items()
-        if decision.kind == "choice" and decision.op is None
+        if decision.kind == "choice" and decision.op is None and not decision.of_syncs
     }
+    kept = {name: KEPT for name, decision in draft.decisions.items() if decision.of_syncs}
     values = [decision.values for decision in choices.values()]
     if math.prod(map(len, values)) <= _CHECKED_COMBINATIONS:
-        yield from (dict(zip(choices, each, strict=True)) for each in product(*values))
+        yield from (kept | dict(zip(choices, each, strict=True)) for each in product(*values))
         return
     rng = random.Random(0)
     for when in dict.fromkeys(statement.op.when for statement in draft.statements):
-        yield {name: rng.choice(decision.values) for name, decision in choices.items()} | dict(when)
+        drawn = {name: rng.choice(decision.values) for name, decision in choices.items()}
+        yield kept | drawn | dict(when)
 
 
-def _variants(statement: Statement) -> Iterator[Op]:
+def _variants(statement: Statement, may_poll: bool) -> Iterator[Op]:
     op, action = statement.op, statement.action
     if isinstance(action, HostCall):
         names = parameters_of(action.arguments)
@@ -129,5 +133,7 @@ def _variants(statement: Statement) -> Iterator[Op]:
             used = parameters_in(kernel, action.arguments, action.threads, action.block)
             when = op.when if key is None else (*op.when, (action.choice, key))
             yield replace(op, when=when, parameters=used, function=prototype_of(kernel))
+    elif may_poll and op.kind == "post":
+        yield replace(op, parameters=(POLLING,))
     else:
         yield op

@@ -3,9 +3,9 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dse.execute.instructions import lower
 from dse.space.base import draw
 from dse.space.generated import GeneratedSpace
+from dse.space.instructions import lower
 from tests import structures
 
 

@@ -1,17 +1,36 @@
-"""The headers that C or CUDA source includes."""
+"""The headers that C or CUDA source includes, found with no compiler, to tell when it changes."""
 
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from dse.core.digest import digest
+from dse.errors import ProgramError
+
+MAX_SOURCE_BYTES = 4 * 2**20
 # Its groups are the opening quote or bracket, and the name.
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.MULTILINE)
-_FOLDER = re.compile(r"(?:-I|--include-path)[= ]*(.+)")
+# A macro may hold the name of a header, for `#include MACRO`.
+_HEADER_NAME = re.compile(r'(?:#[ \t]*(?:include|define[ \t]+\w+)[ \t]*|=)["<]([^">\n]{1,200})[">]')
+_FOLDER = re.compile(r"^(?:-I|--include-path|-isystem|-iquote|-idirafter)[= \n]*(.+)", re.MULTILINE)
+_FIRST_HEADER = re.compile(r"^(?:-include|--pre-include|-imacros)[= \n]+(.+)", re.MULTILINE)
+_TOKEN = re.compile(
+    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+\(?|"""
+    r"""\+\+|--|&&|\S|\n)""",
+    re.DOTALL,
+)
+
+
+def text_of(path: Path) -> str:
+    """A file of C, whose comments may be in any encoding."""
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        raise ProgramError(f"{path} is over {MAX_SOURCE_BYTES >> 20} MiB, the most that dse reads.")
+    return path.read_text("utf-8-sig", errors="replace")
 
 
 def folders_of(file: Path, options: Iterable[str]) -> list[Path]:
     """Those of the -I options, from the working folder and from the file's; then the file's."""
-    given = [found[1] for each in options if (found := _FOLDER.fullmatch(each))]
+    given = _FOLDER.findall("\n".join(options))
     return [*(base / each for each in given for base in (Path.cwd(), file.parent)), file.parent]
 
 
@@ -20,17 +39,32 @@ def find_header(name: str, includer: Path, folders: Sequence[Path]) -> Path | No
     return next((each.resolve() for each in places if each.is_file()), None)
 
 
-def included(file: Path, text: str, options: Iterable[str] = ()) -> dict[Path, str]:
-    """The text of each that can be found, directly or not."""
-    folders, pending = folders_of(file, options), [(file, text)]
+def included(file: Path, text: str, options: Sequence[str] = ()) -> dict[Path, str]:
+    """The text of each that can be found, directly or not, whatever #if it stands under."""
+    folders, command = [*folders_of(file, options), Path.cwd()], "\n".join(options)
+    pending = [(file, _FIRST_HEADER.findall(command) + _HEADER_NAME.findall(command + text))]
     headers: dict[Path, str] = {}
     while pending:
-        file, text = pending.pop()
-        for _, name in INCLUDE.findall(text):
+        file, names = pending.pop()
+        for name in names:
             if (path := find_header(name, file, folders)) and path not in headers:
-                headers[path] = path.read_text("utf-8-sig", errors="replace")
-                pending.append((path, headers[path]))
+                headers[path] = text_of(path)
+                pending.append((path, _HEADER_NAME.findall(headers[path])))
     return headers
+
+
+def source_digest(file: Path, text: str, options: Sequence[str] = ()) -> str:
+    """Of a source with its headers and options. Comments, layout and folders do not count."""
+    texts = text, *included(file, text, options).values()
+    return digest([*map(_bare, texts), _FOLDER.sub("", "\n".join(options)).split()])
+
+
+def _bare(code: str) -> str:
+    """Its tokens. Only in a directive do the line's end and the space before a bracket matter."""
+    tokens = filter(None, _TOKEN.findall(re.sub(r"\\\r?\n", "", code)))
+    lines = [line.strip() for line in " ".join(tokens).split("\n")]
+    kept = (f"{line}\n" if line[0] == "#" else line.replace("(", " (") for line in lines if line)
+    return re.sub(" +", " ", " ".join(kept))
 
 
 def inlined(file: Path, text: str, seen: set[Path]) -> str:

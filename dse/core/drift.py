@@ -1,4 +1,8 @@
-"""Put trials on one scale, using the re-timings of the reference schedule."""
+"""The one scale of a run. Raw times are converted here, and nowhere else.
+
+A machine's speed wanders, so a reference schedule is timed all through the run. A time is shown as
+its ratio to the reference's at that moment, times the reference's usual time.
+"""
 
 import math
 from collections import defaultdict
@@ -9,45 +13,75 @@ import numpy as np
 
 from dse.core.journal import Part
 from dse.core.record import Record
+from dse.core.statistic import estimate
 from dse.core.trial import Retime, Trial
 
+# No time is divided by more, so that none is shown far under what was measured.
+_MOST_SLOWDOWN = 1.5
+_LASTING = 0.9  # A slow spell that reaches this quantile of the reference's timings is no accident.
+_JUMP = 1.15  # How far the reference may rise for one trial alone and be believed.
 # Two parts of a run disagree when the reference differs by this share, beyond its own scatter.
 _TOLERANCE = 0.05
 
 
 def usual_seconds(record: Record) -> float | None:
-    """The reference's median time, which is the scale that corrected times are on."""
-    seconds = [retime.seconds for retime in record.drift_checks]
-    return median(seconds) if seconds else None
+    """The reference's time on the run's scale. None if it was never timed again.
+
+    It is the median of its timings. If the play-off or a lasting spell was too slow to be divided
+    out, it is raised until they can be.
+    """
+    checks = [retime.seconds for retime in record.drift_checks]
+    if not checks:
+        return None
+    slow = float(np.quantile(_without_spikes(checks), _LASTING))
+    slow = max(slow, _reference_in_play_off(record) or 0)
+    return max(median(checks), slow / _MOST_SLOWDOWN)
 
 
 def slowdowns(record: Record, usual: float | None = None) -> list[float]:
+    """What to divide each trial's time by, for a scale on which the reference takes `usual`."""
+    factors = np.array(machine_slowdowns(record))
+    early = record.early_parts
+    for index, trial in enumerate(record.trials):
+        if trial.part in early and trial.seconds and trial.samples:
+            factors[index] *= trial.seconds / estimate(trial.samples)[0]
+    if own_usual := usual_seconds(record):
+        # The reference's many timings say more of it than its own trial does.
+        reference = record.drift_checks[0].trial
+        factors[reference] = (record.trials[reference].seconds or own_usual) / own_usual
+        factors *= own_usual / (usual or own_usual)
+    return list(map(float, factors))
+
+
+def machine_slowdowns(record: Record) -> list[float]:
     """For each trial, how much slower than usual the reference ran at that time, in its group."""
     factors = np.ones(len(record.trials))
-    usual = usual or usual_seconds(record)
+    usual = usual_seconds(record) or 1.0
     members: dict[tuple[int, int], list[int]] = defaultdict(list)
     for index, trial in enumerate(record.trials):
         members[trial.part, trial.group].append(index)
     for key, series in _series(record).items():
-        indices = np.array(members[key], dtype=int)
-        seconds = _without_spikes([retime.seconds for retime in series])
-        moments = [retime.after for retime in series]
-        factors[indices] = np.interp(indices + 0.5, moments, seconds) / (usual or 1.0)
-    return [
-        trial.beside / usual if trial.beside and usual else float(factor)
-        for trial, factor in zip(record.trials, factors, strict=True)
-    ]
+        factors[members[key]] = np.array(_paces(record, members[key], series)) / usual
+    return list(map(float, np.minimum(factors, _MOST_SLOWDOWN)))
 
 
 def corrected_trials(record: Record) -> list[Trial]:
-    """The record's trials, at the same indices, with drift and group speed divided out."""
+    """The record's trials, at the same indices, on the run's scale."""
     return list(map(corrected, record.trials, slowdowns(record)))
 
 
 def corrected(trial: Trial, slowdown: float) -> Trial:
     if trial.seconds is None or slowdown == 1:
         return trial
-    return replace(trial, seconds=trial.seconds / slowdown)
+    error = trial.error and trial.error / slowdown
+    return replace(trial, seconds=trial.seconds / slowdown, error=error)
+
+
+def play_off_times(record: Record) -> dict[int, float]:
+    """The finalists' times in the latest play-off, by trial, on the run's scale."""
+    pace, usual = _reference_in_play_off(record), usual_seconds(record)
+    slowdown = pace / usual if pace and usual else 1.0
+    return {i: estimate(each)[0] / slowdown for i, each in record.play_off.samples.items()}
 
 
 def repeat_scatter(record: Record) -> float | None:
@@ -80,6 +114,34 @@ def disagreements(record: Record, since: int = 0) -> list[str]:
     return sentences
 
 
+def _paces(record: Record, indices: list[int], checks: list[Retime]) -> list[float]:
+    """The reference's time at each of these trials, which one group ran in one launch."""
+    moments = [check.after - 0.5 for check in checks]
+    between = np.interp(indices, moments, _without_spikes([check.seconds for check in checks]))
+    to_mean = _mean_over_stated(record, checks[0].part)
+    paces = [
+        to_mean * beside if (beside := record.trials[index].beside) else float(other)
+        for index, other in zip(indices, between, strict=True)
+    ]
+    # A reference that was disturbed must not make the trial beside it look fast.
+    levels = _without_spikes(paces)
+    return [min(pace, _JUMP * level) for pace, level in zip(paces, levels, strict=True)]
+
+
+def _mean_over_stated(record: Record, part: int) -> float:
+    """Of the reference's times. An early launch kept only a percentile of it beside each trial."""
+    if part not in record.early_parts:
+        return 1.0
+    checks = (each for each in record.retimes if (each.purpose, each.part) == ("drift", part))
+    return median([estimate(c.samples)[0] / c.seconds for c in checks if c.samples] or [1.0])
+
+
+def _reference_in_play_off(record: Record) -> float | None:
+    checks = record.drift_checks
+    samples = record.play_off.samples.get(checks[0].trial) if checks else None
+    return estimate(samples)[0] if samples else None
+
+
 def _series(record: Record) -> dict[tuple[int, int], list[Retime]]:
     series: dict[tuple[int, int], list[Retime]] = defaultdict(list)
     for retime in record.drift_checks:
@@ -88,7 +150,7 @@ def _series(record: Record) -> dict[tuple[int, int], list[Retime]]:
 
 
 def _without_spikes(seconds: list[float]) -> list[float]:
-    # One disturbed re-timing must not rescale the trials around it.
+    # A running median of three.
     if len(seconds) < 3:
         return seconds
     starts = np.clip(np.arange(len(seconds)) - 1, 0, len(seconds) - 3)

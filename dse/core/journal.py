@@ -27,6 +27,7 @@ class Part(Line):
     groups: int = 1
     hosts: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    statistic: str = "tenth percentile"  # Of the times that it wrote. Now always `mean`.
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Everything that a run folder or a recorded table holds, in memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from dse.core.journal import Line
+from dse.core.journal import Line, Part
 from dse.core.schedule import Schedule, without_syncs
+from dse.core.statistic import estimate
 from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial
 from dse.core.wiring import Wiring
@@ -22,6 +23,14 @@ class WarmStart:
     provenance: str
     schedules: tuple[Schedule, ...]  # Fastest first.
     seconds: tuple[float | None, ...]  # None for those that did not work, which come last.
+
+
+class PlayOff(NamedTuple):
+    """The finalists' raw samples, which pair up by position: one for each round."""
+
+    samples: Mapping[int, tuple[float, ...]]  # By trial, over all heats.
+    heats: int  # How many times it was held.
+    after: int  # How many trials had ended by then.
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,11 @@ class Header:
     warm_start: WarmStart | None = None
 
     @property
+    def measured(self) -> bool:
+        """Whether real code was timed, here."""
+        return self.backend not in ("sim", "replay")
+
+    @property
     def provenance(self) -> str:
         """The words that go with every time shown."""
         if self.backend == "sim":
@@ -61,7 +75,7 @@ class Header:
 
 @dataclass
 class Record:
-    """A header and its journal. `trials` hold raw times; see `dse.core.drift` for ranking."""
+    """A header and its journal. Its times are raw: `dse.core.drift` puts them on one scale."""
 
     header: Header
     trials: list[Trial] = field(default_factory=list)
@@ -74,7 +88,31 @@ class Record:
     @property
     def drift_checks(self) -> list[Retime]:
         """The re-timings of the reference schedule."""
-        return [retime for retime in self.retimes if retime.purpose == "drift"]
+        early = self.early_parts
+        return [
+            replace(each, seconds=estimate(each.samples)[0])
+            if each.part in early and each.samples
+            else each
+            for each in self.retimes
+            if each.purpose == "drift"
+        ]
+
+    @property
+    def early_parts(self) -> set[int]:
+        """The launches whose stated times are not means. Theirs are taken from the samples."""
+        parts = self.lines(Part) if self.header.measured else []
+        return {line.part for line in parts if line.statistic != "mean"}
+
+    @property
+    def play_off(self) -> PlayOff:
+        """The latest one. It has no samples if none was held."""
+        finals = [retime for retime in self.retimes if retime.purpose == "final"]
+        after, part = max(((final.after, final.part) for final in finals), default=(0, 0))
+        latest = [final for final in finals if (final.after, final.part) == (after, part)]
+        samples: dict[int, tuple[float, ...]] = {}
+        for final in latest:
+            samples[final.trial] = samples.get(final.trial, ()) + final.samples
+        return PlayOff(samples, len(latest) // max(1, len(samples)), after)
 
     @property
     def users_baseline(self) -> int | None:
@@ -89,9 +127,8 @@ class Record:
             if trial.seconds
             and (trial is given or (launches and without_syncs(trial.schedule) == launches))
         }
-        final = {
-            r.trial: r.seconds for r in self.retimes if r.purpose == "final" and r.trial in times
-        }
+        rounds = self.play_off.samples
+        final = {index: estimate(rounds[index])[0] for index in times if index in rounds}
         times = final or times
         return min(times, key=times.__getitem__, default=None)
 

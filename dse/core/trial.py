@@ -6,10 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 from dse.core.schedule import Schedule
 
-# A schedule's time is this quantile of its samples. Interference only ever adds time, so a low
-# one is steadier than the median.
-QUANTILE = 0.1
-
 Status = Literal["ok", "wrong", "failed", "timeout"]
 # `holdout` is a schedule drawn at random, to test predictions made before it was timed. `edit` is
 # one on the way from the user's own to the best, and `recipe` a fresh one that follows the recipe.

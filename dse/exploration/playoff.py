@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 from dse.core.drift import corrected_trials
 from dse.core.journal import OpAlone, Roof, Traced
 from dse.core.place import Place
+from dse.core.statistic import estimate
 from dse.core.trial import Retime
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search
-from dse.findings.finalists import best_trial
+from dse.findings.finalists import Ranking, best_trial
 from dse.findings.route import route
 from dse.measure.bench import LiveBench
-from dse.measure.estimate import estimate
 from dse.measure.roofline.machine import measure_roofline
 from dse.measure.trace import trace
 
 _FINALISTS = 8
+_MOST_HEATS = 4
 
 
 def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence[Place]) -> None:
@@ -29,13 +31,22 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
     own = record.users_baseline
     rivals = [i for i in ranked if trials[i].purpose == "written" or i == own]
     edited = list(way.trials) if (way := route(record)) else []
-    entrants = list(dict.fromkeys(rivals + edited + ranked[:_FINALISTS]))
+    # The reference takes part, since it ties the play-off to the run's scale.
+    entrants = list(dict.fromkeys([*rivals, min(ranked), *edited, *ranked[:_FINALISTS]]))
+
+    def in_doubt() -> bool:
+        ranking = Ranking(record)
+        claims = [*((rival, ranking.best) for rival in rivals), *pairwise(edited)]
+        return any(ranking.in_doubt(fast, than=slow) for slow, fast in claims)
 
     def play_off() -> None:
         # The fastest of many noisy times is too good to be true, so the leaders are timed afresh.
-        series = rank_group.do(LiveBench.race, [trials[index].schedule for index in entrants])
-        results = zip(entrants, series, strict=True)
-        search.retimed(*(Retime(i, "final", estimate(each)[0], each, 0) for i, each in results))
+        for _ in range(_MOST_HEATS):
+            series = rank_group.do(LiveBench.race, [trials[index].schedule for index in entrants])
+            results = zip(entrants, series, strict=True)
+            search.retimed(*(Retime(i, "final", estimate(each)[0], each, 0) for i, each in results))
+            if search.ending == "stopped" or not in_doubt():
+                break
 
     def timeline(index: int) -> None:
         spans, cost = rank_group.do(trace, trials[index].schedule)
@@ -46,7 +57,7 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
         roof["ops"] = [OpAlone(**op) for op in roof["ops"]]
         search.write(Roof(index, **roof))
 
-    if not any(r.purpose == "final" and r.after == len(trials) for r in record.retimes):
+    if record.play_off.after != len(trials):
         search.stage("the play-off", play_off)
     best = best_trial(record)
     assert best is not None

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from dse.core.record import Record
+from dse.findings.finalists import Ranking
 
 _LINE_SECONDS, _BAR_SECONDS = 10.0, 0.1
 
@@ -44,8 +45,9 @@ class Display:
             return
         self._shown = now
         text = f"{count}/{budget} schedules"
-        best = min((trial.seconds for trial in record.trials if trial.seconds), default=None)
-        if best is not None:
+        ranking = Ranking(record)
+        if ranking.times:
+            best = ranking.seconds(ranking.best)
             how = record.header.provenance.split()[0].rstrip(",")
             text += f", best {best * 1e6:,.1f} us ({how}, {record.header.backend})"
         if count > first and not final:

@@ -86,7 +86,7 @@ class Search:
             self.ending = "settled"
         again, given_up = recover(self.journal.contents)
         asked = (self._budget, options.strategy, options.goal, options.seed, options.groups)
-        self.write(Part(socket.gethostname(), os.getpid(), *asked, hosts, warnings))
+        self.write(Part(socket.gethostname(), os.getpid(), *asked, hosts, warnings, "mean"))
         if self.record.trials:
             self.display.tell(
                 f"resuming {self.journal.folder} after {len(self.record.trials)} trials"
@@ -223,9 +223,11 @@ class Search:
 
     def _catch_up(self) -> None:
         # A snapshot, since another thread may be adding results.
-        record = Record(self.record.header, list(self.record.trials), list(self.record.retimes))
+        record = replace(
+            self.record, trials=list(self.record.trials), retimes=list(self.record.retimes)
+        )
         self._scale = self._scale or usual_seconds(record)
-        factors = slowdowns(record, self._scale) if record.retimes else [1.0] * len(record.trials)
+        factors = slowdowns(record, self._scale)
         for index in range(self._told, len(record.trials)):
             self._strategy.tell(corrected(record.trials[index], factors[index]))
         self._told = len(record.trials)

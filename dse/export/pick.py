@@ -8,7 +8,7 @@ from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
 from dse.errors import InputError, unknown_name
-from dse.findings.finalists import Judge, best_trial
+from dse.findings.finalists import Ranking, best_trial
 from dse.space.checker import violations
 from dse.space.instructions import Instruction, lower
 
@@ -63,7 +63,7 @@ class Picked:
     @property
     def timing(self) -> str:
         """A finalist's time is that of the play-off, as in the report."""
-        seconds = Judge(self.record).seconds(self.index)
+        seconds = Ranking(self.record).seconds(self.index)
         return f"{seconds * 1e6:,.1f} us an iteration, {self.record.header.provenance}"
 
 

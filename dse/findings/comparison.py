@@ -15,7 +15,7 @@ from dse.features import Wording
 from dse.features.evaluation import follows
 from dse.findings import likeness
 from dse.findings.effects import NEGLIGIBLE, questions
-from dse.findings.finalists import Judge, ok_times, standing
+from dse.findings.finalists import Ranking, find_best, ok_times
 from dse.findings.timelines import Model
 from dse.rulebook.learning import learn_rules
 from dse.rulebook.types import Condition
@@ -73,7 +73,7 @@ class Side:
     """One run of a comparison."""
 
     def __init__(self, name: str, record: Record, renamed: Mapping[str, str]) -> None:
-        best = standing(record)
+        best = find_best(record)
         if best is None:
             raise InputError(f"{name} has no timed schedule to compare.")
         self.name, self.record, self.best = name, record, best
@@ -184,7 +184,7 @@ def _crossing(sides: Sequence[Side], origin: int, target: int) -> Crossing:
         wanted = likeness.outline(schedule, ops)
         twins = [i for i in there.times if likeness.outline(trials[i].schedule, ops) == wanted]
     if timed := [index for index in twins if index in there.times]:
-        nearest = min(map(Judge(there.record).speedup, timed), key=lambda s: s.value)
+        nearest = min(map(Ranking(there.record).speedup, timed), key=lambda s: s.value)
         source: Literal["timed", "matched"] = "timed" if direct else "matched"
         return Crossing(origin, target, source, nearest.value - 1, nearest.seconds, nearest.trial)
     if twins:

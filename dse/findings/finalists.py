@@ -1,24 +1,26 @@
-"""Which schedule is best, which tie with it, and how far it is ahead of the baseline."""
+"""Which schedule is best, which tie with it, and whether a gain is real."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dse.core.drift import corrected_trials, repeat_scatter
+from dse.core.drift import corrected_trials, play_off_times, repeat_scatter
 from dse.core.record import Record
-from dse.core.trial import QUANTILE, Retime
+from dse.core.statistic import estimate, ratio_error
 
 _CONFIDENCE = 0.9
 _LEAST_GAIN = 0.005  # No edit is worth making for less.
-_FEWEST_ROUNDS, _RESAMPLES = 8, 500
+_FEWEST_ROUNDS = 8  # Fewer say too little about their own scatter.
+# Equal schedules can differ by this share in every round, by where their code and memory lie.
+_PLACEMENT = 0.01
+_CONTRADICTION = 3  # Standard errors between two figures for one ratio.
+_WORTH_SETTLING = 0.03  # An unproven gain of this size is worth more rounds.
 
 
 class Speedup(NamedTuple):
-    """Another trial's time over the best one's. The interval is None where errors are unknown."""
+    """One trial's time over a faster one's. The interval is None where errors are unknown."""
 
     trial: int
     seconds: float
@@ -28,12 +30,12 @@ class Speedup(NamedTuple):
 
     @property
     def tie(self) -> bool:
-        low, high = self.interval or (self.value, self.value)
-        return low <= 1 <= high
+        low, _ = self.interval or (self.value, self.value)
+        return low <= 1
 
 
 @dataclass(frozen=True)
-class Standing:
+class Best:
     trial: int
     seconds: float
     rounds: int  # Of the play-off that it won; 0 if it won none.
@@ -44,37 +46,33 @@ class Standing:
 
 
 def ok_times(record: Record) -> dict[int, float]:
-    """The times that may be ranked, by trial, with drift divided out."""
+    """The search's times that may be ranked, by trial, on the run's scale."""
     trials = enumerate(corrected_trials(record))
     return {index: t.seconds for index, t in trials if t.status == "ok" and t.seconds}
 
 
 def best_trial(record: Record) -> int | None:
     """The winner of the play-off, or else the fastest trial. None if no trial is `ok`."""
-    judge = Judge(record)
-    return judge.best if judge.times else None
+    ranking = Ranking(record)
+    return ranking.best if ranking.times else None
 
 
-def standing(record: Record) -> Standing | None:
-    judge = Judge(record)
-    times, finals = judge.times, judge.finals
-    if not times:
+def find_best(record: Record) -> Best | None:
+    ranking = Ranking(record)
+    if not ranking.times:
         return None
-    best = judge.best
-    rivals = sorted(set(finals or times) - {best}, key=judge.seconds)
-    finalists = [judge.speedup(rival) for rival in rivals]
-
-    def over(index: int | None) -> Speedup | None:
-        return None if index is None else judge.speedup(index)
-
-    return Standing(
-        trial=best,
-        seconds=judge.seconds(best),
-        rounds=min((len(final.samples) for final in finals.values()), default=0),
-        finalists=tuple(finalists) if finals else (),
-        ties=tuple(finalist.trial for finalist in finalists if finalist.tie),
-        over_written=over(next((i for i in times if record.trials[i].purpose == "written"), None)),
-        over_baseline=over(record.users_baseline),
+    rivals = sorted(set(ranking.finalists or ranking.times) - {ranking.best}, key=ranking.seconds)
+    speedups = tuple(ranking.speedup(rival) for rival in rivals)
+    written = next((i for i in ranking.times if record.trials[i].purpose == "written"), None)
+    own = record.users_baseline
+    return Best(
+        trial=ranking.best,
+        seconds=ranking.seconds(ranking.best),
+        rounds=ranking.rounds,
+        finalists=speedups if ranking.finalists else (),
+        ties=tuple(speedup.trial for speedup in speedups if speedup.tie),
+        over_written=None if written is None else ranking.speedup(written),
+        over_baseline=None if own is None else ranking.speedup(own),
     )
 
 
@@ -85,74 +83,82 @@ def typical_error(record: Record) -> float | None:
 
 
 def timing_error(record: Record) -> float | None:
-    """Of one timing. Pooled, since a trial's own error is itself a noisy figure."""
+    """Of one timing, as a share. Pooled, since a trial's own error is itself a noisy figure."""
     errors = (typical_error(record), repeat_scatter(record))
     return max((error for error in errors if error is not None), default=None)
 
 
-def _play_off(record: Record, times: Mapping[int, float]) -> dict[int, Retime]:
-    """The latest play-off, unless a trial made since has beaten all that it chose from."""
-    finals = [each for each in record.retimes if each.purpose == "final" and each.trial in times]
-    if not finals:
-        return {}
-    after, part = max((final.after, final.part) for final in finals)
-    if min(times, key=times.__getitem__) >= after:
-        return {}
-    return {final.trial: final for final in finals if (final.after, final.part) == (after, part)}
+class Ranking:
+    """A record's `ok` trials by speed. Every time is on the run's one scale."""
 
-
-class Judge:
     def __init__(self, record: Record) -> None:
-        self.times = ok_times(record)
-        self.finals = _play_off(record, self.times)
-        self.best = min(self.finals or self.times, key=self.seconds, default=-1)
+        self.times = ok_times(record)  # From the search alone.
+        self._play_off = play_off = record.play_off
+        self.finalists = {i: time for i, time in play_off_times(record).items() if i in self.times}
+        if self.finalists and min(self.times, key=self.times.__getitem__) >= play_off.after:
+            self.finalists = {}  # A later trial has beaten all that the play-off chose from.
+        self.rounds = min((len(play_off.samples[i]) for i in self.finalists), default=0)
+        self.best = min(self.finalists or self.times, key=self.seconds, default=-1)
         self._error = timing_error(record)
+        self._measured = record.header.measured
 
     def seconds(self, trial: int) -> float:
-        return self.finals[trial].seconds if trial in self.finals else self.times[trial]
-
-    def gains(self, slow: int, fast: int, paired: bool) -> bool:
-        """Whether one of two trials that were picked beforehand is faster, beyond the noise."""
-        from scipy.special import ndtri
-
-        times = {i: self.seconds(i) if paired else self.times[i] for i in (slow, fast)}
-        level = (1 + _CONFIDENCE) / 2
-        spread = ndtri(level) * math.sqrt(2) * (self._error or 0)
-        if paired and len(pairs := self._pairs(slow, fast)) >= _FEWEST_ROUNDS:
-            spread = _bootstrap_spread(pairs, ndtri(level), level)
-        return bool(math.log(times[slow] / times[fast]) > max(spread, _LEAST_GAIN))
-
-    def _pairs(self, *trials: int) -> NDArray[np.float64]:
-        return np.array(list(zip(*(self.finals[i].samples for i in trials), strict=False)))
+        """The time to show: a finalist's is that of the play-off."""
+        return self.finalists.get(trial) or self.times[trial]
 
     def speedup(self, trial: int) -> Speedup:
+        """Of the best over this trial."""
+        # The best is picked after the fact, so the level must hold for all that might have been.
+        if trial in self.finalists:
+            comparisons = math.comb(len(self.finalists), 2)
+        else:
+            comparisons = len(self.times) if self._measured else 1
+        return self._compare(trial, self.best, comparisons)
+
+    def is_faster(self, trial: int, than: int) -> bool:
+        """Whether a gain is real, between two trials that were picked beforehand."""
+        speedup = self._compare(than, trial, comparisons=1)
+        return not speedup.tie and speedup.value > 1 + _LEAST_GAIN
+
+    def in_doubt(self, trial: int, than: int) -> bool:
+        """Whether more rounds of the play-off could prove this gain, or undo it."""
+        speedup = self._compare(than, trial, math.comb(len(self.finalists), 2))
+        if speedup.value < 1 + _WORTH_SETTLING:
+            return False
+        # A stall that is left out may be the schedule's own, and then it will come again.
+        samples = self._play_off.samples[trial]
+        rests_on_stall = np.mean(samples) > (1 + _WORTH_SETTLING) * estimate(samples)[0]
+        return speedup.tie or bool(rests_on_stall)
+
+    def _compare(self, slow: int, fast: int, comparisons: int) -> Speedup:
         from scipy.special import ndtri, stdtrit
 
-        if trial == self.best:
-            return Speedup(trial, self.seconds(trial), 1.0, (1.0, 1.0), 0)
-        # The winner is picked after the fact, so the level must hold for every pair of finalists.
-        level = 1 - (1 - _CONFIDENCE) / 2 / max(1, math.comb(len(self.finals), 2))
-        rounds, spread = 0, None
-        if trial in self.finals:
-            value = self.seconds(trial) / self.seconds(self.best)
-            pairs = self._pairs(trial, self.best)
-            if (rounds := len(pairs)) >= _FEWEST_ROUNDS:
-                spread = _bootstrap_spread(pairs, stdtrit(rounds - 1, level), level)
+        seconds = self.seconds(slow)
+        if slow == fast:
+            return Speedup(slow, seconds, 1.0, (1.0, 1.0), 0)
+        value = seconds / self.seconds(fast)
+        level = 1 - (1 - _CONFIDENCE) / 2 / max(1, comparisons)
+        rounds = self.rounds if {slow, fast} <= self.finalists.keys() else 0
+        if rounds >= _FEWEST_ROUNDS:
+            error = ratio_error(self._play_off.samples[slow], self._play_off.samples[fast])
+            spread = math.hypot(stdtrit(rounds - 1, level) * error, _PLACEMENT)
+        elif self._error is not None:
+            error = math.sqrt(2) * self._error
+            spread = ndtri(level) * error
         else:
-            # A time from the play-off is compared only with others from the same rounds.
-            value = self.times[trial] / self.times[self.best]
-        if spread is None and self._error is not None:
-            spread = ndtri(level) * math.sqrt(2) * self._error
-        interval = None if spread is None else (value / math.exp(spread), value * math.exp(spread))
-        return Speedup(trial, value * self.seconds(self.best), value, interval, rounds)
+            return Speedup(slow, seconds, value, None, rounds)
+        low, high = value / math.exp(spread), value * math.exp(spread)
+        if self._play_off.heats < 2 or not rounds:
+            low = min(low, self._searchs_objection(slow, fast, value, error))
+        return Speedup(slow, seconds, value, (low, high), rounds)
+
+    def _searchs_objection(self, slow: int, fast: int, value: float, error: float) -> float:
+        """The least ratio that the search's timings allow, if they contradict `value`."""
+        theirs = self.times[slow] / self.times[fast]
+        their_error = math.sqrt(2) * (self._error or 0)
+        if math.log(value / theirs) > _CONTRADICTION * math.hypot(error, their_error):
+            return theirs / math.exp(_CONTRADICTION * their_error)
+        return math.inf
 
 
-def _bootstrap_spread(pairs: NDArray[np.float64], errors: float, level: float) -> float:
-    """So many standard errors of the log of the two columns' ratio, resampling whole rounds.
-
-    A gain that rests on a few lucky rounds has a long tail, which the spread must then reach.
-    """
-    picks = np.random.default_rng(0).integers(len(pairs), size=(_RESAMPLES, len(pairs)))
-    theirs, ours = np.quantile(pairs[picks], QUANTILE, axis=1).T
-    logs, own = np.log(theirs / ours), np.log(np.quantile(pairs, QUANTILE, axis=0))
-    return float(max(errors * logs.std(), own[0] - own[1] - np.quantile(logs, 1 - level)))
+Standing, standing = Best, find_best

@@ -67,7 +67,7 @@ def launch_warnings(record: Record) -> tuple[str, ...]:
 def noise(record: Record) -> Noise:
     checks = record.drift_checks
     factors: dict[tuple[int, int], list[float]] = defaultdict(list)
-    for trial, factor in zip(record.trials, drift.slowdowns(record), strict=True):
+    for trial, factor in zip(record.trials, drift.machine_slowdowns(record), strict=True):
         factors[trial.part, trial.group].append(factor)
     ranges = [max(series) / min(series) - 1 for series in factors.values()]
     levels = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from dse.core.record import Record
 from dse.findings.edits import Edit, starting_point, timed_chain, worth_making
-from dse.findings.finalists import Judge, timing_error
+from dse.findings.finalists import Ranking, timing_error
 
 # Where the times look like noise, whatever their stated errors, a gain must be so many times their
 # scatter. The best of a few hundred is about three ahead of the middle.
@@ -25,12 +25,12 @@ class Route(NamedTuple):
 
 def route(record: Record, only_noise: bool = False) -> Route | None:
     """None if the schedule to start from has no time."""
-    judge, wanted = Judge(record), starting_point(record)
-    start = next((i for i in judge.times if record.trials[i].schedule == wanted), None)
+    ranking, wanted = Ranking(record), starting_point(record)
+    start = next((i for i in ranking.times if record.trials[i].schedule == wanted), None)
     if start is None:
         return None
-    behind = judge.speedup(start)
-    logs = np.log(list(judge.times.values()))
+    behind = ranking.speedup(start)
+    logs = np.log(list(ranking.times.values()))
     scatter = 1.48 * np.median(np.abs(logs - np.median(logs)))
     if record.header.backend == "sim":  # Its stated errors are the true ones.
         scatter = timing_error(record) or 0.0
@@ -38,10 +38,8 @@ def route(record: Record, only_noise: bool = False) -> Route | None:
     lucky = not behind.rounds and np.log(behind.value) < luck
     if behind.tie or lucky:
         return Route(start, behind.seconds, tie=True)
-    root, chain = timed_chain(record, judge.times, start, timing_error(record) or 0)
+    root, chain = timed_chain(record, ranking.times, start, timing_error(record) or 0)
     trials = (start, *(trial for _, trial in chain))
-    paired = set(trials) <= set(judge.finals)
-    seconds = judge.seconds if paired else judge.times.__getitem__
-    edits = worth_making(chain, start, seconds, lambda a, b: judge.gains(a, b, paired))
+    edits = worth_making(chain, start, ranking.seconds, lambda a, b: ranking.is_faster(b, than=a))
     early = root.early if root else frozenset()
-    return Route(start, seconds(start), False, tuple(edits), trials, early)
+    return Route(start, ranking.seconds(start), False, tuple(edits), trials, early)

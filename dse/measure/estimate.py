@@ -1,25 +1,14 @@
 """A schedule's time from its samples, and when there are enough of them."""
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from dse.core.trial import QUANTILE
+from dse.core.statistic import estimate as estimate
 
 SAMPLE_SECONDS = 1e-3  # Shorter schedules are repeated until a sample lasts this long.
 TARGET_SECONDS = 0.1
 SHORT_SECONDS = 5e-3  # Up to this, there is time to sample the reference within every trial.
 TIGHT = 0.004  # Standard error, as a share of the estimate.
 MIN_SAMPLES, SETTLED_SAMPLES, MAX_SAMPLES = 3, 20, 200
-
-
-def estimate(samples: Sequence[float]) -> tuple[float, float]:
-    """The 10th percentile, and its standard error from the order statistics around it."""
-    spread = math.sqrt(QUANTILE * (1 - QUANTILE) / len(samples))
-    levels = (max(0.0, QUANTILE - spread), QUANTILE, QUANTILE + spread)
-    low, value, high = np.quantile(samples, levels)
-    return float(value), float(high - low) / 2
 
 
 def batch_size(iteration_seconds: float) -> int:

@@ -7,7 +7,7 @@ from textwrap import shorten
 from dse.core.record import Header
 from dse.findings.carry_over import carry_over
 from dse.findings.effects import Effect
-from dse.findings.finalists import Speedup, Standing
+from dse.findings.finalists import Best, Speedup
 from dse.findings.findings import LARGE_LAUNCH_SHARE, Findings
 from dse.report.blocks import Block, Item, Items, Paragraph, Picture, Warn
 from dse.report.words import count, duration, factor, listing, percent, trials
@@ -131,7 +131,7 @@ def _spread(findings: Findings) -> str:
     return f"{spread}. The rules account for {factor(max(stated) / min(stated))}."
 
 
-def _verdict(findings: Findings, best: Standing) -> Iterator[str]:
+def _verdict(findings: Findings, best: Best) -> Iterator[str]:
     where = " in the play-off" if best.rounds else ""
     yield f"The best schedule (trial {best.trial}) takes {duration(best.seconds)}{where}."
     if made := findings.decisions(best.trial):

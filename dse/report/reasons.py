@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
-from dse.findings.finalists import Standing
+from dse.findings.finalists import Best
 from dse.findings.findings import Findings
 from dse.findings.floor import Floor, LowerBound, Roofline
 from dse.findings.timelines import Link, Timeline
@@ -105,7 +105,7 @@ def headroom(findings: Findings) -> Iterator[Block]:
         yield from _roof(roof)
 
 
-def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Standing) -> str:
+def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> str:
     chain = " → ".join(bound.ops) if len(bound.ops) <= 10 else count(len(bound.ops), "op")
     what = {
         "chain": f"the longest chain of dependent ops ({chain})",
@@ -127,7 +127,7 @@ def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Standing) 
     return f"{claim} {duration(bound.seconds)}: {what}. The best is {distance} above that floor."
 
 
-def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Standing) -> str:
+def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> str:
     gap, roof = best.seconds - bound.seconds, findings.roofline
     longest = max(bound.ops, key=lambda name: floor.op_seconds.get(name, 0))
     kernel = next((k for k in roof.kernels if k.name == longest), None) if roof else None

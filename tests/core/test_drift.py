@@ -60,5 +60,5 @@ def test_renamed_streams_and_reused_events_give_equal_schedules():
 
 def test_a_reference_timed_within_a_trial_overrides_the_retimings():
     record = record_of(lambda index: 2.0)
-    record.trials[5] = Trial(SCHEDULE, "ok", 3.0, beside=3.0)
-    assert corrected_trials(record)[5].seconds == 2.0
+    record.trials[5] = Trial(SCHEDULE, "ok", 2.2, beside=2.2)
+    assert corrected_trials(record)[5].seconds == pytest.approx(2.0)

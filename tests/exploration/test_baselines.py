@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dse
-from dse.findings.finalists import standing
+from dse.findings.finalists import find_best
 from dse.records.source import open_source
 
 
@@ -37,10 +37,10 @@ def test_a_baseline_without_syncs_gets_their_best_placing(tmp_path, budget, plac
     record = explore(tmp_path, budget)
     assert len(record.trials) == budget
     assert sum(trial.purpose == "baseline" for trial in record.trials) == placings
-    assert standing(record).over_baseline.value < 1.05
+    assert find_best(record).over_baseline.value < 1.05
 
 
 def test_the_users_own_syncs_are_kept(tmp_path):
     record = explore(tmp_path, 20, synced=True)
     assert sum(trial.purpose == "baseline" for trial in record.trials) == 1
-    assert standing(record).over_baseline.value > 1.3
+    assert find_best(record).over_baseline.value > 1.3

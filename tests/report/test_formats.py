@@ -110,6 +110,7 @@ def resumed_elsewhere():
 
 def tied():
     record = run(3, lambda _: 100)
+    record.trials[2] = replace(record.trials[2], seconds=130e-6)
     return play_off(live(record), {0: range(100, 110), 1: range(110, 100, -1), 2: [130] * 10})
 
 

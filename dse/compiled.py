@@ -5,10 +5,13 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def jit(function: Callable[..., Any]) -> Any:
@@ -18,6 +21,12 @@ def jit(function: Callable[..., Any]) -> Any:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder for the cache can be written.
         return numba.njit(**options)(function)
+
+
+def inner(function: _F) -> _F:
+    """For what a `jit` function calls. It may not allocate, so passing arrays costs nothing."""
+    register = register_jitable(error_model="numpy", _nrt=False, forceinline=True)
+    return cast(_F, register(function))
 
 
 def specialise(function: Any, arguments: tuple[Any, ...]) -> Any:

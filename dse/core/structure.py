@@ -34,6 +34,7 @@ class Op:
     transfer: str | None = None  # A key of `KINDS`.
     flops: float | None = None  # On the rank that has most, as is `bytes`.
     bytes: float | None = None  # Memory traffic of a kernel; the size of a copy or message.
+    touched: float | None = field(default=None, compare=False)  # The bytes that it declares.
     source: str = field(default="", compare=False)  # file:line
     staging: bool = False  # A copy that dse added because MPI cannot reach device memory.
     function: str | None = field(default=None, compare=False)  # The prototype of a CFunction.

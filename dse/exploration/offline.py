@@ -25,10 +25,13 @@ from dse.space.base import Space
 from dse.space.recorded import RecordedSpace, space_of
 
 DEFAULT_RANKS = 2
+_Bench = Callable[[Schedule], Trial]
 
 
 def simulate(options: Options, stop: Stop) -> Outcome:
-    from dse.measure.sim import SimBench, choose_platform, guess_warnings, rank_warnings
+    from dse.measure.sim import SimBench, choose_platform, guess_warnings
+    from dse.model.timeline.platform import DEFAULTS
+    from dse.model.timeline.platform_file import stored_platform
 
     ranks = options.ranks or DEFAULT_RANKS
     with stop.cutting_short():
@@ -36,9 +39,8 @@ def simulate(options: Options, stop: Stop) -> Outcome:
     path = options.platform
     recording = open_source(path) if path is not None and _is_recording(path) else None
     platform = choose_platform(plan.structure, recording or path)
-    uneven = rank_warnings(plan.structure, plan.of_ranks, platform)
     guesses = guess_warnings(plan.structure, platform)
-    plan = replace(plan, warnings=(*plan.warnings, *uneven, *guesses))
+    plan = replace(plan, warnings=(*plan.warnings, *guesses))
     described = platform.to_json()
     # A fit differs in its last digits from one machine to the next, so its data is compared.
     identity = _times_digest(recording.trials) if recording else digest([described])
@@ -49,12 +51,17 @@ def simulate(options: Options, stop: Stop) -> Outcome:
         {**digests, "platform": identity},
         backend="sim",
         ranks=ranks,
-        environment={"platform": described, "libraries": library_versions()},
+        environment={"platform": DEFAULTS | described, "libraries": library_versions()},
     )
     space = space_of(header)
-    bench = SimBench(plan.structure, platform, options.seed)
+
+    def bench_for(stored: Header) -> _Bench:
+        # From what the run began with, so that a resume's times compare with its earlier ones.
+        platform = stored_platform(stored)
+        return SimBench(stored.structure, platform, options.seed, stored.wiring, ranks).measure
+
     first = baselines(plan, space, options.task(space).budget)
-    return _explore(options, header, space, first, bench.measure, stop)
+    return _explore(options, header, space, first, bench_for, stop)
 
 
 def replay(options: Options, stop: Stop) -> Outcome:
@@ -82,7 +89,7 @@ def replay(options: Options, stop: Stop) -> Outcome:
     )
     own = [t for t in trials.values() if t.purpose in ("written", "baseline")]
     first = [Proposal(trial.schedule, trial.purpose, trial.notes) for trial in own]
-    return _explore(options, header, space, first, trials.__getitem__, stop)
+    return _explore(options, header, space, first, lambda _: trials.__getitem__, stop)
 
 
 def _is_recording(path: Path) -> bool:
@@ -103,7 +110,7 @@ def _explore(
     header: Header,
     space: Space,
     first: Sequence[Proposal],
-    measure: Callable[[Schedule], Trial],
+    bench_for: Callable[[Header], _Bench],
     stop: Stop,
 ) -> Outcome:
     stop.before_allocation_ends()
@@ -111,6 +118,7 @@ def _explore(
     header = warmed(header, options.from_run, folder)
     task = options.task(space, header.warm_start)
     with closing(Journal(folder, header)) as journal:
+        measure = bench_for(journal.record.header)
         search = Search(journal, task, options, stop)
         search.begin(first)
         while (proposal := search.propose()) is not None:

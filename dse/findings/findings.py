@@ -108,7 +108,8 @@ class Findings:
         fastest = min(*self.times.values(), *raw, *(retime.seconds for retime in record.retimes))
         if self.roofline:
             return measured_floor(record, self.roofline, fastest)
-        structure, winner = record.header.structure, record.trials[best.trial].schedule
+        winner = record.trials[best.trial].schedule
+        structure = self._model.busiest_rank(winner)
         return modelled_floor(structure, self._model.platform, best.trial, winner, fastest)
 
     @property

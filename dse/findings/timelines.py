@@ -10,10 +10,11 @@ from dse.core.journal import Traced
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.spans import Span
-from dse.core.structure import Op
+from dse.core.structure import Op, Structure
 
 if TYPE_CHECKING:
     from dse.model.timeline.platform import Platform
+    from dse.model.timeline.ranks import Ranks
 
 Activity = Literal["stream work", "host work", "MPI", "launches and syncs", "delays"]
 
@@ -96,22 +97,33 @@ class Model:
     @cached_property
     def platform(self) -> "Platform":
         from dse.model.timeline.calibrate import fit_platform
-        from dse.model.timeline.platform_file import from_json
+        from dse.model.timeline.platform_file import stored_platform
 
         header = self.record.header
         if header.backend == "sim" and "platform" in header.environment:
-            return from_json(header.environment["platform"])
+            return stored_platform(header)
         return fit_platform(self.record)
 
-    def seconds(self, schedule: Schedule) -> float:
-        from dse.measure.sim import SimBench
+    @cached_property
+    def _ranks(self) -> "Ranks":
+        from dse.model.timeline.ranks import Ranks
 
-        return SimBench(self.record.header.structure, self.platform, 0).seconds(schedule)
+        header = self.record.header
+        if header.backend == "sim":
+            return Ranks(header.structure, self.platform, header.wiring, header.ranks or 1)
+        return Ranks(header.structure, self.platform)  # It was fitted with one rank for all.
+
+    def seconds(self, schedule: Schedule) -> float:
+        return max(self._ranks.run(schedule).seconds, 1e-12)
+
+    def busiest_rank(self, schedule: Schedule) -> Structure:
+        """The program with the costs of the rank that sets this schedule's time."""
+        return self._ranks.structure_on(self._ranks.run(schedule).rank)
 
     def spans(self, schedule: Schedule) -> list[Span]:
         from dse.model.timeline.explain import timeline_on
 
-        return timeline_on(self.platform, self.record.header.structure, schedule)
+        return timeline_on(self._ranks, schedule)
 
 
 def timelines(record: Record, model: Model, trials: Sequence[int]) -> tuple[Timeline, ...]:

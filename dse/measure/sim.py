@@ -3,37 +3,42 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from dse.core.record import Record
-from dse.core.schedule import Schedule, Value
+from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.core.trial import Trial
-from dse.model.timeline.engine import trace
+from dse.core.wiring import Wiring
 from dse.model.timeline.matching import in_terms_of
-from dse.model.timeline.messages import messages
 from dse.model.timeline.platform import FACTORS, Platform
 from dse.model.timeline.platform_file import read_platform
-from dse.model.timeline.tasks import Compiler, Quantity, deciders
+from dse.model.timeline.ranks import Ranks
+from dse.model.timeline.tasks import deciders
 
 SHIPPED = Path(__file__).parents[1] / "model" / "timeline" / "platforms"
-_UNEVEN = 0.05  # The overpricing past which users are warned.
 
 
 class SimBench:
-    def __init__(self, structure: Structure, platform: Platform, seed: int) -> None:
+    def __init__(
+        self,
+        structure: Structure,
+        platform: Platform,
+        seed: int,
+        wiring: Wiring | None = None,
+        ranks: int = 1,
+    ) -> None:
         self.platform = platform
-        self._compiler = Compiler(structure)
+        self._ranks = Ranks(structure, platform, wiring, ranks)
         self._seed = seed
         self._aliases = _without_message_names(structure)
 
     def seconds(self, schedule: Schedule) -> float:
         """With no noise."""
-        rows = self._compiler.compile(schedule)
         # A time of zero has no logarithm, and no ratio to others.
-        return max(trace(rows, self.platform.values(self._compiler.quantities)).seconds, 1e-12)
+        return max(self._ranks.run(schedule).seconds, 1e-12)
 
     def measure(self, schedule: Schedule) -> Trial:
         """The noise depends on the seed and the schedule alone, so a resumed run agrees."""
@@ -71,30 +76,6 @@ def choose_platform(structure: Structure, source: Path | Record | None) -> Platf
     return min(fitting, key=lambda p: abs(math.log(p["program_bytes"] / size)), default=Platform())
 
 
-def rank_warnings(
-    structure: Structure, ranks: Sequence[Structure], platform: Platform
-) -> list[str]:
-    """The model has one rank, with each op at its largest. Say so if no real rank is like that."""
-
-    def work(of: Structure, made: Mapping[str, Value]) -> dict[str, float]:
-        quantities = [Quantity("seconds", op) for op in of.active_ops(made) if op.transfer is None]
-        quantities += [Quantity("transfer", m.transfer) for m in messages(of, tuple(made.items()))]
-        return {each.op.name: platform.value(each) for each in quantities if each.op}
-
-    for made in structure.covering() if len(ranks) > 1 else ():
-        priced = work(structure, made)
-        busiest = max((work(rank, made) for rank in ranks), key=lambda own: sum(own.values()))
-        if sum(priced.values()) > (1 + _UNEVEN) * sum(busiest.values()):
-            ratio = sum(priced.values()) / max(sum(busiest.values()), 1e-12)
-            worst = max(priced, key=lambda name: priced[name] - busiest[name])
-            return [
-                f"The ranks differ too much for sim, which prices each op at its largest rank: "
-                f"that makes {ratio:.2f} times the work of the busiest rank, most of the excess in "
-                f"{worst}. Times may be too long by as much, and rules wrong. Use cpu or cuda."
-            ]
-    return []
-
-
 def guess_warnings(structure: Structure, platform: Platform) -> list[str]:
     """Name the kernels and decisions whose times sim has nothing to tell by."""
     guessed: dict[str, None] = {}
@@ -102,7 +83,7 @@ def guess_warnings(structure: Structure, platform: Platform) -> list[str]:
     for op in structure.ops:
         names = (op.name, op.group or op.name)
         stated = {key for name in names for key in platform.ops.get(name, {})}
-        unsized = op.kind == "kernel" and op.flops is None and op.bytes is None
+        unsized = op.kind == "kernel" and (op.flops, op.bytes, op.touched) == (None,) * 3
         if unsized and not stated & {"seconds", FACTORS["seconds"]}:
             guessed[names[1]] = None
         priced.update(key for name in names for key in platform.scales.get(name, {}))
@@ -117,8 +98,8 @@ def guess_warnings(structure: Structure, platform: Platform) -> list[str]:
     if guessed:
         seconds = platform["least_kernel"] + platform["unknown_work"]
         found.append(
-            f"sim guesses {seconds * 1e6:g} µs for each kernel that has no flops= or bytes=, "
-            f"whatever its size: {_some(list(guessed))}. State them, or the advice may not hold."
+            f"sim guesses {seconds * 1e6:g} µs for each kernel that names no buffer and has no "
+            f"flops= or bytes=: {_some(list(guessed))}. State them, or the advice may not hold."
         )
     if alike:
         found.append(
@@ -129,7 +110,8 @@ def guess_warnings(structure: Structure, platform: Platform) -> list[str]:
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)
+    shown = ", ".join(names[:6])
+    return f"{shown} and {len(names) - 6} more" if len(names) > 6 else shown
 
 
 def program_bytes(structure: Structure) -> float:

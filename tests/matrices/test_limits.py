@@ -94,7 +94,7 @@ def test_a_header_is_held_against_the_memory_cap_and_importing_loads_no_scipy(tm
     script = """
 import resource, sys
 from dse import matrices as matrix
-    from dse.inputs import parsing
+from dse.inputs import parsing
 from dse.records import tenzing
 assert "scipy" not in sys.modules
 import scipy.io

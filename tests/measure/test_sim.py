@@ -1,5 +1,7 @@
 """The sim backend tells the truth, or says that it cannot."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -7,9 +9,9 @@ import dse
 from dse.core.record import Header, Record
 from dse.core.trial import Trial
 from dse.findings.floor import Roofline, measured_floor, modelled_floor
-from dse.measure.sim import SimBench, guess_warnings, rank_warnings
+from dse.measure.sim import SimBench, guess_warnings
 from dse.model.timeline.platform import Platform
-from dse.model.timeline.platform_file import from_json
+from dse.model.timeline.platform_file import from_json, read_platform
 from dse.model.timeline.prior import Prior
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
@@ -67,26 +69,83 @@ def test_a_fitted_platform_keeps_the_sizes_of_rivals_with_one_name(sizes):
         )
 
 
+def on_ranks(write, ranks):
+    """The time of the program as written, in milliseconds."""
+    plan = planned(write, ranks)
+    bench = SimBench(plan.structure, Platform(), 0, plan.wiring, ranks)
+    return 1e3 * bench.seconds(arrange(GeneratedSpace(plan.structure, 1)))
+
+
+def work(p, name, milliseconds):
+    p.host(name, nothing, bytes=1e-3 * milliseconds * Platform()["host_bandwidth"])
+
+
 @pytest.mark.parametrize(
-    ("first", "second", "message", "warning"),
+    ("first", "second", "meeting", "milliseconds"),
     [
-        ((1e9, 0), (0, 1e9), (0, 0), "2.00 times the work of the busiest rank"),
-        ((1e8, 0, 0, 0), (0, 0, 0, 0), (0, 0, 1e6, 1e6), "most of the excess in wait_send"),
-        ((1e9, 0), (1e9, 1e8), (8, 8), None),  # One rank is the largest in everything.
-        ((1e9, 0.98e9), (0.98e9, 1e9), (8, 8), None),
+        ((1, 0), (0, 1), None, 1),
+        ((1, 0), (0, 1), "pairs", 2),
+        ((2, 0, 0, 0), (0, 0, 0, 3), "pairs", 3),  # Ranks 0 and 3 never wait for each other.
+        ((2, 0, 0, 0), (0, 0, 0, 3), "all", 5),
+        ((2, 0, 0, 0), (0, 0, 0, 3), "halves", 3),
     ],
 )
-def test_ranks_that_differ_too_much_are_warned_of(first, second, message, warning):
-    def write(p, rank):
-        for uneven in p.alternatives("uneven", [False, True]):
-            p.kernel("first", nothing, bytes=first[rank] * uneven)
-            p.kernel("second", nothing, bytes=second[rank] * uneven)
-            out = p.input("x", np.zeros(int(message[rank]) * uneven, "u1"))
-            p.wait(*p.exchange(out, p.buffer("y", out.size, "u1"), to=rank ^ 1, source=rank ^ 1))
+def test_each_rank_does_its_own_work_and_waits_for_its_own_peers(
+    first, second, meeting, milliseconds
+):
+    def program(comm):
+        p, rank = dse.Program("uneven"), comm.rank
+        half = comm.Split(rank // 2)
+        for name, amounts in (("first", first), ("second", second)):
+            work(p, name, amounts[rank])
+            if meeting == "pairs":
+                x, y = p.input(f"x{name}", np.zeros(1)), p.buffer(f"y{name}", 1)
+                p.wait(*p.exchange(x, y, to=rank ^ 1, source=rank ^ 1, name=name))
+            elif meeting:
+                p.wait(p.barrier(name=name, comm=half if meeting == "halves" else None))
+        return p
 
-    plan = planned(write, len(first))
-    found = rank_warnings(plan.structure, plan.of_ranks, Platform())
-    assert [warning in text for text in found] == [True] * (warning is not None)
+    plan = plan_without_mpi(program, len(first), {})[0]
+    bench = SimBench(plan.structure, Platform(), 0, plan.wiring, len(first))
+    written = arrange(GeneratedSpace(plan.structure, 1))
+    assert 1e3 * bench.seconds(written) == pytest.approx(milliseconds, rel=0.02)
+
+
+def test_ranks_in_a_pipeline_overlap_their_steps():
+    def write(p, rank):
+        work(p, "produce", rank == 0)
+        x, y = p.inputs(x=np.zeros(1), y=np.zeros(1))
+        p.wait(*p.exchange(x, y, to=None if rank else 1, source=0 if rank else None))
+        work(p, "consume", rank == 1)
+
+    assert on_ranks(write, 2) == pytest.approx(1, rel=0.02)
+
+
+def test_a_kernel_with_no_size_is_priced_by_the_memory_that_it_touches():
+    def negate(**size):
+        def write(p, rank):
+            x, y = p.input("x", np.ones(10**5)), p.buffer("y", 10**5)
+            p.kernel("negate", nothing, reads=x, writes=y, **size)
+
+        return on_ranks(write, 1)
+
+    assert negate() == negate(bytes=16 * 10**5) > negate(bytes=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a." * 40_000 + "b = 1", "line 1: a key is nested more than 12 deep"),
+        ("\n[" + '"a" . ' * 40_000 + "b]", "line 2: a key is nested more than 12 deep"),
+        ("a = " + "[" * 40_000, "nested too deeply"),
+        ("# " + "x" * 2**20, "over 1 MiB"),
+    ],
+    ids=["dotted", "table", "array", "long"],
+)
+def test_an_absurd_platform_file_is_refused(tmp_path, text, cause):
+    (tmp_path / "node.toml").write_text(text)
+    with pytest.raises(dse.InputError, match=cause):
+        read_platform(tmp_path / "node.toml")
 
 
 def test_guessed_kernels_and_unpriced_values_are_named():
@@ -97,8 +156,8 @@ def test_guessed_kernels_and_unpriced_values_are_named():
 
     structure = planned(write).structure
     kernels, values = guess_warnings(structure, Platform())
-    assert "8 µs" in kernels
-    assert "whatever its size: unsized." in kernels
+    assert "7.7 µs" in kernels
+    assert "or bytes=: unsized." in kernels
     assert "every value of tile, unsized, so" in values
     scales = {"sized": {"tile": {"8": 2.0}}, "unsized": {"unsized": {"b": 0.5}}}
     told = Platform(ops={"unsized": {"seconds": 1e-5}}, scales=scales)
@@ -141,14 +200,30 @@ def test_a_name_changes_no_noise():
     assert measured("east").seconds == measured("west").seconds
 
 
-def test_a_simulated_run_says_that_its_ranks_differ(tmp_path):
-    def program(comm):
-        p = dse.Program("uneven")
-        table = p.input("table", np.zeros(10**6))
-        rows = p.buffer("rows", table.size * comm.rank)
-        p.wait(p.get(table, rows, 0 if comm.rank else None))
-        p.kernel("work", nothing, bytes=4e8 * (1 - comm.rank))
-        return p
+def apart(comm):
+    p = dse.Program("apart")
+    size = 10**6 * comm.rank
+    p.kernel("solve", nothing, bytes=4e8 * (1 - comm.rank))
+    p.copy("save", p.input("x", np.ones(size)), p.buffer("y", size, host=True))
+    return p
 
-    dse.explore(program, backend="sim", strategy="random", budget=2, out=tmp_path / "run")
-    assert "The ranks differ too much" in (tmp_path / "run" / "report.txt").read_text()
+
+def test_ops_that_no_rank_has_both_of_gain_nothing_by_overlapping(tmp_path):
+    dse.explore(apart, backend="sim", strategy="exhaustive", out=tmp_path / "run")
+    lines = map(json.loads, (tmp_path / "run" / "trials.jsonl").read_text().splitlines())
+    times = [line["seconds"] for line in lines if line["kind"] == "trial"]
+    assert len(times) > 4
+    assert max(times) < 1.05 * min(times)
+
+
+def test_a_resume_keeps_the_costs_that_the_run_began_with(tmp_path):
+    def explore(name, budget):
+        dse.explore(apart, backend="sim", strategy="exhaustive", budget=budget, out=tmp_path / name)
+        lines = map(json.loads, (tmp_path / name / "trials.jsonl").read_text().splitlines())
+        return [line["seconds"] for line in lines if line["kind"] == "trial"][-1]
+
+    explore("slower", 1)
+    header = json.loads((tmp_path / "slower" / "run.json").read_text())
+    header["platform"]["launch"] = 1.0
+    (tmp_path / "slower" / "run.json").write_text(json.dumps(header))
+    assert explore("slower", 2) > 1.0

@@ -14,6 +14,7 @@ from dse.model.timeline.explain import timeline_on
 from dse.model.timeline.matching import in_terms_of
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.platform_file import from_json
+from dse.model.timeline.ranks import Ranks
 from dse.programs.spmv import spmv
 from dse.records.observed import observed_structure
 from dse.records.source import read_source
@@ -155,7 +156,9 @@ def test_a_table_with_other_names_is_matched_by_its_graph_and_fitted():
     assert rms(misses(SPMV, choose_platform(SPMV, record), unseen)) < 0.025
     end = max(
         span.end
-        for span in timeline_on(fit_platform(record), record.header.structure, trials[0].schedule)
+        for span in timeline_on(
+            Ranks(record.header.structure, fit_platform(record)), trials[0].schedule
+        )
     )
     assert end == pytest.approx(trials[0].seconds, rel=0.04)
     with pytest.raises(InputError, match="has no op named 'load'"):

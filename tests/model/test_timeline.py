@@ -10,6 +10,7 @@ from dse.measure.sim import SimBench
 from dse.model.timeline.explain import timeline_on
 from dse.model.timeline.messages import messages
 from dse.model.timeline.platform import DEFAULTS, FRACTIONS, OP_KEYS, Platform
+from dse.model.timeline.ranks import Ranks
 from dse.records.observed import observed_structure
 from dse.space.base import draw
 from dse.space.encoding import arrange
@@ -49,7 +50,9 @@ def test_kernels_share_the_gpu(share, fairness, ends):
     structure = structures.independent(2)
     ops = {"op0": {"seconds": 2, "share": share}, "op1": {"seconds": 4, "share": share}}
     schedule = Schedule.of([Step.run("op0", 0), Step.run("op1", 1)])
-    spans = timeline_on(Platform("", FREE | {"fairness": fairness}, ops), structure, schedule)
+    spans = timeline_on(
+        Ranks(structure, Platform("", FREE | {"fairness": fairness}, ops)), schedule
+    )
     assert [span.end for span in spans] == pytest.approx(ends)
 
 
@@ -73,7 +76,7 @@ def test_the_critical_path_follows_what_is_slower(local, path):
     ops |= {"y_local": {"seconds": local}, "wait_send": {"transfer": 5}}
     order = ["pack", "post_send", "post_recv", "y_local"]
     schedule = arrange(GeneratedSpace(SPMV, 1), order=order)
-    spans = timeline_on(Platform("", FREE, ops), SPMV, schedule)
+    spans = timeline_on(Ranks(SPMV, Platform("", FREE, ops)), schedule)
     assert [span.label for span in spans if span.critical] == path
     assert {span.lane for span in spans if span.waiting} == {"host"}
 
@@ -84,7 +87,7 @@ def test_lengthening_an_op_delays_the_end_exactly_when_it_is_critical():
         platform = random_platform(SPMV, rng)
         ops = {op: {**entry, "share": 0, "transfer_share": 0} for op, entry in platform.ops.items()}
         platform = replace(platform, ops=ops)
-        spans = timeline_on(platform, SPMV, schedule)
+        spans = timeline_on(Ranks(SPMV, platform), schedule)
         before = SimBench(SPMV, platform, 0).seconds(schedule)
         assert max(span.end for span in spans) == pytest.approx(before)
         for op in SPMV.op_names:

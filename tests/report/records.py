@@ -11,6 +11,7 @@ from dse.core.structure import Structure
 from dse.core.trial import Retime, Trial
 from dse.model.timeline.explain import timeline_on
 from dse.model.timeline.platform import Platform
+from dse.model.timeline.ranks import Ranks
 from dse.space.base import draw
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
@@ -53,7 +54,7 @@ def live(record, platform=None):
     ranked = sorted(timed, key=lambda index: record.trials[index].seconds)
     structure = record.header.structure
     for index in {ranked[0], ranked[-1]}:
-        spans = timeline_on(platform or Platform(), structure, record.trials[index].schedule)
+        spans = timeline_on(Ranks(structure, platform or Platform()), record.trials[index].schedule)
         record.entries.append(Traced(index, spans))
     ops = structure.active_ops(record.trials[ranked[0]].schedule.choices)
     kernels = {op.name: (10, 1e4, 5e4) for op in ops if op.kind == "kernel"}

@@ -2,9 +2,8 @@
 
 from dse.core.schedule import Schedule
 from dse.core.spans import Span, SpanGraph
-from dse.core.structure import Structure
 from dse.model.timeline.engine import trace
-from dse.model.timeline.platform import Platform
+from dse.model.timeline.ranks import Ranks
 from dse.model.timeline.tasks import (
     AWAITED,
     CORE,
@@ -15,19 +14,17 @@ from dse.model.timeline.tasks import (
     NETWORK,
     STEP,
     WORK,
-    Compiler,
 )
 
 _UNDRAWN = ""  # The lane of delays and syncs, which pass the critical path on.
 
 
-def timeline_on(platform: Platform, structure: Structure, schedule: Schedule) -> list[Span]:
+def timeline_on(ranks: Ranks, schedule: Schedule) -> list[Span]:
+    """Of the busiest rank."""
     if not schedule.steps:
         return []
-    compiler = Compiler(structure)
-    rows = compiler.compile(schedule)
-    values = platform.values(compiler.quantities)
-    issued, starts, ends = (each.tolist() for each in trace(rows, values)[1:])
+    _, _, rows, values = ranks.run(schedule)
+    issued, starts, ends = (each[0].tolist() for each in trace(rows, values[None])[1:])
     graph = SpanGraph()
     latest: dict[int, int] = {}  # The last span of each lane.
     finished: list[int] = []  # The span in which each task ends.

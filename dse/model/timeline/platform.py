@@ -10,22 +10,24 @@ from dse.core.schedule import Value
 from dse.core.structure import Op
 from dse.model.timeline.tasks import Floats, Quantity
 
-# Round figures of the right size for a data-centre GPU and its network. Nothing here was measured.
 DEFAULTS = {
+    # Medians of public profiles of two C++ codes on real GPUs: see docs/simulator.md.
+    "launch": 3.7e-6,
+    "start_delay": 1.8e-6,
+    "record": 1.1e-6,
+    "stream_wait": 1.0e-6,
+    "host_lag": 2.1e-6,
+    "least_kernel": 1.7e-6,
+    "fairness": 0.0,  # In those profiles, kernels that each fill the GPU queue up.
+    # The rest are round figures of the right size for a data-centre GPU and its network.
     "overhead": 1e-6,
-    "launch": 3e-6,
-    "start_delay": 3e-6,
-    "record": 1e-6,
-    "stream_wait": 1e-6,
     "stream_lag": 1e-6,
     "host_wait": 1e-6,
-    "host_lag": 2e-6,
     "call": 1e-6,
     "latency": 3e-6,
     "progress": 1e-6,
     "lag": 1e-6,
     "jitter": 1e-6,
-    "least_kernel": 2e-6,
     "unknown_work": 6e-6,
     "flop_rate": 1e13,
     "memory_bandwidth": 1e12,
@@ -33,7 +35,6 @@ DEFAULTS = {
     "host_bandwidth": 2e10,
     "copy_bandwidth": 2e10,
     "network_bandwidth": 2e10,
-    "fairness": 0.5,
     "transfer_share": 0.0,
     "noise": 0.005,
     "program_bytes": 0.0,  # Of the program that the ops' times are for. It changes no time.
@@ -103,15 +104,16 @@ class Platform:
 
     def _work(self, op: Op) -> float:
         least = self["least_kernel"] if op.on_stream else self["call"]
-        if op.flops is None and op.bytes is None:
+        size = op.touched if op.bytes is None else op.bytes
+        if op.flops is None and size is None:
             return least + (self["unknown_work"] if op.on_stream else 0)
         if op.within_device:  # It reads and writes each byte.
-            return least + 2 * (op.bytes or 0) / self["memory_bandwidth"]
+            return least + 2 * (size or 0) / self["memory_bandwidth"]
         flop_rate, bandwidth = {
             "kernel": ("flop_rate", "memory_bandwidth"),
             "copy": ("flop_rate", "copy_bandwidth"),
         }.get(op.kind, ("host_flop_rate", "host_bandwidth"))
-        return least + max((op.flops or 0) / self[flop_rate], (op.bytes or 0) / self[bandwidth])
+        return least + max((op.flops or 0) / self[flop_rate], (size or 0) / self[bandwidth])
 
 
 def spelling(value: Value) -> str:

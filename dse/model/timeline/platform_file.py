@@ -1,17 +1,37 @@
 """Read platform files, which are TOML."""
 
 import math
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dse.core.record import Header
 from dse.core.structure import Structure
 from dse.errors import InputError, unknown_name
 from dse.inputs.parsing import read_text
 from dse.model.timeline.platform import DEFAULTS, FACTORS, FRACTIONS, OP_KEYS, Platform, spelling
 from dse.model.timeline.tasks import deciders
+
+_MOST_CHARACTERS = 2**20
+# tomllib's memory grows as the square of a dotted key's length. Ours have five parts at most.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){12}""")
+# A stored run lists every setting, but those of the first release leave out what was then usual.
+_FIRST_DEFAULTS = {
+    "launch": 3e-6,
+    "start_delay": 3e-6,
+    "record": 1e-6,
+    "host_lag": 2e-6,
+    "least_kernel": 2e-6,
+    "fairness": 0.5,
+}
+
+
+def stored_platform(header: Header) -> Platform:
+    """The one that a simulated run began on."""
+    return from_json(_FIRST_DEFAULTS | header.environment["platform"])
 
 
 def read_platform(path: Path, structure: Structure | None = None) -> Platform:
@@ -19,9 +39,16 @@ def read_platform(path: Path, structure: Structure | None = None) -> Platform:
     text = read_text(path)
     if not text.strip():
         raise InputError(f"The platform file {path} is empty. Leave it out for the default.")
+    if len(text) > _MOST_CHARACTERS:
+        raise InputError(f"{path} is over 1 MiB, which is too large for a platform file.")
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise InputError(f"{path}, line {line}: a key is nested more than 12 deep.")
     try:
         content = {"description": f"the platform file {path.name}", **tomllib.loads(text)}
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a platform file.") from None
+    except ValueError as error:
         raise InputError(f"{path} is not a platform file, which is TOML: {error}.") from None
     try:
         platform = from_json(content)

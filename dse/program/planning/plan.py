@@ -36,7 +36,6 @@ class Plan:
     statements: tuple[Statement, ...]
     structure: Structure
     staging: Staging
-    of_ranks: tuple[Structure, ...] = ()  # With each rank's own costs. Only rank 0 has them.
     wiring: Wiring | None = None  # Of all ranks. Only rank 0 has it.
     warnings: tuple[str, ...] = ()  # About the program, from all ranks.
 
@@ -74,6 +73,7 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
     ops = tuple(
         replace(
             op,
+            touched=_touched(statement),
             pin=pins.get(statement),
             group=op.group if sizes[op.group] > 1 else None,
             excludes=tuple(sorted(exclusions[op.name])),
@@ -96,6 +96,14 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
     structure = Structure(draft.name, ops, edges, decisions, restrictions=restrictions)
     check_cycles(draft, structure)
     return Plan(draft, statements, structure, staging)
+
+
+def _touched(statement: Statement) -> float | None:
+    """What a kernel or host op moves if it reads and writes each declared cell once."""
+    buffers = [*set(statement.reads), *set(statement.writes)]
+    if not buffers or not isinstance(statement.action, Launch | HostCall):
+        return None
+    return float(sum(buffer.nbytes for buffer in buffers))
 
 
 def check_cycles(draft: Draft, structure: Structure) -> None:

@@ -47,14 +47,10 @@ def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
     outcome = comm.bcast(outcome, root=0)
     if isinstance(outcome, ProgramError):
         raise outcome
-    distinct = {share.structure.ops: share.structure for share in shares or ()}
     wiring = merged([share.wiring for share in shares]) if shares else None
     structure, digests, checks = outcome
     draft = replace(plan.draft, expectations=_expectations(plan, checks))
-    of_ranks = tuple(distinct.values())
-    return replace(
-        plan, draft=draft, structure=structure, of_ranks=of_ranks, wiring=wiring
-    ), digests
+    return replace(plan, draft=draft, structure=structure, wiring=wiring), digests
 
 
 def _share(plan: Plan) -> _Share:
@@ -146,6 +142,7 @@ def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str], list[_C
             same[0],
             flops=_largest(op.flops for op in same),
             bytes=_largest(op.bytes for op in same),
+            touched=_largest(op.touched for op in same),
             excludes=tuple(sorted({name for op in same for name in op.excludes})),
         )
         for same in zip(*(share.structure.ops for share in shares), strict=True)

@@ -31,6 +31,8 @@ class RankWiring(NamedTuple):
 def wiring_of(plan: Plan) -> RankWiring:
     notes = _Notes(plan)
     ops = [row for statement in plan.statements for row in notes.rows(statement)]
+    for row, op in zip(ops, plan.structure.ops, strict=True):
+        row["work"] = [op.flops, op.bytes, op.touched]  # For sim, which prices each rank's own.
     return RankWiring(notes.buffers(), ops)
 
 

@@ -11,6 +11,8 @@ from typing import Any
 from dse.errors import InputError
 
 Comm = Any
+# These libraries take device buffers if a variable is 1, and may not answer the query.
+_SWITCHES = {"CRAY MPICH": "MPICH_GPU_SUPPORT_ENABLED", "MVAPICH2": "MV2_USE_CUDA"}
 
 
 def ask_for_threads(level: str) -> None:
@@ -48,9 +50,9 @@ def library() -> str:
 
 def claims_cuda_support() -> bool | None:
     """What the library says about device buffers; None if it cannot be asked."""
-    # These two are switched on by the environment, and may not answer the query.
-    name = api().Get_library_version().upper()
-    for vendor, switch in (("CRAY", "MPICH_GPU_SUPPORT_ENABLED"), ("MVAPICH2", "MV2_USE_CUDA")):
+    # Only the library's name counts: the rest of its version tells how and where it was built.
+    name = library().upper()
+    for vendor, switch in _SWITCHES.items():
         if vendor in name:
             return os.environ.get(switch) == "1"
     try:

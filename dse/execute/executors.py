@@ -27,6 +27,9 @@ class Executor(Protocol):
 
     def loop(self, calls: Sequence[Call]) -> Loop: ...
 
+    def in_turn(self, calls: Sequence[Call]) -> Call:
+        """One call that makes them all."""
+
     def stamp(self) -> Stamp: ...
 
     def calls_back(self, call: Call) -> bool:
@@ -41,6 +44,13 @@ class PythonExecutor:
 
     def loop(self, calls: Sequence[Call]) -> Loop:
         return _PythonLoop(calls)
+
+    def in_turn(self, calls: Sequence[Call]) -> Call:
+        def each() -> None:
+            for call in calls:
+                call()
+
+        return calls[0] if len(calls) == 1 else each
 
     def stamp(self) -> Stamp:
         noted = [0.0]

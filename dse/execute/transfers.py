@@ -1,4 +1,4 @@
-"""Bind posts and waits to MPI calls. Messages use persistent requests, made once for the run."""
+"""Bind transfers to MPI calls. Posted messages use persistent requests, made once for the run."""
 
 import sys
 from collections import defaultdict
@@ -14,20 +14,22 @@ from dse.core.transfers import TransferKind
 from dse.core.wiring import IN_PLACE
 from dse.errors import ProgramError
 from dse.execute.memory import Memory
-from dse.program.buffers import Array, Buffer
+from dse.program.buffers import Array, Buffer, has_gaps, whole
 from dse.program.kernels import Call
+from dse.program.layout import axes_of, first_cell
 from dse.program.planning.plan import Plan
-from dse.program.statements import Post, Statement, Stretch
+from dse.program.statements import Post, Run, Statement, Stretch
 
 _Calls = tuple[Call | None, Call | None]
+# No message has this tag. A probe that finds a message may return without advancing the others.
+_UNUSED_TAG = 32767
 
 
 def flat(memory: Memory, buffer: Buffer) -> Array:
-    """The buffer as one run of memory, as copies and messages need it."""
-    array = memory.array(buffer)
-    if not array.flags.c_contiguous:
-        raise ProgramError(f"'{buffer.name}' is a view with gaps. Pack it with a kernel first.")
-    return array.reshape(-1)
+    """The memory of a view from its first cell on, as one axis. With gaps, to the buffer's end."""
+    start = first_cell(buffer)
+    stop = None if has_gaps(buffer) else start + buffer.size
+    return memory.array(whole(buffer)).reshape(-1)[start:stop]
 
 
 class Transfers:
@@ -40,7 +42,13 @@ class Transfers:
         # A tag for each message, since a periodic halo sends several to one peer.
         messages = dict.fromkeys(each.op.message for each in plan.statements)
         self._tags = {message: tag for tag, message in enumerate(messages)}
+        self._receives = {
+            (each.op.message, each.op.when): each.action
+            for each in plan.statements
+            if isinstance(each.action, Post) and each.op.transfer == "recv"
+        }
         self._calls: dict[Statement, _Calls] = {}
+        self._blocking: dict[Statement, Call | None] = {}
         self._cleanup = ExitStack()
         # A window for each post, so that a wait completes no other. Binding may fail on one rank
         # alone, so they cannot be made then.
@@ -63,6 +71,29 @@ class Transfers:
             self._calls[statement] = binders[post.kind.family](post)
         return self._calls[statement]
 
+    def blocking(self, statement: Statement) -> Call | None:
+        """The blocking call that a post was written as."""
+        op, post = statement.op, statement.action
+        assert isinstance(post, Post)
+        assert op.blocking is not None
+        if statement not in self._blocking:
+            if post.kind.family == "collective":
+                call = self._blocking_collective(post)
+            else:
+                others = [self._receives[op.message, op.when]] if op.blocking == "Sendrecv" else []
+                call = self._blocking_message(op.blocking, self._tags[op.message], [post, *others])
+            self._blocking[statement] = call
+        return self._blocking[statement]
+
+    def progress(self) -> Call:
+        """A call that does nothing but let MPI advance the transfers in flight."""
+        anyone = mpi.api().ANY_SOURCE
+        if self._native:
+            from dse.execute.native.messages import call, status
+
+            return call("Iprobe", anyone, _UNUSED_TAG, self._comm, np.zeros(1, np.intc), status())
+        return partial(self._comm.Iprobe, anyone, _UNUSED_TAG)
+
     def close(self) -> None:
         # After an error, the other ranks may never come.
         while self._windows and sys.exception() is None:
@@ -72,25 +103,51 @@ class Transfers:
             window.Free()
         self._cleanup.close()
         self._calls.clear()
+        self._blocking.clear()
 
     def _typed(self, buffer: Buffer) -> tuple[Array, Any]:
         """The buffer, indexed by element, and the MPI datatype of an element."""
         array, api = flat(self._memory, buffer), mpi.api()
-        if buffer.dtype.fields is None:
-            return array, api.Datatype.fromcode(buffer.dtype.char)
+        if buffer.dtype.fields is None and (own := api.Datatype.fromcode(buffer.dtype.char)):
+            return array, own
         size = buffer.dtype.itemsize
-        records = array.view(np.uint8).reshape(buffer.size, size)
+        records = array.view(np.uint8).reshape(array.size, size)
         return records, self._committed(api.BYTE.Create_contiguous(size))
 
     def _committed(self, datatype: Any) -> Any:
         self._cleanup.callback(datatype.Free)
         return datatype.Commit()
 
+    def _stretch(self, buffer: Buffer, run: Run) -> list[Any]:
+        """The array, count and datatype of a message. One with gaps is of a whole view."""
+        array, datatype = self._typed(buffer)
+        if not has_gaps(buffer):
+            return [array[run.start : run.start + run.length], run.length, datatype]
+        for length, stride in reversed(axes_of(buffer)):
+            rows = datatype.Create_hvector(length, 1, stride * buffer.dtype.itemsize)
+            datatype = self._committed(rows)
+        return [array, 1, datatype]
+
+    def _blocking_message(self, name: str, tag: int, posts: list[Post]) -> Call | None:
+        if not any(post.runs for post in posts):
+            return None
+        nobody = [np.empty(0, np.uint8), 0, mpi.api().BYTE], mpi.api().PROC_NULL
+        sides = [
+            (self._stretch(post.local, post.runs[0]), post.runs[0].peer) if post.runs else nobody
+            for post in posts
+        ]
+        if self._native:
+            from dse.execute.native.messages import call, status
+
+            given = [each for stretch, peer in sides for each in (*stretch, peer, tag)]
+            return call(name, *given, self._comm, *([] if name == "Send" else [status()]))
+        given = [each for stretch, peer in sides for each in (stretch, peer, tag)]
+        return partial(getattr(self._comm, name), *given)
+
     def _message(self, tag: int, post: Post) -> _Calls:
-        array, datatype = self._typed(post.local)
         create, requests = getattr(self._comm, post.kind.call), []
-        for peer, start, length, _ in post.runs:
-            requests.append(create([array[start : start + length], datatype], peer, tag))
+        for run in post.runs:
+            requests.append(create(self._stretch(post.local, run), run.peer, tag))
             self._cleanup.callback(requests[-1].Free)
         if not requests:
             return None, None
@@ -105,21 +162,45 @@ class Transfers:
         # Persistent collectives need MPI 4, which many sites lack.
         if not post.members:
             return None, None
-        comm, kind = self._comm if post.comm is None else post.comm, post.kind
-        values = {name: self._argument(name, value) for name, value in post.arguments().items()}
-        # Only mpi4py knows whether this library has calls for larger counts.
-        if self._native and all(buffer.size < 2**31 for buffer in post.buffers.values()):
+        if self._is_native(post):
             from dse.execute.native.messages import collective
 
-            given = (values[name] for name in kind.arguments)
-            return collective(
-                kind.call, [np.array(v, np.intc) if isinstance(v, list) else v for v in given], comm
-            )
-        begin = partial(
-            getattr(comm, kind.call), *(_for_mpi4py(kind, values, n) for n in kind.python_arguments)
-        )
+            return collective(post.kind.call, self._in_c(post))
+        begin = self._in_python(post, post.kind.call)
         in_flight: list[Any] = []
         return lambda: in_flight.append(begin()), lambda: in_flight.pop().Wait()
+
+    def _blocking_collective(self, post: Post) -> Call | None:
+        if not post.members:
+            return None
+        if self._is_native(post):
+            from dse.execute.native.messages import call
+
+            return call(post.kind.blocking_call, *self._in_c(post))
+        return self._in_python(post, post.kind.blocking_call)
+
+    def _is_native(self, post: Post) -> bool:
+        # Only mpi4py knows whether this library has calls for larger counts.
+        return self._native and all(buffer.size < 2**31 for buffer in post.buffers.values())
+
+    def _in_c(self, post: Post) -> list[Any]:
+        """A collective's arguments, up to its communicator."""
+        values = self._values(post)
+        given = (values[name] for name in (*post.kind.arguments, "comm"))
+        return [np.array(each, np.intc) if isinstance(each, list) else each for each in given]
+
+    def _in_python(self, post: Post, method: str) -> Callable[[], Any]:
+        values = self._values(post)
+        given = (_for_mpi4py(post.kind, values, name) for name in post.kind.python_arguments)
+        return partial(getattr(values["comm"], method), *given)
+
+    def _values(self, post: Post) -> dict[str, Any]:
+        if post.reduction:
+            dtype = post.buffers["send"].dtype
+            if not mpi.api().Datatype.fromcode(dtype.char):
+                raise ProgramError(f"{mpi.library()} has no type for {dtype}, so cannot reduce it.")
+        values = {name: self._argument(name, value) for name, value in post.arguments().items()}
+        return values | {"comm": self._comm if post.comm is None else post.comm}
 
     def _argument(self, name: str, value: Any) -> Any:
         if isinstance(value, Stretch):

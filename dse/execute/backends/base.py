@@ -8,6 +8,7 @@ import numpy as np
 from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array
 from dse.program.kernels import Call, Kernel
+from dse.program.layout import Block
 
 
 class Work(NamedTuple):
@@ -47,10 +48,19 @@ class Backend(Protocol):
 
     def copy(self, source: Array, target: Array, stream: int) -> Call: ...
 
+    def copy_block(self, source: Array, target: Array, block: Block, stream: int) -> Call:
+        """A copy of some cells, by their offsets from the start of each array."""
+
     def record(self, event: int, stream: int) -> Call: ...
 
     def wait(self, event: int, stream: int | None) -> Call:
         """Make a stream wait for an event, or the host if `stream` is None."""
+
+    def poll(self, event: int, meanwhile: Call) -> Call:
+        """Make the host wait for an event, and repeat a call until then."""
+
+    def synchronize(self, streams: int) -> Call:
+        """Make the host wait for the whole device, of which so many streams are in use."""
 
     def idle(self, stream: int) -> Call:
         """Make the host wait for all that a stream has been given."""

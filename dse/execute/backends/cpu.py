@@ -4,7 +4,7 @@ import os
 import platform
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from dse.fatal import OpThread
 from dse.program.buffers import Array, to_numpy
 from dse.program.foreign.calls import CCall
 from dse.program.kernels import Call, bind_function
+from dse.program.layout import Block
 
 if TYPE_CHECKING:
     from dse.execute.native.streams import NativeStream
@@ -47,7 +48,7 @@ class _PythonStream:
     def put(self, call: Call) -> Call:
         return partial(self._queue.put, call)
 
-    def event(self) -> tuple[Call, Call]:
+    def event(self) -> tuple[Call, Call, Callable[[Call], Call]]:
         pending = threading.Lock()
 
         def record() -> None:
@@ -58,10 +59,15 @@ class _PythonStream:
             pending.acquire()
             pending.release()
 
-        return record, wait
+        def poll(meanwhile: Call) -> None:
+            while pending.locked():
+                meanwhile()
+                os.sched_yield()
+
+        return record, wait, lambda meanwhile: partial(poll, meanwhile)
 
     def idle(self) -> Call:
-        record, wait = self.event()
+        record, wait, _ = self.event()
         return lambda: (record(), wait())
 
     def take_error(self) -> BaseException | None:
@@ -93,6 +99,7 @@ class CpuBackend:
         self._streams: dict[int, _PythonStream | NativeStream] = defaultdict(self._new_stream)
         self._drains: list[Call] = []
         self._waits: dict[int, Call] = {}  # For the latest record of each event.
+        self._polls: dict[int, Callable[[Call], Call]] = {}
 
     def attach(self) -> None:
         pass
@@ -133,13 +140,26 @@ class CpuBackend:
 
         return self._streams[stream].put(copy(source, target))
 
+    def copy_block(self, source: Array, target: Array, block: Block, stream: int) -> Call:
+        if self.executor.name == "python":
+            return self._streams[stream].put(partial(np.copyto, *_views(source, target, block)))
+        from dse.execute.native.streams import copy_block
+
+        return self._streams[stream].put(copy_block(source, target, block))
+
     def record(self, event: int, stream: int) -> Call:
-        record, self._waits[event] = self._streams[stream].event()
+        record, self._waits[event], self._polls[event] = self._streams[stream].event()
         return record
 
     def wait(self, event: int, stream: int | None) -> Call:
         wait = self._waits[event]
         return wait if stream is None else self._streams[stream].put(wait)
+
+    def poll(self, event: int, meanwhile: Call) -> Call:
+        return self._polls[event](meanwhile)
+
+    def synchronize(self, streams: int) -> Call:
+        return self.executor.in_turn([self.idle(stream) for stream in range(streams)])
 
     def idle(self, stream: int) -> Call:
         return self._streams[stream].idle()
@@ -179,3 +199,14 @@ class CpuBackend:
             stream = streams.NativeStream()
         self._drains.append(stream.idle())
         return stream
+
+
+def _views(source: Array, target: Array, block: Block) -> tuple[Array, Array]:
+    """The bytes that a block writes, and those that it reads."""
+    shape = block.depth, block.height, block.width
+    written = block.target_slab_pitch, block.target_pitch, 1
+    read = block.source_slab_pitch, block.source_pitch, 1
+    return (
+        np.ndarray(shape, np.uint8, target.view(np.uint8), block.target_offset, written),
+        np.ndarray(shape, np.uint8, source.view(np.uint8), block.source_offset, read),
+    )

@@ -24,6 +24,7 @@ from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array, address_of, to_numpy
 from dse.program.foreign.calls import CCall
 from dse.program.kernels import Call, CudaSource, Function, bind_function
+from dse.program.layout import Block
 
 _Compiled = tuple[Any, tuple[KernelParameter, ...]]
 _UNREGISTERED = 0  # cudaMemoryTypeUnregistered
@@ -136,6 +137,12 @@ class CudaBackend:
         vars(call)["owners"] = source, target, self._streams[stream]
         return call
 
+    def copy_block(self, source: Array, target: Array, block: Block, stream: int) -> Call:
+        # CuPy's own call also takes a C struct, so it would be no plainer than the driver's.
+        from dse.execute.backends.driver import copy_block
+
+        return copy_block(source, target, block, self._streams[stream])
+
     def record(self, event: int, stream: int) -> Call:
         return self._record(self._events[event], stream)
 
@@ -143,6 +150,19 @@ class CudaBackend:
         if stream is None:
             return partial(self._events[event].synchronize)
         return partial(self._streams[stream].wait_event, self._events[event])
+
+    def poll(self, event: int, meanwhile: Call) -> Call:
+        awaited = self._events[event]
+
+        def poll() -> None:
+            while not awaited.done:
+                meanwhile()
+            awaited.synchronize()  # `done` may pass over an error.
+
+        return poll
+
+    def synchronize(self, streams: int) -> Call:
+        return partial(cupy.cuda.runtime.deviceSynchronize)
 
     def idle(self, stream: int) -> Call:
         return partial(self._streams[stream].synchronize)

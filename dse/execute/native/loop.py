@@ -31,6 +31,9 @@ class NativeExecutor:
     def loop(self, calls: Sequence[Call]) -> Loop:
         return _NativeLoop(calls)
 
+    def in_turn(self, calls: Sequence[Call]) -> Call:
+        return in_turn([as_native(call) for call in calls])
+
     def stamp(self) -> Stamp:
         return _stamp()
 
@@ -57,12 +60,22 @@ class _NativeLoop:
 
 def in_turn(calls: Sequence[NativeCall]) -> NativeCall:
     """One call that makes them all, and stops at the first that fails."""
-    table = np.array([(call.entry, call.data) for call in calls], np.int64)
+    if len(calls) == 1:
+        return calls[0]
+    table = np.array([(call.entry, call.data) for call in calls], np.int64).reshape(-1, 2)
     failed = np.zeros(2, np.int64)
     each = as_native(partial(_each, table, failed))
     return NativeCall(
         each.entry, each.data, lambda _: calls[failed[0]].error(int(failed[1])), (each, calls)
     )
+
+
+def while_pending(query: NativeCall, pending: int, meanwhile: Call) -> NativeCall:
+    """Make `meanwhile` for as long as `query` returns the status `pending`."""
+    other = as_native(meanwhile)
+    call = as_native(partial(_while, query.entry, query.data, pending, other.entry, other.data))
+    vars(call)["calls"] = query, other  # It has only their addresses.
+    return call
 
 
 def _stamp() -> tuple[NativeCall, Callable[[], float]]:
@@ -90,6 +103,12 @@ def _each(table: Any, failed: Any) -> None:
         if status:
             failed[0], failed[1] = row, status
             raise RuntimeError
+
+
+@jit
+def _while(query: int, query_data: int, pending: int, entry: int, data: int) -> None:
+    while enter(query, query_data) == pending:
+        enter(entry, data)
 
 
 @jit

@@ -29,10 +29,15 @@ def persistent(requests: Sequence[Any]) -> Iterator[tuple[Call, Call]]:
             ctypes.memmove(mpi.api()._addressof(request), handle.tobytes(), handles.itemsize)
 
 
-def collective(name: str, arguments: Sequence[Any], comm: mpi.Comm) -> tuple[Call, Call]:
+def collective(name: str, arguments: Sequence[Any]) -> tuple[Call, Call]:
     """The calls that start and complete it."""
-    request, status = np.array([_handle(mpi.api().REQUEST_NULL)]), _statuses(1)
-    return call(name, *arguments, comm, request), call("Wait", request, status)
+    request = np.array([_handle(mpi.api().REQUEST_NULL)])
+    return call(name, *arguments, request), call("Wait", request, status())
+
+
+def status() -> Array:
+    """Room for the status of one call."""
+    return _statuses(1)
 
 
 def call(name: str, *arguments: Any) -> NativeCall:

@@ -4,6 +4,7 @@ A stream is a ring of calls and a thread that makes them. Two counters say how m
 given and has done. An event is a value of the first, and to wait for it is to wait for the second.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -18,6 +19,7 @@ from dse.execute.native.calls import NativeCall, as_native, foreign
 from dse.execute.native.loop import LIBC, enter
 from dse.fatal import OpThread
 from dse.program.kernels import Call
+from dse.program.layout import Block
 
 # A stream is one array of words. A counter is its value, the least value that a thread is asleep
 # for, and then room for a POSIX mutex and a condition.
@@ -34,6 +36,7 @@ _lock, _unlock, _wake = (
     for name in ("mutex_lock", "mutex_unlock", "cond_broadcast")
 )
 _sleep = types.ExternalFunction("pthread_cond_wait", types.int32(types.int64, types.int64))
+_move = types.ExternalFunction("memmove", types.int64(types.int64, types.int64, types.int64))
 _give_way = types.ExternalFunction("sched_yield", types.int32())
 
 
@@ -58,11 +61,18 @@ class NativeStream:
         put.in_python, vars(put)["work"] = work.in_python, work
         return put
 
-    def event(self) -> tuple[Call, Call]:
-        """The call that records it, and the call that waits for it."""
+    def event(self) -> tuple[Call, Call, Callable[[Call], Call]]:
+        """The calls that record and wait for it, and the maker of one that polls for it."""
         ticket = np.zeros(1, np.int64)
         record, wait = (as_native(partial(each, self._words, ticket)) for each in (_record, _wait))
-        return record, wait
+
+        def poll(meanwhile: Call) -> Call:
+            other = as_native(meanwhile)
+            call = as_native(partial(_poll, self._words, ticket, other.entry, other.data))
+            vars(call)["meanwhile"] = other  # It has only the address.
+            return call
+
+        return record, wait, poll
 
     def idle(self) -> Call:
         return as_native(partial(_wait, self._words, self._words[_GIVEN : _GIVEN + 1]))
@@ -86,6 +96,12 @@ class NativeStream:
 def copy(source: Any, target: Any) -> Call:
     ends = target.ctypes.data, source.ctypes.data
     return foreign(LIBC.memmove, (*ends, source.nbytes), owners=(source, target))
+
+
+def copy_block(source: Any, target: Any, block: Block) -> Call:
+    call = as_native(partial(_copy_block, source.ctypes.data, target.ctypes.data, np.array(block)))
+    vars(call)["arrays"] = source, target  # It has only their addresses.
+    return call
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -151,6 +167,24 @@ def _record(words: Any, ticket: Any) -> None:
 @jit
 def _wait(words: Any, ticket: Any) -> None:
     _reach(words, _DONE, ticket[0])
+
+
+@jit
+def _poll(words: Any, ticket: Any, entry: int, data: int) -> None:
+    while _load(words[_ADDRESS] + 8 * _DONE) < ticket[0]:
+        enter(entry, data)
+        _give_way()
+
+
+@jit
+def _copy_block(source: int, target: int, block: Any) -> None:
+    source_offset, target_offset, width, height, depth = block[:5]
+    source_pitch, target_pitch, source_slab_pitch, target_slab_pitch = block[5:]
+    for slab in range(depth):
+        ours = source + source_offset + slab * source_slab_pitch
+        theirs = target + target_offset + slab * target_slab_pitch
+        for row in range(height):
+            _move(theirs + row * target_pitch, ours + row * source_pitch, width)
 
 
 @jit

@@ -164,7 +164,7 @@ class _Mark:
     """One record of an event. A wait keeps the record that was the latest when it was issued."""
 
     def __init__(self, stream):
-        self.time = None
+        self.time, self.queries = None, 0
         stream._put(lambda: setattr(self, "time", perf_counter()))
         self._stream, self._count = stream, stream._given
 
@@ -183,6 +183,17 @@ class Event:
         stream = stream or get_current_stream()
         calls.append(("record", stream.ptr, self.ptr))
         self._mark = _Mark(stream)
+
+    @property
+    def done(self):
+        """The device gets there while the host asks for the third time."""
+        calls.append(("query", self.ptr))
+        if self._mark is not None and self._mark.time is None:
+            self._mark.queries += 1
+            if self._mark.queries < 3:
+                return False
+            self._mark.reach()
+        return True
 
     def synchronize(self):
         calls.append(("host wait", self.ptr))
@@ -266,6 +277,36 @@ def memcpyAsync(dst, src, size, kind, stream):
     target = (_pinned_bytes if kind == DEVICE_TO_HOST else device_bytes)(dst, size)
     source = (_pinned_bytes if kind == HOST_TO_DEVICE else device_bytes)(src, size)
     calls.append(("copy", stream, dst, src, size, kind))
+    enqueue(lambda: np.copyto(target, source), _streams[stream])
+
+
+class Side3D(ctypes.Structure):
+    """Half of cuda.h's CUDA_MEMCPY3D."""
+
+    _fields_ = [
+        *((name, ctypes.c_size_t) for name in ("x", "y", "z", "level")),
+        ("kind", ctypes.c_int),
+        *((name, ctypes.c_size_t) for name in ("host", "device", "array", "reserved")),
+        *((name, ctypes.c_size_t) for name in ("pitch", "rows")),
+    ]
+
+    def bytes(self, width, height, depth):
+        assert not any((self.x, self.y, self.z, self.level, self.array, self.reserved))
+        if self.pitch < width or self.rows < height:
+            raise CUDARuntimeError("cudaErrorInvalidPitchValue")
+        size = ((depth - 1) * self.rows + height - 1) * self.pitch + width
+        reach, start = {1: (_pinned_bytes, self.host), 2: (device_bytes, self.device)}[self.kind]
+        strides = self.rows * self.pitch, self.pitch, 1
+        return np.ndarray((depth, height, width), np.uint8, reach(start, size), 0, strides)
+
+
+class Copy3D(ctypes.Structure):
+    _fields_ = [("source", Side3D), ("target", Side3D), ("extent", ctypes.c_size_t * 3)]
+
+
+def copy_3d(address, stream):
+    copy = Copy3D.from_address(address)
+    source, target = copy.source.bytes(*copy.extent), copy.target.bytes(*copy.extent)
     enqueue(lambda: np.copyto(target, source), _streams[stream])
 
 

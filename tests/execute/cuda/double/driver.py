@@ -26,12 +26,24 @@ def _stream_wait(stream, event, flags):
     device._streams[stream].wait_event(device.handles[event])
 
 
+class _NotReady(Exception):
+    status = 600
+
+
+def _query(event):
+    if not device.handles[event].done:
+        raise _NotReady
+
+
 # With the types of their parameters: p for a pointer or size, and u for 32 bits.
 FUNCTIONS = {
     "cuLaunchKernel": ("puuuuuuuppp", _launch),
     "cuMemcpyHtoDAsync_v2": ("pppp", partial(_copy, device.HOST_TO_DEVICE)),
     "cuMemcpyDtoHAsync_v2": ("pppp", partial(_copy, device.DEVICE_TO_HOST)),
     "cuMemcpyDtoDAsync_v2": ("pppp", partial(_copy, device.DEVICE_TO_DEVICE)),
+    "cuMemcpy3DAsync_v2": ("pp", device.copy_3d),
+    "cuCtxSynchronize": ("", device.deviceSynchronize),
+    "cuEventQuery": ("p", _query),
     "cuEventRecord": ("pp", lambda event, on: device.handles[event].record(device._streams[on])),
     "cuEventSynchronize": ("p", lambda event: device.handles[event].synchronize()),
     "cuStreamWaitEvent": ("ppu", _stream_wait),
@@ -77,7 +89,7 @@ def connect():
 def _status_of(function, *arguments):
     try:
         function(*arguments)
-    except kernels.CUDADriverError as error:
+    except (kernels.CUDADriverError, _NotReady) as error:
         return error.status
     except Exception:
         traceback.print_exc()

@@ -89,7 +89,7 @@ def roofline(record: Record) -> Roofline | None:
 def measured_floor(record: Record, roof: Roofline, fastest: float) -> Floor:
     """From the ops run alone. `fastest` is the least time that any schedule was seen to take."""
     structure, choices = record.header.structure, record.trials[roof.trial].schedule.choices
-    graph, alone = structure.graph(choices), dict(roof.alone)
+    graph, alone = structure.graph(structure.unsynced(choices)), dict(roof.alone)
     for message in messages(structure, choices):
         # A message that was run alone is listed under a wait. Only its receiver is sure to wait.
         if flight := sum(alone.pop(op.name, 0) for op in message.waits if op.kind == "wait"):
@@ -118,7 +118,8 @@ def modelled_floor(
     """From the model's time for each op and message, with every sync taken as free."""
     from dse.model.timeline.tasks import Quantity, deciders
 
-    ops = structure.active_ops(schedule.choices)
+    choices = structure.unsynced(schedule.choices)
+    ops = structure.active_ops(choices)
     relevant = deciders(structure)
 
     def value(role: str, op: Op) -> float:
@@ -127,7 +128,7 @@ def modelled_floor(
 
     seconds = {op.name: value("seconds", op) for op in ops}
     host = {op.name: value("launch", op) if op.on_stream else seconds[op.name] for op in ops}
-    graph, network = structure.graph(schedule.choices), {}
+    graph, network = structure.graph(choices), {}
     for message in messages(structure, schedule.choices):
         name = _add_transfer(graph, message, message.waits)
         network[name] = value("transfer", message.transfer)

@@ -79,7 +79,7 @@ class Timeline:
         name = self.schedule.steps[span.step].op
         if span.lane == "messages":
             return "MPI", f"the message after {name}"
-        if name is None:
+        if name is None or self.ops[name].kind == "sync":
             return "delays" if span.waiting else "launches and syncs", ""
         if span.lane != "host":
             return "stream work", name

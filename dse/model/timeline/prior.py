@@ -94,6 +94,7 @@ class Prior:
 
     def _families(self) -> dict[str, str]:
         family = {name: f"{op.kind} {op.group or name}" for name, op in self._first.items()}
+        family |= {name: "sync" for name, op in self._first.items() if op.kind == "sync"}
         weight: dict[str, float] = defaultdict(float)
         for name, op in self._first.items():
             weight[family[name]] += self._generic.value(Quantity("seconds", op))

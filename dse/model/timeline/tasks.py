@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dse.core.schedule import Assignment, Schedule
-from dse.core.structure import HIGH, Op, Structure
+from dse.core.structure import HIGH, KEPT, POLLING, Op, Structure
 from dse.model.timeline.messages import messages
+from dse.space.instructions import lower
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int32]
@@ -76,14 +77,21 @@ class Compiler:
         self._table = lru_cache(512)(self._make_table)
         self._messages = lru_cache(512)(lambda choices: messages(structure, choices))
         self._deciders = deciders(structure)
+        self._kept = dict.fromkeys(structure.sync_decisions, KEPT)
+        self._is_plain = not any(
+            op.kind == "sync" or op.blocking or POLLING in op.parameters for op in structure.ops
+        )
 
     def batch(self, schedules: Sequence[Schedule]) -> Batch:
         return Batch.of([self.compile(schedule) for schedule in schedules])
 
     def compile(self, schedule: Schedule) -> Rows:
+        # One table serves, whichever of the program's own syncs are deleted.
+        choices = tuple((name, self._kept.get(name, value)) for name, value in schedule.choices)
         table, (overhead, start, record, stream_wait, cross, host_wait, wake) = self._table(
-            schedule.choices, schedule.parameters
+            choices, schedule.parameters
         )
+        covered, polled = self._covered_and_polled(schedule)
         rows = [(HOST, -1, overhead, 0, 0, 0, -1)]
         events: dict[int | None, int] = {}
         unposted = [message[0] for message in table.messages]
@@ -93,15 +101,24 @@ class Compiler:
             lane = HOST if stream is None else FIRST_STREAM + stream
             if kind == "record":
                 events[event] = len(rows)
-                rows.append((lane, -1, record, start, 0, 0, index))
+                cost, delay = (NOTHING, NOTHING) if index in covered else (record, start)
+                rows.append((lane, -1, cost, delay, 0, 0, index))
             elif op is None:
                 cost, delay = (host_wait, wake) if stream is None else (stream_wait, cross)
+                if index in covered:
+                    cost = NOTHING
+                elif index in polled:
+                    # What MPI does only inside its calls is done now, and not in the waits.
+                    for work in (cost, *unattended.values()):
+                        rows.append((HOST, -1, work, 0, 0, 0, index))
+                    unattended.clear()
                 rows.append((lane, events.get(event, -1), cost, delay, 0, 0, index))
             elif stream is not None:
                 cost, work, share = table.ops[op]
                 rows.append((lane, -1, cost, start, work, share, index))
             else:
                 cost, work, share = table.ops[op]
+                cost = NOTHING if index in covered else cost
                 message, lag = table.waits.get(op, (-1, 0))
                 if message in sent:
                     if message in unattended:
@@ -123,6 +140,14 @@ class Compiler:
         for stream in self.structure.urgent_streams(schedule) if table.prioritised else ():
             compiled[compiled[:, LANE] == FIRST_STREAM + stream, URGENT] = 1
         return compiled
+
+    def _covered_and_polled(self, schedule: Schedule) -> tuple[set[int], set[int]]:
+        """The steps that a device sync or a blocking call stands in for, and those that poll."""
+        if self._is_plain or not schedule.steps:
+            return set(), set()
+        calls = lower(self.structure, schedule)
+        covered = set(range(len(schedule.steps))) - {each.step for each in calls}
+        return covered, {each.step for each in calls if each.kind == "poll"}
 
     def _number(self, role: str, op: Op | None = None, made: Assignment = ()) -> int:
         relevant = tuple(pair for pair in made if op and pair[0] in self._deciders[op.name])
@@ -168,7 +193,7 @@ def deciders(structure: Structure) -> dict[str, set[str]]:
     names: dict[str, set[str]] = {}
     first: dict[str, Op] = {}
     for op in structure.ops:
-        names.setdefault(op.name, set()).update(set(op.parameters) - {op.priority})
+        names.setdefault(op.name, set()).update(set(op.parameters) - {op.priority, POLLING})
         rival = first.setdefault(op.name, op)
         names[op.name].update(name for name, _ in set(op.when) ^ set(rival.when))
     for decision in structure.decisions:

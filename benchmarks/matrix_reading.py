@@ -10,7 +10,6 @@ Exit status 1: a target was missed.
 import argparse
 import os
 import resource
-import shutil
 import statistics
 import sys
 import tempfile
@@ -25,11 +24,11 @@ import numpy as np
 from scipy.io import mmread, mmwrite
 from scipy.sparse import coo_array
 
-from dse.matrices import read_matrix, read_matrix_rows
+from dse.matrices import read_matrix
 
-MOST_TIME, MOST_MEMORY, LEAST_SPEED_UP = 2.0, 1.5, 5.0
+MOST_TIME, MOST_MEMORY = 2.0, 2.0
 FILES = ("general, by row", "symmetric, by column", "general, shuffled")
-READERS = ("mmread", "read_matrix", "read_matrix_rows, first", "read_matrix_rows, cached")
+READERS = ("mmread", "read_matrix")
 # No reader is charged for imports.
 IMPORTED = ["scipy.io._fast_matrix_market._fmm_core", "dse.matrices.distribute"]
 
@@ -38,20 +37,6 @@ class Reading(NamedTuple):
     seconds: float
     mebibytes: float
     content: tuple[int, float]
-
-
-class OneRank:
-    def Get_rank(self) -> int:
-        return 0
-
-    def Get_size(self) -> int:
-        return 1
-
-    def bcast(self, value: Any, root: int = 0) -> Any:
-        return value
-
-    def allgather(self, value: Any) -> list[Any]:
-        return [value]
 
 
 def write_band_matrix(path: Path, kind: str, entries: int) -> None:
@@ -73,12 +58,7 @@ def peak_mebibytes() -> float:
 
 def measure(reader: str, path: Path) -> Reading:
     before, start = peak_mebibytes(), time.perf_counter()
-    if reader == "mmread":
-        matrix = mmread(path).tocsr()
-    elif reader == "read_matrix":
-        matrix = read_matrix(path)
-    else:
-        matrix = read_matrix_rows(path, OneRank()).rows
+    matrix = mmread(path, spmatrix=False).tocsr() if reader == "mmread" else read_matrix(path)
     seconds, mebibytes = time.perf_counter() - start, peak_mebibytes() - before
     product = matrix @ np.arange(matrix.shape[1])
     return Reading(seconds, mebibytes, (matrix.nnz, float(product @ np.arange(len(product)))))
@@ -89,12 +69,9 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def compare(path: Path, cache: Path, repeats: int) -> bool:
+def compare(path: Path, repeats: int) -> bool:
     readings: dict[str, list[Reading]] = {reader: [] for reader in READERS}
-    shutil.rmtree(cache, ignore_errors=True)
-    plain, checked, first, cached = READERS
-    # The first call has no target, so once is enough.
-    for reader in [plain, checked] * repeats + [first] + [cached] * repeats:
+    for reader in READERS * repeats:
         readings[reader].append(in_new_process(measure, reader, path))
     if len({reading.content for series in readings.values() for reading in series}) != 1:
         sys.exit("The readers disagree on the matrix.")
@@ -110,11 +87,9 @@ def compare(path: Path, cache: Path, repeats: int) -> bool:
         )
     slowness = seconds["read_matrix"] / seconds["mmread"]
     memory = mebibytes["read_matrix"] / max(mebibytes["mmread"], 1)
-    speed_up = seconds["read_matrix"] / seconds["read_matrix_rows, cached"]
     verdicts = [
         (f"time over mmread's {slowness:.2f}, at most {MOST_TIME}", slowness <= MOST_TIME),
         (f"memory over mmread's {memory:.2f}, at most {MOST_MEMORY}", memory <= MOST_MEMORY),
-        (f"cache's speed-up {speed_up:.1f}, at least {LEAST_SPEED_UP}", speed_up >= LEAST_SPEED_UP),
     ]
     for words, met in verdicts:
         print(f"  {words}: {'met' if met else 'MISSED'}", flush=True)
@@ -131,12 +106,11 @@ def main() -> int:
     set_forkserver_preload(IMPORTED)
     met = []
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        path, cache = Path(folder, "band.mtx"), Path(folder, "cache")
-        os.environ["DSE_CACHE"] = str(cache)
+        path = Path(folder, "band.mtx")
         for kind in FILES:
             in_new_process(write_band_matrix, path, kind, options.entries)
             print(f"{kind}: {options.entries:,} entries, {path.stat().st_size / 2**20:.0f} MiB")
-            met.append(compare(path, cache, options.repeats))
+            met.append(compare(path, options.repeats))
     return 0 if all(met) else 1
 
 

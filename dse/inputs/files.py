@@ -1,10 +1,8 @@
-"""Files as users have them: packed or plain, in any common encoding, with any line ends."""
+"""Files as users have them: packed or plain, with any line ends. Text is UTF-8."""
 
 import bz2
-import codecs
 import gzip
 import io
-import json
 import lzma
 import tarfile
 import zipfile
@@ -19,6 +17,8 @@ from dse.files import PathLike, expanded
 Stream: TypeAlias = "io.BufferedReader[Any]"
 
 MAX_LINE_BYTES = 1 << 20
+MAX_TEXT_BYTES = 16 << 20
+_FIRST_BYTES = 8  # Later NULs may be the padding of a file whose writer died.
 MAX_UNPACKED_BYTES = 1 << 40
 # Past the allowance, a file that grows more than this when unpacked is taken to have no end.
 MAX_PACKING_RATIO = 200
@@ -30,14 +30,6 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ\x00": lzma.open,
 }
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
-
-
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_AS_WINDOWS := "dse.cp1252", _as_windows)
 
 
 @contextmanager
@@ -102,7 +94,10 @@ def unpacked(file: Stream, path: PathLike) -> Stream:
 
 def line_blocks(stream: Stream, path: PathLike, longest: int = MAX_LINE_BYTES) -> Iterator[str]:
     """The text as blocks of whole lines, each ended by LF, but for the last. Closes the stream."""
-    with io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), _AS_WINDOWS) as text:
+    if b"\0" in stream.peek()[:_FIRST_BYTES]:
+        raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
+    # A comment may be in any encoding, so a stray byte is replaced and not refused.
+    with io.TextIOWrapper(stream, "utf-8-sig", errors="replace") as text:
         while block := text.read(MAX_LINE_BYTES):
             if len(rest := text.readline(longest + 1)) > longest:
                 raise InputError(
@@ -120,6 +115,12 @@ def whole_text(stream: Stream, path: PathLike, limit: int, longest: int = MAX_LI
         if size > limit:
             raise InputError(f"{path} holds more text than the limit of {limit >> 20} MiB.")
     return "".join(blocks)
+
+
+def read_text(path: PathLike) -> str:
+    """A small text file, with LF line ends."""
+    with open_input(path) as file:
+        return whole_text(file, path, MAX_TEXT_BYTES, longest=MAX_TEXT_BYTES)
 
 
 def excerpt(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What people type: durations, counts, a program's settings, and small text files."""
+"""What people type: durations, counts, and a program's settings."""
 
 import inspect
 import re
@@ -12,11 +12,8 @@ from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from dse.errors import InputError, match_name
-from dse.files import PathLike, expanded
-from dse.inputs import files
+from dse.files import expanded
 from dse.inputs.files import excerpt
-
-MAX_TEXT_BYTES = 16 << 20
 
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -112,15 +109,6 @@ def bind_settings(
     return bound
 
 
-def read_text(path: PathLike) -> str:
-    """A small text file with LF line ends, whether it was saved as UTF-8, UTF-16 or cp1252."""
-    with files.open_input(path) as file:
-        text = files.whole_text(file, path, MAX_TEXT_BYTES)
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file.")
-    return text
-
-
 def _ambiguous(text: str) -> InputError:
     return InputError(
         f"{excerpt(text)} is ambiguous, since its mark may part thousands or decimals. "
@@ -201,7 +189,8 @@ def _convert_to_any_of(text: str, options: tuple[Any, ...]) -> object:
         try:
             return _convert(text, option)
         except InputError as error:
-            errors += [] if option is type(None) else [error]
+            if option is not type(None):
+                errors.append(error)
     raise errors[0]
 
 

@@ -33,8 +33,8 @@ def read_matrix(path: PathLike) -> csr_array:
 def read_matrix_rows(path: PathLike, comm: Any) -> MatrixRows:
     """Give rank r of P the rows from n*r//P up to n*(r+1)//P. Every rank must call this.
 
-    Rank 0 parses the file once and keeps a binary copy in the cache. A bad file, a complex matrix
-    or a non-finite value raises the same InputError on every rank.
+    Rank 0 reads the file. A bad file, a complex matrix or a non-finite value raises the same
+    InputError on every rank.
     """
     from dse.matrices.distribute import load_rows
 

@@ -6,17 +6,15 @@ Members are read as streams. Nothing is ever unpacked to disk.
 import io
 import tarfile
 import zipfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from scipy.sparse import csr_array
 
 from dse.errors import InputError
-from dse.files import PathLike, expanded
+from dse.files import PathLike
 from dse.inputs import files
-from dse.matrices.bulk import OutOfRangeError
 from dse.matrices.market import parse_market
 from dse.matrices.npz import parse_npz
 from dse.matrices.others import parse_other
@@ -26,30 +24,25 @@ _TAR_MAGIC = slice(257, 262)
 
 
 def parse_matrix(path: PathLike) -> csr_array:
-    # The quick way keeps no text, so it takes a second reading to name a line out of range.
-    with suppress(OutOfRangeError, OSError):
-        if expanded(path).is_file():
-            return _parse_file(path, careful=False)
-    return _parse_file(path, careful=True)
-
-
-def _parse_file(path: PathLike, careful: bool) -> csr_array:
     with files.open_input(path) as file:
         if file.peek(4).startswith(b"PK"):
-            return _parse_zip(file, path, careful)
+            return _parse_zip(file, path)
         content = files.unpacked(file, path)
         if not _is_tar(content.peek(tarfile.BLOCKSIZE)):
-            return _parse_plain(content, path, careful)
-        found = _scan_tar(content, path, None, careful)
-        if isinstance(found, list):
-            file.seek(0)
-            found = _scan_tar(files.unpacked(file, path), path, _choose(found, path), careful)
-        return found
+            return _parse_plain(content, path)
+        # The first pass also reaches the packing's checksum, which comes last.
+        name = _choose([name for name, _ in _tar_matrices(content, path)], path)
+        file.seek(0)
+        content = files.unpacked(file, path)
+        members = _tar_matrices(content, path)
+        stream = next(stream for each, stream in members if each == name)
+        member = io.BufferedReader(files.Unpacked(stream, content, path))
+        return _parse_plain(member, f"{path} ({files.excerpt(name)})")
 
 
-def _parse_plain(content: files.Stream, path: PathLike, careful: bool) -> csr_array:
+def _parse_plain(content: files.Stream, path: PathLike) -> csr_array:
     matrix = parse_other(content, path)
-    return parse_market(content, path, careful) if matrix is None else matrix
+    return parse_market(content, path) if matrix is None else matrix
 
 
 def _is_tar(start: bytes) -> bool:
@@ -94,35 +87,19 @@ class _Ending:
         raise EOFError("the archive ends early")
 
 
-def _scan_tar(
-    content: files.Stream, path: PathLike, wanted: str | None, careful: bool
-) -> csr_array | list[str]:
-    """The wanted or main matrix, or else the names of the matrices to choose from."""
-    names = []
-    matrices: list[csr_array] = []
+def _tar_matrices(content: files.Stream, path: PathLike) -> Iterator[tuple[str, IO[bytes]]]:
+    """Each member that may be a matrix. Its stream lasts until the next is asked for."""
     with tarfile.open(fileobj=cast(IO[bytes], _Ending(content)), mode="r|") as archive:
         for count, member in enumerate(archive):
             if count >= MAX_MEMBERS:
                 raise InputError(f"{path} has more members than the limit of {MAX_MEMBERS:,}.")
-            if not member.isfile() or not _is_matrix(member.name):
-                continue
-            names.append(member.name)
-            if member.name == wanted or (wanted is None and _is_main(member.name)):
-                if matrices:
-                    raise InputError(
-                        f"The archive {path} holds several matrices, such as "
-                        f"{files.excerpt(member.name)}. Unpack it and give one of them."
-                    )
-                name = f"{path} ({files.excerpt(member.name)})"
-                stream = files.Unpacked(cast(IO[bytes], archive.extractfile(member)), content, path)
-                matrices.append(_parse_plain(io.BufferedReader(stream), name, careful))
-    # The packing's checksum comes last, and damage before it may have parsed without a fault.
+            if member.isfile() and _is_matrix(member.name):
+                yield member.name, cast(IO[bytes], archive.extractfile(member))
     while content.read(1 << 20):
         pass
-    return matrices[0] if matrices else names
 
 
-def _parse_zip(file: files.Stream, path: PathLike, careful: bool) -> csr_array:
+def _parse_zip(file: files.Stream, path: PathLike) -> csr_array:
     packed = file.seek(0, io.SEEK_END)
     try:
         with zipfile.ZipFile(file) as archive:
@@ -137,6 +114,6 @@ def _parse_zip(file: files.Stream, path: PathLike, careful: bool) -> csr_array:
                 return parse_npz(archive, file, path)
             name = _choose(list(filter(_is_matrix, names)), path)
             with io.BufferedReader(cast(io.RawIOBase, archive.open(name))) as member:
-                return _parse_plain(member, f"{path} ({files.excerpt(name)})", careful)
+                return _parse_plain(member, f"{path} ({files.excerpt(name)})")
     except (RuntimeError, UnicodeDecodeError) as error:  # Such as for a missing password.
         raise InputError(f"{path} cannot be unpacked: {error}.") from None

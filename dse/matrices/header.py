@@ -1,5 +1,6 @@
 """The banner and size line of a Matrix Market file."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ MAX_HEADER_BYTES = 16 << 20
 _FIELDS = {
     "real": ("real",),
     "integer": ("integer",),
-    "unsigned-integer": ("unsigned",),
+    "unsigned-integer": ("unsigned integer",),
     "complex": ("real", "real"),
     "pattern": (),
 }
@@ -25,8 +26,6 @@ _BANNER_WORDS = {
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
 _EXAMPLE = "'%%MatrixMarket matrix coordinate real general'"
-_TEXT_LINE = re.compile(rb"\S.*")
-_UNCOMMENTED_LINE = re.compile(rb"^[^\S\n]*+[^%\s].*", re.M)
 
 
 @dataclass(frozen=True)
@@ -40,25 +39,23 @@ class MarketHeader:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """What each number of a line is: index, real, integer or unsigned."""
-        return ("index", "index") * (self.format == "coordinate") + _FIELDS[self.field]
+        """What each number of a line is: index, real, integer or unsigned integer."""
+        indices = ("index", "index") if self.format == "coordinate" else ()
+        return indices + _FIELDS[self.field]
 
 
-def read_header(blocks: Iterator[bytes], path: PathLike) -> tuple[MarketHeader, bytes]:
+def read_header(blocks: Iterator[str], path: PathLike) -> tuple[MarketHeader, str]:
     """The header, and the rest of the block in which it ends."""
     words = None
-    lines = size = 0
+    number = size = 0
     for block in blocks:
-        start = 0
-        if words is None and (banner := _TEXT_LINE.search(block)):
-            start = banner.end()
-            words = _parse_banner(
-                banner[0].decode(), path, lines + block.count(b"\n", 0, start) + 1
-            )
-        if words and (sizes := _UNCOMMENTED_LINE.search(block, start)):
-            line = lines + block.count(b"\n", 0, sizes.start()) + 1
-            return _parse_sizes(sizes[0].decode(), words, path, line), block[sizes.end() + 1 :]
-        lines += block.count(b"\n")
+        lines = io.StringIO(block)
+        for line in lines:
+            number += 1
+            if words is None and line.strip():
+                words = _parse_banner(line, path, number)
+            elif words and line.partition("%")[0].strip():
+                return _parse_sizes(line, words, path, number), lines.read()
         size += len(block)
         if size > MAX_HEADER_BYTES:
             limit = MAX_HEADER_BYTES >> 20

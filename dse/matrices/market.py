@@ -1,132 +1,131 @@
-"""Matrix Market text to CSR. SciPy parses the numbers, but only from lines that were checked."""
+"""Matrix Market text to CSR. SciPy parses it, but sees only lines that it cannot misread."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.io import mmread
 from scipy.sparse import coo_array, csr_array
 
 from dse.errors import InputError
 from dse.files import PathLike
-from dse.inputs.files import Stream, line_blocks
-from dse.matrices.bulk import OutOfRangeError, parse_plain
+from dse.inputs.files import Stream, line_blocks, line_error
 from dse.matrices.header import MarketHeader, read_header
-from dse.matrices.lines import Block, LineChecker
+from dse.matrices.plain_lines import are_plain
+from dse.matrices.respelling import Respeller
 
 MAX_IDLE_LINES = 1_000_000  # Blank and comment lines in the body, beyond one for each entry.
+# SciPy's complaints that need more words.
+_CAUSES = {
+    "index out of bounds": "an index is outside the matrix. Matrix Market counts from 1.",
+    "out of range": "an index or an integer is too large.",
+    "Too many": "there are more entries than the size line announces.",
+}
 
-_VALUE_TYPES = {"integer": np.int64, "unsigned-integer": np.uint64, "complex": np.complex128}
 
-Entries = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # Rows, columns and values.
-
-
-def parse_market(stream: Stream, path: PathLike, careful: bool) -> csr_array:
-    """If `careful`, it is slower, but names the line where it would raise OutOfRangeError."""
-    blocks = map(str.encode, line_blocks(stream, path))
+def parse_market(stream: Stream, path: PathLike) -> csr_array:
+    blocks = line_blocks(stream, path)
     header, rest = read_header(blocks, path)
-    entries = _read_entries(chain([rest], blocks), header, path, careful)
-    rows, columns, values = expand(entries, header.symmetry, header.shape[0], path)
-    del entries
-    if not header.shape[0] <= len(rows) < 2**31 or np.any(rows[1:] < rows[:-1]):
-        return coo_array((values, (rows, columns)), header.shape).tocsr()
-    # Entries that come row by row are CSR already, but for the pointers.
-    pointers = np.searchsorted(rows, np.arange(header.shape[0] + 1, dtype=np.int32))
-    matrix = csr_array((values, columns, pointers.astype(np.int32)), header.shape)
-    matrix.sum_duplicates()
+    body = _plain_blocks(chain([rest], blocks), header, path)
+    parsed = _parse(body, header, path)
+    if header.format == "array":
+        return csr_array(_from_list(parsed.ravel(), header))
+    return with_symmetry(parsed, header.symmetry, path)
+
+
+def _plain_blocks(blocks: Iterator[str], header: MarketHeader, path: PathLike) -> Iterator[bytes]:
+    """Each line keeps its place, so that SciPy's line numbers hold."""
+    respeller = Respeller(header, path)
+    line = header.line + 1
+    for block in filter(None, blocks):
+        text = block if block.endswith("\n") else block + "\n"
+        if not are_plain(data := text.encode(), header.columns):
+            data = respeller.rewrite(text, line).encode()
+        line += np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        if line - header.line > 2 * header.entries + MAX_IDLE_LINES:
+            raise InputError(
+                f"{path} has more entries than it announces, or more blank and comment lines than "
+                f"the limit of {MAX_IDLE_LINES:,}."
+            )
+        yield data
+    respeller.finish()
+
+
+class _Feed:
+    """A stream of blocks. A fault ends it early and is kept, so as not to cross C++ code."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self.fault: BaseException | None = None
+
+    def read(self, size: int) -> bytes:
+        """A whole block. The parser asks for 1 KiB at a time, but takes whatever it is given."""
+        try:
+            return next(self._blocks, b"")
+        except BaseException as fault:
+            self.fault = fault
+            return b""
+
+
+def _parse(body: Iterator[bytes], header: MarketHeader, path: PathLike) -> Any:
+    """The entries as listed: a COO matrix, or for an array, one dense row."""
+    sizes = (
+        (*header.shape, header.entries) if header.format == "coordinate" else (1, header.entries)
+    )
+    banner = f"%%MatrixMarket matrix {header.format} {header.field} general\n"
+    feed = _Feed(chain([f"{banner}{' '.join(map(str, sizes))}\n".encode()], body))
+    try:
+        parsed = mmread(feed, spmatrix=False)
+    except (ValueError, OverflowError) as error:
+        raise feed.fault or _explained(str(error), header, path) from None
+    if feed.fault:
+        raise feed.fault
+    return parsed
+
+
+def _explained(complaint: str, header: MarketHeader, path: PathLike) -> InputError:
+    if "Truncated" in complaint:
+        return InputError(
+            f"{path} is cut short (truncated): it has fewer than the {header.entries:,} entries "
+            f"that its size line, line {header.line}, announces."
+        )
+    cause = next((words for key, words in _CAUSES.items() if key in complaint), complaint)
+    if line := re.match(r"Line (\d+)", complaint):
+        return line_error(path, int(line[1]) + header.line - 2, cause)
+    return InputError(f"{path}: {cause}")
+
+
+def _from_list(values: Any, header: MarketHeader) -> Any:
+    """An array is listed by column: all of it if general, and else its lower triangle."""
+    if header.symmetry == "general":
+        return values.reshape(header.shape, order="F")
+    gap = int(header.symmetry == "skew-symmetric")
+    columns, rows = np.triu_indices(header.shape[0], gap)
+    matrix = with_symmetry(coo_array((values, (rows, columns)), header.shape), header.symmetry, "")
+    matrix.eliminate_zeros()
     return matrix
 
 
-def _read_entries(
-    blocks: Iterable[bytes], header: MarketHeader, path: PathLike, careful: bool
-) -> Entries:
-    # Once glibc has freed an allocation this large, it keeps the memory of one block for the next
-    # instead of returning it to the system. That spares page faults.
-    np.empty(31 << 20, np.uint8)
-    checker = LineChecker(header, path)
-    checked = _checked(blocks, checker, header, path)
-    if not header.entries:  # SciPy divides by the height of an array.
-        next(checked, None)  # No block can pass, so this checks them all.
-        indices = np.empty(0, np.int32)
-        return indices, indices, np.empty(0, _VALUE_TYPES.get(header.field, np.float64))
-    if careful:
-        checked = _in_range(checked, checker, header, path)
-    parsed = parse_plain((block.text for block in checked), header.entries, header, path)
-    if header.format == "coordinate":
-        return parsed.row, parsed.col, parsed.data
-    values = parsed.ravel()
-    nonzero = np.flatnonzero(values)
-    rows, columns = (index.astype(np.int32) for index in _array_positions(nonzero, header))
-    return rows, columns, values[nonzero]
-
-
-def _checked(
-    blocks: Iterable[bytes], checker: LineChecker, header: MarketHeader, path: PathLike
-) -> Iterator[Block]:
-    entries = lines = 0
-    for text in filter(None, blocks):
-        block = checker.check(text)
-        if entries + block.entries > header.entries:
-            checker.rewrite(block.original, block.first_line, room=header.entries - entries)
-        entries += block.entries
-        lines += block.lines
-        if lines > 2 * entries + MAX_IDLE_LINES:
-            raise InputError(
-                f"{path} has more blank and comment lines than the limit of {MAX_IDLE_LINES:,}."
-            )
-        if block.entries:
-            yield block
-    if entries < header.entries:
-        raise InputError(
-            f"{path} is cut short (truncated): its size line, line {header.line}, announces "
-            f"{header.entries:,} entries, but the file ends after {entries:,}."
-        )
-    checker.finish()
-
-
-def _in_range(
-    blocks: Iterable[Block], checker: LineChecker, header: MarketHeader, path: PathLike
-) -> Iterator[Block]:
-    for block in blocks:
-        try:
-            parse_plain([block.text], block.entries, header, path)
-        except OutOfRangeError:
-            checker.rewrite(block.original, block.first_line)
-        yield block
-
-
-def _array_positions(
-    places: NDArray[np.intp], header: MarketHeader
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """An array is listed by column: all of it if general, and else its lower triangle."""
-    size = header.shape[0]
-    if header.symmetry == "general":
-        return places % size, places // size
-    lengths = np.arange(size, 0, -1) - (header.symmetry == "skew-symmetric")
-    ends = np.cumsum(lengths)
-    columns = np.searchsorted(ends, places, side="right")
-    return size - (ends[columns] - places), columns
-
-
-def expand(entries: Entries, symmetry: str, size: int, path: PathLike) -> Entries:
-    """With the triangle that a symmetry leaves out."""
+def with_symmetry(listed: coo_array, symmetry: str, path: PathLike) -> csr_array:
+    """With repeats summed, and with the triangle that a symmetry leaves out."""
     if symmetry == "general":
-        return entries
-    _check_one_triangle(entries, symmetry, size, path)
-    rows, columns, values = entries
-    mirrored = rows != columns
-    others = values[mirrored].conj() if symmetry == "hermitian" else values[mirrored]
-    return (
-        np.append(rows, columns[mirrored]),
-        np.append(columns, rows[mirrored]),
-        np.append(values, -others if symmetry == "skew-symmetric" else others),
-    )
+        return listed.tocsr()
+    _check_one_triangle(listed, symmetry, path)
+    apart = listed.row != listed.col
+    mirrored = listed.data[apart]
+    if symmetry == "hermitian":
+        mirrored = mirrored.conj()
+    elif symmetry == "skew-symmetric":
+        mirrored = -mirrored
+    places = np.append(listed.row, listed.col[apart]), np.append(listed.col, listed.row[apart])
+    return coo_array((np.append(listed.data, mirrored), places), listed.shape).tocsr()
 
 
-def _check_one_triangle(entries: Entries, symmetry: str, size: int, path: PathLike) -> None:
+def _check_one_triangle(listed: coo_array, symmetry: str, path: PathLike) -> None:
     """Either triangle will do, or a mixture, but mirroring must not double an entry."""
-    rows, columns, values = entries
+    rows, columns, size = listed.row, listed.col, listed.shape[0]
     above, below = rows < columns, rows > columns
     if above.any() and below.any():
         lower = rows[below].astype(np.int64) * size + columns[below]
@@ -138,7 +137,7 @@ def _check_one_triangle(entries: Entries, symmetry: str, size: int, path: PathLi
                 f"({column}, {row}). Keep one triangle, or write 'general' in the banner."
             )
     if symmetry == "skew-symmetric":
-        diagonal = rows[(rows == columns) & (values != 0)] + 1
+        diagonal = rows[(rows == columns) & (listed.data != 0)] + 1
         if diagonal.size:
             raise InputError(
                 f"{path} is skew-symmetric, but its diagonal entry "

@@ -15,7 +15,7 @@ from dse.errors import InputError
 from dse.files import PathLike, expanded
 from dse.inputs.files import Stream, excerpt, whole_text
 from dse.matrices.limits import check_indices, check_size
-from dse.matrices.market import expand
+from dse.matrices.market import with_symmetry
 
 _HARWELL = re.compile(rb".*[\r\n][\d\s]+[\r\n][rcip][usrhz][ae](?: +\d+){3}", re.I)
 # It has no magic number, only a type, two sizes, a flag and the length of a name.
@@ -119,8 +119,7 @@ def _checked(matrix: Any, path: PathLike, symmetry: str = "general") -> csr_arra
     check_indices(matrix)
     # MATLAB stores whole doubles in the smallest type that holds them.
     listed = coo_array(matrix.astype(np.result_type(matrix.dtype, float)))
-    rows, columns, values = expand((*listed.coords, listed.data), symmetry, listed.shape[0], path)
-    return coo_array((values, (rows, columns)), listed.shape).tocsr()
+    return with_symmetry(listed, symmetry, path)
 
 
 def _command(program: str, path: PathLike, *more: str) -> str:

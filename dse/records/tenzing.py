@@ -66,6 +66,8 @@ def _read_rows(content: files.Stream, path: PathLike) -> tuple[list[Row], int | 
         if looks_like_row(text) or (rows and not fault and is_stump(text)):
             if fault:
                 raise fault
+            if "\ufffd" in text:  # Names that differ could come out alike.
+                raise line_error(path, number, "this row is not UTF-8. Save the file as UTF-8.")
             try:
                 rows.append(parse_row(text, number))
             except CutOffError as error:

@@ -27,7 +27,7 @@ _BEFORE_ENTRY = re.compile(r'[\s,]*+(?:"(?:[^"\\]|\\.)*+"\s*:\s*)?')
 
 
 def is_tuning(start: bytes) -> bool:
-    text = start.decode(json.detect_encoding(start), "replace")
+    text = start.decode("utf-8-sig", "replace")
     is_json = text.lstrip().startswith("{") or '"tune_params"' in text or '"invalidity"' in text
     return is_json and bool(_ENTRIES.search(text))
 

@@ -18,8 +18,6 @@ SAVED_AS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "cr cr lf": lambda text: text.replace("\n", "\r\r\n").encode(),
     "bom": lambda text: codecs.BOM_UTF8 + text.encode(),
-    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 without a bom": lambda text: text.encode("utf-16-be"),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
     "trailing blanks": lambda text: text.replace("\n", " \t\n").encode(),
     "no last newline": lambda text: text.rstrip("\n").encode() + b" ",

@@ -6,12 +6,12 @@ from typing import Literal
 import pytest
 
 from dse.errors import InputError
+from dse.inputs.files import read_text
 from dse.inputs.parsing import (
     bind_settings,
     parse_count,
     parse_duration,
     parse_settings,
-    read_text,
 )
 from tests.inputs.samples import SAVED_AS, write
 
@@ -180,10 +180,10 @@ def test_required_and_open_ended_settings():
 
 def test_text_files_saved_on_windows(tmp_path):
     text = "name = 'µs – é'\nx = 1\n"
-    contents = [SAVED_AS[form](text) for form in ("plain", "crlf", "cr", "bom", "utf-16")]
-    for content in [*contents, text.encode("cp1252"), text.encode("utf-16-le")]:
-        assert read_text(write(tmp_path, content)) == text
-    with pytest.raises(InputError, match="not a text file"):
-        read_text(write(tmp_path, b"\x7fELF\0\0"))
+    for form in ("plain", "crlf", "cr", "bom"):
+        assert read_text(write(tmp_path, SAVED_AS[form](text))) == text
+    for content in (text.encode("utf-16"), text.encode("utf-16-be"), b"\x7fELF\0\0"):
+        with pytest.raises(InputError, match="not UTF-8 text"):
+            read_text(write(tmp_path, content))
     with pytest.raises(InputError, match="more text than the limit"):
         read_text(write(tmp_path, b"a line\n" * 2_500_000))

@@ -93,13 +93,13 @@ def test_a_table_without_end_is_refused(tmp_path, repeated, cause):
 def test_a_header_is_held_against_the_memory_cap_and_importing_loads_no_scipy(tmp_path):
     script = """
 import resource, sys
-from dse import matrices as matrix
+from dse import matrices
 from dse.inputs import parsing
 from dse.records import tenzing
 assert "scipy" not in sys.modules
 import scipy.io
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-matrix.read_matrix(sys.argv[1])
+matrices.read_matrix(sys.argv[1])
 """
     command = [sys.executable, "-c", script, write(tmp_path, sized(f"9 9 {10**8}"))]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=100)

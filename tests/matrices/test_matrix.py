@@ -9,7 +9,7 @@ from scipy.io import mmread
 
 from dse.errors import InputError
 from dse.matrices import read_matrix
-from dse.matrices.lines import LineChecker
+from dse.matrices.respelling import Respeller
 from tests.inputs.samples import BANNER, SAVED_AS, tar, write, zipped
 
 BASE = BANNER + "% é\n2 2 2\n1 1 1.5e+02\n2 2 2.5e-01\n"
@@ -102,21 +102,26 @@ def entry(line, field="real"):
         (BANNER + "2 2\n", "line 2: the size line"),
         (BANNER + "2 -2 1\n", "line 2: the size line"),
         (market("coordinate real symmetric", "2 3 0"), "must be square"),
-        (BANNER + "2 2 3\n1 1 1\n", "announces 3 entries, but the file ends after 1"),
-        (BASE + "\n1 2 3\n", "line 7: there are more entries than the 2"),
-        (BANNER + "2 2 0\n1 1 1\n", "line 3: there are more entries than the 0"),
-        (entry("0 0 1"), "line 3: the row index is 0"),
-        (SAVED_AS["gzip"](entry("0 0 1")), "line 3: the row index is 0"),
-        (zipped({"m.mtx": entry("0 0 1")}), "line 3: the row index is 0"),
-        (tar({"m.mtx": entry("0 0 1")}), "line 3: the row index is 0"),
-        (entry("1 3 1"), "line 3: the column index '3' is outside"),
-        (entry(f"{2**32 + 1} 1 1"), "line 3: the row index .* is outside"),
-        (entry("1 1.5 2"), "line 3: the column index '1.5'"),
+        (BANNER + "2 2 3\n1 1 1\n", "fewer than the 3 entries"),
+        (BASE + "\n1 2 3\n", "line 7: there are more entries than"),
+        (BANNER + "2 2 0\n1 1 1\n", "line 3: there are more entries than"),
+        (entry("0 0 1"), "line 3: an index is outside.* counts from 1"),
+        (SAVED_AS["gzip"](entry("0 0 1")), "line 3: an index is outside.* counts from 1"),
+        (zipped({"m.mtx": entry("0 0 1")}), "line 3: an index is outside.* counts from 1"),
+        (tar({"m.mtx": entry("0 0 1")}), "line 3: an index is outside.* counts from 1"),
+        (entry("1 3 1"), "line 3: an index is outside"),
+        (entry(f"{2**32 + 1} 1 1"), "line 3: an index .*too large"),
+        (entry("1 1.5 2"), "line 3: the index '1.5'"),
         (entry("1 1.5"), "line 3: .* must have 3 fields"),
         (entry("1 1 1 5"), "line 3: .* must have 3 fields"),
         (entry("1 1 5", "pattern"), "line 3: .* must have 2 fields"),
         *[(entry(f"1 1 {v}"), "line 3: the value") for v in ("1e", "1.2.3", "1-5", "0x1", "1\0")],
-        *[(entry(f"1 1 {v}", "integer"), "line 3: the value") for v in ("1.5", "1,000", 2**63)],
+        *[(entry(f"1 1 {v}", "integer"), "line 3: the value") for v in ("1.5", "1,000")],
+        (entry(f"1 1 {2**63}", "integer"), "line 3: .*too large"),
+        (entry("1 1 -1", "unsigned-integer"), "line 3: the value"),
+        (market("array real general", "1 2", "1"), "cut short"),
+        (market("array real general", "1 1", "1", "2"), "more entries"),
+        (BASE.encode("utf-16"), "not UTF-8"),
         (entry("1 1 1,234"), "line 3: '1,234' is ambiguous"),
         (market("coordinate real symmetric", "2 2 2", "1 2 3", "2 1 3"), r"entry \(2, 1\)"),
         (market("coordinate real skew-symmetric", "2 2 1", "2 2 3"), r"entry \(2, 2\)"),
@@ -151,7 +156,7 @@ def read_pipe(text):
 
 def test_a_pipe_is_read_once_and_still_names_its_line():
     assert read_pipe(BASE).toarray().tolist() == DIAGONAL
-    with pytest.raises(InputError, match="line 3: the column index '3' is outside"):
+    with pytest.raises(InputError, match="line 3: an index is outside"):
         read_pipe(entry("1 3 1"))
 
 
@@ -169,7 +174,7 @@ def test_a_long_file(read):
 
 
 @pytest.mark.parametrize("place", [0, LONG - 1])
-@pytest.mark.parametrize(("line", "cause"), [("1 1 x", "the value"), ("3 1 1", "the row index")])
+@pytest.mark.parametrize(("line", "cause"), [("1 1 x", "the value"), ("3 1 1", "an index")])
 def test_a_fault_in_a_long_file_names_its_line(read, place, line, cause):
     with pytest.raises(InputError, match=f"line {place + 3}: {cause}"):
         read(long_market(place, line))
@@ -179,7 +184,7 @@ def test_an_interrupt_gets_through_the_parser(read, monkeypatch):
     def interrupt(checker):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(LineChecker, "finish", interrupt)
+    monkeypatch.setattr(Respeller, "finish", interrupt)
     with pytest.raises(KeyboardInterrupt):
         read(long_market())
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from dse.errors import InputError
 from dse.inputs import files
 from dse.matrices import read_matrix
-from dse.matrices.screen import count_plain_entries
+from dse.matrices.plain_lines import are_plain
 from tests.inputs.samples import BANNER, SAVED_AS, mutate, tar, write, zipped
 
 ROUNDS = 120
@@ -153,8 +153,7 @@ def test_the_screen_agrees_with_a_regular_expression():
         lines = [" ".join(rng.choice(samples[column]) for column in columns) for _ in range(12)]
         block = mutate("\n".join(lines).encode(), rng) + b"\n"
         line = re.compile(f" *({' +'.join(grammar[column] for column in columns)})? *".encode())
-        found = block.split(b"\n")[:-1]
+        found = block.replace(b"\t", b" ").split(b"\n")[:-1]
         verdicts.append(all(map(line.fullmatch, found)))
-        expected = (sum(bool(text.strip()) for text in found), len(found)) if verdicts[-1] else None
-        assert count_plain_entries(block, columns) == expected, block
+        assert are_plain(block, columns) == verdicts[-1], block
     assert 0.2 < np.mean(verdicts) < 0.8

@@ -73,7 +73,7 @@ def test_ops_that_a_platform_does_not_name_are_timed_by_its_rates(op, seconds):
     assert bench.seconds(arrange(GeneratedSpace(structure, 1))) == pytest.approx(seconds, rel=1e-4)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
 def test_a_file_scales_an_op_by_choices_and_parameters(tmp_path, encoding):
     platform = read(tmp_path, ("# µs\n" + SCALED).replace("\n", "\r\n"), encoding=encoding)
     bench, space = SimBench(TUNED, platform, 0), GeneratedSpace(TUNED, 1)

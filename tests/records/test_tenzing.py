@@ -132,7 +132,9 @@ def test_every_form_gives_the_same_table(read, form):
 def test_names_are_kept_whatever_they_hold(read):
     names = ['a|b{"', "é}\\", "<b>,;", "end"]
     text = table_row([op(name) for name in names])
-    assert read(text).rows[0].order == read(text.encode("cp1252")).rows[0].order == tuple(names)
+    assert read(text).rows[0].order == tuple(names)
+    with pytest.raises(InputError, match="line 1: this row is not UTF-8"):
+        read(text.encode("cp1252"))
 
 
 @pytest.mark.parametrize("after", ["", "\n", "\nslurmstepd: error: JOB 1 CANCELLED\n"])
@@ -181,7 +183,7 @@ def test_only_the_end_may_hold_logs_or_a_cut(read, middle):
 
 @pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b"\x89PNG\r\n\0\0"])
 def test_a_file_without_rows_is_refused(read, content):
-    with pytest.raises(InputError, match="holds no row"):
+    with pytest.raises(InputError, match="holds no row|is not UTF-8 text"):
         read(content)
 
 

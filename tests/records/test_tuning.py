@@ -48,7 +48,7 @@ def test_a_cache_is_one_kernel_with_parameters(read):
     "content",
     [
         gzip.compress(cache().encode()),
-        cache().replace("\n", "\r\n").encode("utf-16"),
+        cache().replace("\n", "\r\n").encode(),
         cache().encode("utf-8-sig"),
         json.dumps(json.loads(cache()), sort_keys=True, indent=2),
         cache(objective=["Time"]),

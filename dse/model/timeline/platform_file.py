@@ -11,7 +11,7 @@ from typing import Any
 from dse.core.record import Header
 from dse.core.structure import Structure
 from dse.errors import InputError, unknown_name
-from dse.inputs.parsing import read_text
+from dse.inputs.files import read_text
 from dse.model.timeline.platform import DEFAULTS, FACTORS, FRACTIONS, OP_KEYS, Platform, spelling
 from dse.model.timeline.tasks import deciders
 

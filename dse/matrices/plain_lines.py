@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 
 Bits = NDArray[np.uint64]
 
-_CLASSES = (b"eE", b" ", b"-", b"+", b".", b"\n")
+_CLASSES = (b"eE", b" \t", b"-", b"+", b".", b"\n")
 _SLICE_BYTES = 1 << 18  # Small enough to stay in the processor's cache for every pass.
 _ONE, _TOP = np.uint64(1), np.uint64(63)
 
 
-def count_plain_entries(block: bytes, columns: Sequence[str]) -> tuple[int, int] | None:
-    """The numbers of entries and of lines, if every line is blank or plainly has these columns.
+def are_plain(block: bytes, columns: Sequence[str]) -> bool:
+    """Whether every line is blank or plainly has these columns.
 
     The block must end with LF. It may be turned down for a run of over 64 digits or blanks.
     """
@@ -44,10 +44,7 @@ def count_plain_entries(block: bytes, columns: Sequence[str]) -> tuple[int, int]
         else:
             cursors = _past(cursors & digit, digit)
     entries = _past(cursors, blank) & end
-    if not np.array_equal(entries | empty_lines, end):
-        return None
-    count = _count(entries)
-    return count, count + _count(empty_lines)
+    return np.array_equal(entries | empty_lines, end)
 
 
 def _classify(block: bytes) -> Bits:
@@ -65,15 +62,6 @@ def _classify(block: bytes) -> Bits:
         for row, byte in present:
             rows[row] |= np.packbits(text == byte, bitorder="little")
     return bits.view("<u8")
-
-
-def _count(bits: Bits) -> int:
-    """Each round clears one bit of every byte. Lines of eight bytes or more need only one."""
-    count, left = 0, bits.view(np.uint8)
-    while found := int(np.count_nonzero(left)):
-        count += found
-        left = left & (left - np.uint8(1))
-    return count
 
 
 def _next(cursors: Bits) -> Bits:

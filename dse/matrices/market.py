@@ -43,7 +43,7 @@ def _plain_blocks(blocks: Iterator[str], header: MarketHeader, path: PathLike) -
         text = block if block.endswith("\n") else block + "\n"
         if not are_plain(data := text.encode(), header.columns):
             data = respeller.rewrite(text, line).encode()
-        line += np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         if line - header.line > 2 * header.entries + MAX_IDLE_LINES:
             raise InputError(
                 f"{path} has more entries than it announces, or more blank and comment lines than "

@@ -183,7 +183,7 @@ def test_only_the_end_may_hold_logs_or_a_cut(read, middle):
 
 @pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b"\x89PNG\r\n\0\0"])
 def test_a_file_without_rows_is_refused(read, content):
-    with pytest.raises(InputError, match="holds no row|is not UTF-8 text"):
+    with pytest.raises(InputError, match=r"holds no row|is not UTF-8 text"):
         read(content)
 
 

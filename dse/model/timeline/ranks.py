@@ -121,7 +121,7 @@ class Ranks:
 
     def _meetings(self, schedule: Schedule, posting_steps: NDArray[np.int32]) -> _Meetings:
         partners = self._partners(schedule.choices)
-        entries = []
+        entries: list[tuple[int, int, int]] = []
         for message, step in enumerate(posting_steps):
             for ranks in partners[schedule.steps[step].op]:
                 meeting = len(entries)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dse.core.schedule import Schedule, Step
     from dse.errors import DseError, InputError, ProgramError
     from dse.matrices import read_matrix, read_matrix_rows
+    from dse.program.access import Range, atomic, reads, updates, value, writes
     from dse.program.buffers import Buffer
     from dse.program.builder.program import Program
     from dse.program.foreign.function import CFunction
@@ -30,15 +31,21 @@ __all__ = [
     "Prepared",
     "Program",
     "ProgramError",
+    "Range",
     "Request",
     "Run",
     "Runner",
     "Schedule",
     "Step",
+    "atomic",
     "explore",
     "load",
     "read_matrix",
     "read_matrix_rows",
+    "reads",
+    "updates",
+    "value",
+    "writes",
 ]
 
 _MODULES = {
@@ -46,6 +53,7 @@ _MODULES = {
     "core.schedule": ("Schedule", "Step"),
     "errors": ("DseError", "InputError", "ProgramError"),
     "matrices": ("read_matrix", "read_matrix_rows"),
+    "program.access": ("Range", "atomic", "reads", "updates", "value", "writes"),
     "program.buffers": ("Buffer",),
     "program.builder.program": ("Program",),
     "program.foreign.function": ("CFunction",),

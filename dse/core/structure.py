@@ -14,6 +14,7 @@ from dse.core.transfers import KINDS, TransferKind
 OpKind = Literal["kernel", "copy", "host", "post", "wait", "sync"]
 NORMAL, HIGH = "normal", "high"
 KEPT, DELETED = "kept", "deleted"  # The values of a choice over the program's own device syncs.
+WHOLE, IN_PIECES = "whole", "in pieces"  # The values of a choice over a cut.
 POLLING = "MPI polling"  # A parameter, which is "off" or "on".
 
 
@@ -46,6 +47,9 @@ class Op:
     blocking: str | None = None  # The blocking MPI call that this post or wait was written as.
     rows: tuple[int, int] | None = field(default=None, compare=False)  # Of a Range, on rank 0.
     piece_of: str | None = None  # The kernel that dse cut this piece from.
+    portion: float = field(default=1.0, compare=False)  # A piece's share of that kernel's rows.
+    # Neighbours on the way to a message that share few of this kernel's cells, with their share.
+    slivers: tuple[tuple[str, float], ...] = field(default=(), compare=False)
 
     @property
     def on_stream(self) -> bool:
@@ -78,6 +82,7 @@ class Decision:
     ordered: bool = False  # Rules may say "at least" and "at most".
     op: str | None = None  # Set when the values name rival kernels of this op.
     of_syncs: bool = False  # It keeps or deletes the device syncs of one line of the program.
+    cuts: str | None = None  # The kernel that it launches whole or in pieces.
 
 
 def holds(when: Assignment, choices: Mapping[str, Value]) -> bool:

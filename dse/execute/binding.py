@@ -3,7 +3,10 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
 
 from dse import mpi
 from dse.core.schedule import Schedule, Value
@@ -14,11 +17,12 @@ from dse.execute.cuda_source.grid import sized
 from dse.execute.executors import Loop
 from dse.execute.memory import Memory
 from dse.execute.transfers import Transfers, flat
+from dse.program.access import ByValue
 from dse.program.buffers import Buffer
 from dse.program.foreign.calls import CCall
-from dse.program.kernels import Call, bind_function
+from dse.program.kernels import Call, Cell, bind_function
 from dse.program.loader import users_traceback
-from dse.program.parameters import resolved
+from dse.program.parameters import mapped, resolved
 from dse.program.planning.mistakes import check_statements
 from dse.program.planning.plan import Plan
 from dse.program.statements import Copy, HostCall, Launch, Statement
@@ -138,10 +142,7 @@ class Binder:
     ) -> Call | None:
         action, stream = statement.action, instruction.stream
         if isinstance(action, Launch | HostCall):
-            arguments = tuple(
-                self.memory.array(each) if isinstance(each, Buffer) else resolved(each, decisions)
-                for each in action.arguments
-            )
+            arguments = mapped(resolved(action.arguments, decisions), self._in_memory)
         if isinstance(action, Launch):
             kernel = action.kernels.get(None) or action.kernels[decisions[action.choice]]
             work = Work(kernel, arguments, (), (), str(statement), self.statuses.of(statement))
@@ -150,6 +151,8 @@ class Binder:
             if isinstance(action.function, CCall):
                 return bind_c(action.function, arguments, self.backend.executor)
             return bind_function(action.function, arguments)
+        if isinstance(action, Copy) and not statement.op.on_stream:
+            return self._take_value(action)
         if isinstance(action, Copy):
             source, target = flat(self.memory, action.source), flat(self.memory, action.target)
             return (
@@ -157,3 +160,16 @@ class Binder:
             )
         start, complete = self.transfers.calls(statement)
         return start if instruction.kind == "start" else complete
+
+    def _in_memory(self, argument: Any) -> Any:
+        if isinstance(argument, ByValue):
+            return Cell(self.memory.array(argument.buffer).reshape(()))
+        return self.memory.array(argument) if isinstance(argument, Buffer) else argument
+
+    def _take_value(self, copy: Copy) -> Call:
+        value, cell = (self.memory.array(each).reshape(()) for each in (copy.source, copy.target))
+        if self.backend.executor.name == "python":
+            return partial(np.copyto, cell, value)
+        from dse.execute.native import streams
+
+        return streams.copy(value, cell)

@@ -11,7 +11,7 @@ from dse.execute.executors import Executor
 from dse.program.foreign.calls import CCall, c_calls
 from dse.program.foreign.types import CType, leaves
 from dse.program.foreign.values import Bytes
-from dse.program.kernels import Call
+from dse.program.kernels import Call, Cell
 from dse.program.statements import Statement
 
 _INTEGER_REGISTERS, _FLOAT_REGISTERS, _WORD = 6, 8, 8
@@ -22,14 +22,23 @@ def bind_c(call: CCall, arguments: Sequence[Any], executor: Executor, stream: An
     function, kept, owners = call.function, call.status, [call, stream]
     pairs = call.matched(arguments, ctypes.c_void_p(stream and stream.ptr))
     values = [
-        function.converted(place, _for_reference(parameter.type, each), owners)
+        each.array
+        if isinstance(each, Cell)
+        else function.converted(place, _for_reference(parameter.type, each), owners)
         for place, (parameter, each) in enumerate(pairs)
     ]
-    if executor.name == "native" and (flat := _as_numbers(values)) is not None:
+    cells = {place: each for place, (_, each) in enumerate(pairs) if isinstance(each, Cell)}
+    flat = _as_numbers(values)
+    if flat is not None and cells:
+        in_place = all(each.dtype.kind in "biuf" and each.dtype != np.float16 for each in values)
+        flat = [cells.get(place, each) for place, each in enumerate(flat)] if in_place else None
+    if executor.name == "native" and flat is not None:
         from dse.execute.native.calls import foreign
 
         return foreign(function.address, flat, owners=owners, keep=kept)
     run, passed = function.through_ctypes(values)
+    for place, cell in cells.items():
+        passed[place] = type(passed[place]).from_address(cell.array.ctypes.data)
 
     def through_ctypes(_: object = owners) -> None:
         if (status := run(*passed)) and kept is not None:

@@ -48,6 +48,8 @@ def call(
         kind = f"Given<decltype(::{function}), {place}>"
         if way == "stream":
             arguments.append(stream if op.on_stream else "nullptr")
+        elif f"{place}_by_value" in terms:
+            arguments.append(_memory(memory, terms, str(place), "reference", kind))
         elif column := terms.get(f"{place}_value"):
             values = [each and _evaluated(json.loads(each), decisions) for each in column]
             arguments.append(_value(values, way, kind))

@@ -37,9 +37,13 @@ class Wired:
     def run(self, op: Op, stream: str) -> list[str]:
         """The lines that do a copy or call a C function. Other ops need a hook, and have none."""
         terms, memory = self._terms[op], self._memory
-        if op.kind == "copy":
-            ends = f"{memory.pointer(terms, 'target')}, {memory.pointer(terms, 'source')}"
-            return [f"copy({ends}, {numbers(terms['bytes'])}, {stream});  // {quoted(op.name)}"]
+        if op.kind == "copy" or op.staging:
+            target, source = memory.pointer(terms, "target"), memory.pointer(terms, "source")
+            size = numbers(terms["bytes"])
+            text = f"copy({target}, {source}, {size}, {stream})"
+            if not op.on_stream:
+                text = f"std::memcpy(Address({target}).byte, Address({source}).byte, {size})"
+            return [f"{text};  // {quoted(op.name)}"]
         return list(call(op, terms, memory, self._decisions, stream)) if can_call(terms) else []
 
     def _post(self, post: Op) -> Iterator[str]:

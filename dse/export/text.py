@@ -74,6 +74,8 @@ def heading(picked: Picked) -> list[str]:
 
 def describe(op: Op) -> str:
     """What the user has to supply for an op."""
+    if op.staging and not op.on_stream:
+        return f"note the host's number that the kernel at {quoted(op.source)} takes by value"
     if op.staging:
         way = "to" if "to_host_" in op.name else "from"
         return f"copy {way} the pinned buffer that MPI uses"

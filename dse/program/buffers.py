@@ -24,6 +24,7 @@ class Buffer:
     parent: "Buffer | None" = None
     box: tuple[range, ...] | None = None  # The cells of the parent that a part is a view of.
     borrowed: Array = None  # The application's own memory, which ops use in place.
+    named: bool = True  # False for the cells of a marker, which promise nothing to other parts.
 
     def part(self, name: str, index: slice | tuple[slice, ...] | None = None) -> "Buffer":
         """A piece that ops can use while others use other pieces.
@@ -37,9 +38,7 @@ class Buffer:
         if index is None:
             return part
         slices = index if isinstance(index, tuple) else (index,)
-        if len(slices) > len(self.shape) or not all(
-            isinstance(each, slice) and each.step in (None, 1) for each in slices
-        ):
+        if len(slices) > len(self.shape) or not all(map(_is_plain_slice, slices)):
             raise refusal(
                 f"A part of '{self.name}' takes at most one plain slice for each of its "
                 f"{len(self.shape)} axes, not {index!r}."
@@ -60,6 +59,12 @@ class Buffer:
         return f"<buffer {self.name!r}: {self.dtype} {self.shape}>"
 
 
+def _is_plain_slice(index: object) -> bool:
+    if not isinstance(index, slice) or index.step not in (None, 1):
+        return False
+    return all(end is None or hasattr(end, "__index__") for end in (index.start, index.stop))
+
+
 def whole(buffer: Buffer) -> Buffer:
     return buffer.parent or buffer
 
@@ -71,7 +76,7 @@ def overlap(first: Buffer, second: Buffer) -> bool:
     if first.parent is None or second.parent is None:
         return True
     if first.box is None or second.box is None:
-        return first.name == second.name
+        return first.name == second.name or not (first.named and second.named)
     return all(
         max(a.start, b.start) < min(a.stop, b.stop)
         for a, b in zip(first.box, second.box, strict=True)
@@ -94,7 +99,7 @@ def has_gaps(buffer: Buffer) -> bool:
 
 def view(buffer: Buffer, array: Array) -> Array:
     """What an op is given, out of the whole buffer's array."""
-    if buffer.box is None:
+    if not buffer.box:
         return array
     return array[tuple(slice(axis.start, axis.stop) for axis in buffer.box)]
 

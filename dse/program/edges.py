@@ -34,7 +34,7 @@ def infer_edges(statements: Sequence[Statement], constraints: Iterable[Constrain
 def named_by(constraint: Constraint, name: str, statements: Sequence[Statement]) -> list[Statement]:
     """The statements that a constraint means by `name`, looking in its sub-program first."""
     for full_name in (f"{constraint.scope}{name}", name):
-        found = [statement for statement in statements if statement.op.name == full_name]
+        found = [each for each in statements if full_name in (each.op.name, each.op.piece_of)]
         if found:
             return [s for s in found if compatible(s.op.when, dict(constraint.when))]
     error = unknown_name("op", str(name), (statement.op.name for statement in statements))

@@ -100,7 +100,26 @@ def as_kernel(given: Kernel | CudaSource | Function) -> Kernel:
     return Kernel(cuda=given) if isinstance(given, CudaSource) else Kernel(given, given)
 
 
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """An argument that is read from host memory each time that its call is made."""
+
+    array: Any  # A NumPy array of no axes.
+
+
+def current(arguments: Iterable[Any]) -> tuple[Any, ...]:
+    """With the number that each `Cell` holds now."""
+    return tuple(each.array[()] if isinstance(each, Cell) else each for each in arguments)
+
+
+class _PartialWithCells(partial[object]):
+    def __call__(self) -> object:
+        return self.func(*current(self.args))
+
+
 def bind_function(function: Function, arguments: tuple[Any, ...]) -> Call:
     if isinstance(function, Prepared):
         return function.prepare(*arguments)
+    if any(isinstance(each, Cell) for each in arguments):
+        return _PartialWithCells(function, *arguments)
     return partial(function, *arguments)

@@ -1,6 +1,6 @@
 """A program as the builder took it down: statements in the order written."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from dse.core.schedule import Assignment, Step, Value
 from dse.core.structure import Decision, Op
 from dse.core.transfers import KINDS, Side, TransferKind
 from dse.core.wiring import IN_PLACE
+from dse.program.access import Access
 from dse.program.buffers import Array, Buffer, whole
 from dse.program.kernels import Extent, Function, Kernel
 
@@ -30,12 +31,16 @@ class Launch:
     threads: Extent
     block: Extent
     choice: str
+    in_order: bool = False  # The arguments are the function's parameters, less its stream.
+    written: frozenset[Buffer] = frozenset()  # Those among the arguments that the op changes.
 
 
 @dataclass(frozen=True, eq=False)
 class HostCall:
     function: Function
     arguments: tuple[Any, ...]
+    in_order: bool = False  # This and `written` are as for a launch.
+    written: frozenset[Buffer] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,6 +179,15 @@ class Wait:
 
 
 @dataclass(frozen=True, eq=False)
+class Sweep:
+    """What it takes to launch a kernel on a piece of its `Range`."""
+
+    rows: range
+    accesses: tuple[Access, ...]
+    on: Callable[[Op, range], "Statement"]
+
+
+@dataclass(frozen=True, eq=False)
 class Statement:
     """A wait repeats its post's reads and writes, which hold for as long as it is in flight."""
 
@@ -182,6 +196,9 @@ class Statement:
     reads: tuple[Buffer, ...] = ()
     writes: tuple[Buffer, ...] = ()
     accumulates: tuple[Buffer, ...] = ()  # These are among both of the above.
+    atomics: tuple[Buffer, ...] = ()  # These are among `accumulates`.
+    sweep: Sweep | None = None
+    piece_of: "Statement | None" = None  # The kernel as it was written, if dse has cut it.
 
     @property
     def post(self) -> Post | None:

@@ -21,7 +21,7 @@ MISUSES = {
     "h needs a function": lambda p, x: p.host("h", dse.CudaSource("", "f")),
     "ndarray where a buffer belongs": lambda p, x: p.kernel("k", nothing, reads=np.ones(1)),
     "which belongs to another program": lambda p, x: p.kernel("k", nothing, reads=FOREIGN),
-    "Buffers go in reads, updates or writes": lambda p, x: p.kernel("k", nothing, args=(x,)),
+    "Put it in dse.reads": lambda p, x: p.kernel("k", nothing, args=(x,)),
     "The args of k must be a tuple": lambda p, x: p.kernel("k", nothing, args=3),
     "h runs on the host, but 'x' is in device": lambda p, x: p.host("h", nothing, reads=x),
     "but 'v' is in host memory": lambda p, x: p.kernel("k", nothing, reads=pinned(p, "v")),

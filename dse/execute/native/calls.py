@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.extending import is_jitted
 
 from dse.compiled import specialise
-from dse.program.kernels import Call
+from dse.program.kernels import Call, Cell, current
 
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 _SLOT = 8  # The bytes that each argument is given.
@@ -41,7 +41,7 @@ class NativeCall:
 
 def foreign(
     function: Any,
-    arguments: Sequence[Number | int],
+    arguments: Sequence[Number | int | Cell],
     failure: Failure | None = None,
     owners: object = None,
     keep: np.ndarray[Any, Any] | None = None,
@@ -49,17 +49,20 @@ def foreign(
     """A call of a C function, given by ctypes or by its address. A plain int is a pointer or size.
 
     With `failure`, the function returns an int, and any but 0 becomes that exception. With
-    `keep`, it returns an integer of that array's type, and any but 0 is stored there.
+    `keep`, it returns an integer of that array's type, and any but 0 is stored there. A `Cell`
+    is read at each call.
     """
     address = function if isinstance(function, int) else _address(function)
     given = (address, 0 if keep is None else keep.ctypes.data, *arguments)
     values = [np.uintp(each) if isinstance(each, int) else each for each in given]
+    slots = [np.uintp(v.array.ctypes.data) if isinstance(v, Cell) else v for v in values]
     packed = np.frombuffer(
-        b"".join(np.asarray(each).tobytes().ljust(_SLOT, b"\0") for each in values), np.uint8
+        b"".join(np.asarray(each).tobytes().ljust(_SLOT, b"\0") for each in slots), np.uint8
     )
-    types = tuple(np.asarray(each).dtype for each in values[2:])
-    _, entry = _adapter(types, failure is not None, 0 if keep is None else keep.itemsize)
-    return NativeCall(entry, packed.ctypes.data, failure, (function, packed, owners, keep))
+    types = tuple(np.asarray(each).dtype for each in current(values[2:]))
+    cells = tuple(place for place, each in enumerate(arguments) if isinstance(each, Cell))
+    _, entry = _adapter(types, cells, failure is not None, 0 if keep is None else keep.itemsize)
+    return NativeCall(entry, packed.ctypes.data, failure, (function, packed, values, owners, keep))
 
 
 def as_native(call: Call) -> NativeCall:
@@ -97,13 +100,13 @@ def _compiled(function: Any, arguments: tuple[Any, ...]) -> NativeCall | None:
     """None unless it takes only arrays and numbers, and returns nothing."""
     code = function.py_func.__code__
     pieces = [_flattened(each) for each in arguments]
+    samples = current(arguments)
     open_to_types = function._can_compile or any(
-        signature == tuple(map(function.typeof_pyval, arguments))
-        for signature in function.signatures
+        signature == tuple(map(function.typeof_pyval, samples)) for signature in function.signatures
     )
     if code.co_argcount != len(arguments) or not all(pieces) or not open_to_types:
         return None
-    result = specialise(function, arguments)
+    result = specialise(function, samples)
     signature, flat = result.signature, [number for piece in pieces for number in piece]
     convention = result.target_context.call_conv
     expected = convention.get_function_type(signature.return_type, signature.args).args
@@ -113,7 +116,7 @@ def _compiled(function: Any, arguments: tuple[Any, ...]) -> NativeCall | None:
     def failure(_: int) -> BaseException:
         # The exception is in a form that only Numba's own wrapper reads, so that is run too.
         try:
-            function(*arguments)
+            function(*current(arguments))
         except Exception as error:
             return error
         return RuntimeError(f"{function.__name__} raised an exception, but not when run again.")
@@ -124,8 +127,12 @@ def _compiled(function: Any, arguments: tuple[Any, ...]) -> NativeCall | None:
     return foreign(address, [*places, *flat], failure, (function, arguments, outputs))
 
 
-def _flattened(value: Any) -> list[Number | int]:
+def _flattened(value: Any) -> list[Number | int | Cell]:
     """A value in Numba's calling convention. Empty for a kind that is not passed here."""
+    if isinstance(value, Cell):
+        if value.array.dtype.kind == "c":
+            return [Cell(value.array.real), Cell(value.array.imag)]
+        return [value] if _flattened(value.array[()]) else []
     if type(value) is np.ndarray:
         sizes = map(np.intp, (value.size, value.itemsize))
         layout = map(np.intp, (*value.shape, *value.strides))
@@ -139,7 +146,7 @@ def _flattened(value: Any) -> list[Number | int]:
 
 @cache
 def _adapter(
-    types: tuple[np.dtype[Any], ...], has_status: bool, kept_bytes: int
+    types: tuple[np.dtype[Any], ...], cells: tuple[int, ...], has_status: bool, kept_bytes: int
 ) -> tuple[Any, int]:
     """Code that unpacks a function's address and arguments and calls it, with what keeps it alive.
 
@@ -153,12 +160,16 @@ def _adapter(
     module = ir.Module()
     adapter = ir.Function(module, ir.FunctionType(status, [byte.as_pointer()]), "adapter")
     build = ir.IRBuilder(adapter.append_basic_block())
-    function, keep, *arguments = (
-        build.load(
-            build.bitcast(build.gep(adapter.args[0], [status(_SLOT * slot)]), kind.as_pointer())
-        )
-        for slot, kind in enumerate([target, kept.as_pointer(), *passed])
-    )
+
+    def load(slot: int, kind: Any) -> Any:
+        address = build.gep(adapter.args[0], [status(_SLOT * slot)])
+        return build.load(build.bitcast(address, kind.as_pointer()))
+
+    function, keep = load(0, target), load(1, kept.as_pointer())
+    arguments = [
+        build.load(load(2 + place, kind.as_pointer())) if place in cells else load(2 + place, kind)
+        for place, kind in enumerate(passed)
+    ]
     # C compilers expect the caller to have widened a narrow integer.
     widening = {
         place: ("signext" if kind.kind == "i" else "zeroext",)

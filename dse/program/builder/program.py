@@ -14,22 +14,20 @@ from dse.errors import unknown_name
 from dse.program import statements
 from dse.program.buffers import Array, Buffer
 from dse.program.builder import arguments
-from dse.program.builder.arguments import Buffers
 from dse.program.builder.choices import Choices
 from dse.program.builder.communication import Communication
+from dse.program.builder.computation import Computation
 from dse.program.builder.recorder import Recorder
 from dse.program.edges import infer_edges
-from dse.program.kernels import CudaSource, Extent, Function, Kernel, Prepared, as_kernel
 from dse.program.user_code import caller, located, refusal
 
-_AnyKernel = Kernel | CudaSource | Function
 
-
-class Program(Communication, Choices):
+class Program(Computation, Communication, Choices):
     """One iteration, written in one correct serial order. Every rank writes the same ops.
 
-    An op's function is called with its `reads`, `updates`, `accumulates`, `writes` and `args`, in
-    that order. Ops that accumulate into one buffer run in any order, but never at the same time.
+    An op's function is called with its `args`, in which `dse.reads` and its like stand for the
+    buffers. Or else it gets its `reads`, `updates`, `accumulates`, `writes` and `args`, in that
+    order. Ops that accumulate into one buffer run in any order, but never at the same time.
     """
 
     def __init__(self, name: str) -> None:
@@ -75,75 +73,6 @@ class Program(Communication, Choices):
     def buffers(self, /, **shapes: int | Sequence[int]) -> tuple[Buffer, ...]:
         """Several float64 device buffers."""
         return tuple(self.buffer(name, shape) for name, shape in shapes.items())
-
-    @located
-    def kernel(
-        self,
-        name: str,
-        kernel: _AnyKernel | Mapping[str, _AnyKernel],
-        *,
-        reads: Buffers = (),
-        updates: Buffers = (),
-        accumulates: Buffers = (),
-        writes: Buffers = (),
-        args: Sequence[Any] = (),
-        threads: Extent | None = None,
-        grid: Extent | None = None,
-        block: Extent = 256,
-        flops: float | None = None,
-        bytes: float | None = None,
-        group: str | None = None,
-        at: str | None = None,
-    ) -> None:
-        """Work on a stream. A mapping offers rival kernels, of which the first is as written.
-
-        A `CudaSource` is launched on `threads` (by default, one for each element of the first
-        output), or on a `grid` of blocks. These and `block` have up to three axes, x first.
-        """
-        op = self._recorder.op(name, "kernel", group, flops, bytes)
-        given = reads, updates, accumulates, writes
-        read, written, summed, passed = self._recorder.accesses(op, given, args)
-        rivals: dict[Any, Any] = dict(kernel) if isinstance(kernel, Mapping) else {None: kernel}
-        for rival in rivals.values():
-            if not callable(rival) and not isinstance(rival, Kernel | CudaSource | Prepared):
-                raise refusal(f"{op.name} needs a function, Kernel or CudaSource, not {rival!r}.")
-        choice = self._recorder.named(name)  # One for all iterations.
-        if isinstance(kernel, Mapping):
-            self._recorder.decide(
-                arguments.listed_decision(choice, kernel, kind="choice", op=choice)
-            )
-        shape = (written or read)[0].shape if written or read else ()
-        threads, block = arguments.launch_extents(
-            op.name, threads, grid, block, shape, self._recorder.draft
-        )
-        kernels = {key: as_kernel(rival) for key, rival in rivals.items()}
-        self._recorder.add(
-            op, statements.Launch(kernels, passed, threads, block, choice), read, written, summed
-        )
-
-    @located
-    def host(
-        self,
-        name: str,
-        function: Function,
-        *,
-        reads: Buffers = (),
-        updates: Buffers = (),
-        accumulates: Buffers = (),
-        writes: Buffers = (),
-        args: Sequence[Any] = (),
-        flops: float | None = None,
-        bytes: float | None = None,
-        group: str | None = None,
-        at: str | None = None,
-    ) -> None:
-        """Work that the host does itself, on host buffers."""
-        op = self._recorder.op(name, "host", group, flops, bytes)
-        if not callable(function) and not isinstance(function, Prepared):
-            raise refusal(f"{op.name} needs a function, not {function!r}.")
-        given = reads, updates, accumulates, writes
-        read, written, summed, passed = self._recorder.accesses(op, given, args)
-        self._recorder.add(op, statements.HostCall(function, passed), read, written, summed)
 
     @located
     def copy(

@@ -1,18 +1,15 @@
 """Take down the builder's statements, under the sub-program and alternatives that enclose them."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from dse.core.schedule import Assignment
 from dse.core.structure import DELETED, KEPT, Decision, Op, OpKind, compatible
-from dse.program.buffers import Array, Buffer, overlap, whole
+from dse.program.buffers import Array, Buffer, whole
 from dse.program.builder import arguments
-from dse.program.builder.arguments import Buffers
 from dse.program.foreign.calls import with_checked_calls
 from dse.program.statements import (
     Constraint,
@@ -104,34 +101,6 @@ class Recorder:
             iteration=self.iteration or 0,
         )
 
-    def accesses(
-        self, op: Op, given: Sequence[Buffers], args: Sequence[Any]
-    ) -> tuple[_Buffers, _Buffers, _Buffers, tuple[Any, ...]]:
-        """What the op reads, writes and accumulates into, and what its function is passed."""
-        read, both, summed, written = (
-            arguments.flatten(op.name, each, self.known) for each in given
-        )
-        for buffer, other in product(summed, (*read, *both, *written)):
-            if overlap(buffer, other):
-                raise refusal(
-                    f"{op.name} accumulates into '{buffer.name}' and also uses '{other.name}', so "
-                    f"its place among the others would matter. Pass it as updates."
-                )
-        both += summed
-        if not isinstance(args, list | tuple) or any(isinstance(arg, Buffer) for arg in args):
-            raise refusal(
-                f"The args of {op.name} must be a tuple of values. Buffers go in reads, updates "
-                f"or writes, so that the op can be ordered."
-            )
-        for buffer in (*read, *both, *written):
-            if buffer.host == op.on_stream:
-                runs, lies = ("device", "host") if op.on_stream else ("host", "device")
-                raise refusal(
-                    f"{op.name} runs on the {runs}, but '{buffer.name}' is in {lies} memory. "
-                    f"Use copy() to bring it over."
-                )
-        return read + both, both + written, summed, (*read, *both, *written, *args)
-
     def post(self, name: str, comm: Any, post: Post, blocking: str | None) -> Request:
         if comm is not None and not hasattr(type(comm), "Get_group"):
             raise refusal(f"comm must be a communicator, not {comm!r}.")
@@ -168,17 +137,23 @@ class Recorder:
         op = replace(post.op, name=name, kind="wait", group=group, when=when, source=caller())
         self.add(op, Wait(post), post.reads, post.writes)
 
-    def add(
-        self, op: Op, action: Any, reads: _Buffers, writes: _Buffers, summed: _Buffers = ()
-    ) -> Statement:
+    def add(self, op: Op, action: Any, reads: _Buffers, writes: _Buffers) -> Statement:
+        return self.append(Statement(op, action, reads, writes))
+
+    def checked(self, call: Statement) -> Statement:
+        """With its arguments matched to the parameters of any compiled function."""
+        return with_checked_calls(call, self.draft)
+
+    def append(self, statement: Statement) -> Statement:
         if len(self.draft.statements) == MAX_STATEMENTS:
             raise refusal(f"A program may have {MAX_STATEMENTS:,} ops over all its alternatives.")
-        for buffer in map(whole, writes):
+        for buffer in map(whole, statement.writes):
             if isinstance(buffer.borrowed, np.ndarray) and not buffer.borrowed.flags.writeable:
-                raise refusal(f"{op.name} writes '{buffer.name}', whose memory is read-only.")
-        statement = Statement(op, action, reads, writes, summed)
-        self.draft.statements.append(with_checked_calls(statement, self.draft))
-        return self.draft.statements[-1]
+                raise refusal(
+                    f"{statement.op.name} writes '{buffer.name}', whose memory is read-only."
+                )
+        self.draft.statements.append(statement)
+        return statement
 
 
 def _waits_for_other_side(last: Op, post: Op) -> bool:

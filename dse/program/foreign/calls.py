@@ -10,6 +10,7 @@ import numpy as np
 
 from dse.core.schedule import Value
 from dse.errors import ProgramError, unknown_name
+from dse.program.access import ByValue
 from dse.program.buffers import Buffer, has_gaps, whole
 from dse.program.foreign.function import CFunction
 from dse.program.foreign.symbol import Symbol
@@ -42,13 +43,13 @@ def with_checked_calls(statement: Statement, draft: Draft) -> Statement:
     action = statement.action
     if not isinstance(action, Launch | HostCall):
         return statement
-    arguments = list(action.arguments)
+    arguments, call = list(action.arguments), action
 
     def checked(given: Any) -> Any:
         if not isinstance(given, CFunction):
             return given
         try:
-            return _call(given._symbol, statement, arguments, draft.defaults)
+            return _call(given._symbol, call, arguments, draft.defaults)
         except ProgramError as error:
             name = given._symbol.declared.name
             raise ProgramError(f"{statement} cannot call {name}. {error}") from None
@@ -71,22 +72,27 @@ def c_calls(statement: Statement) -> list[CCall]:
 
 
 def _call(
-    function: Symbol, statement: Statement, arguments: list[Any], defaults: Mapping[str, Value]
+    function: Symbol, action: Launch | HostCall, arguments: list[Any], defaults: Mapping[str, Value]
 ) -> CCall:
     """Bare addresses in `arguments` become pointers, which a resumed run does not compare."""
     result = function.result_type()
     if result is not None and result.names:
         raise ProgramError("It returns a struct, where an op returns a status or nothing.")
     status = np.zeros((), result) if function.declared.has_status else None
-    call = CCall(function, function.declared.text, _slots(function, arguments), status)
-    # Only reads come before the first buffer that is written.
-    first_written = sum(isinstance(each, Buffer) for each in arguments) - len(statement.writes)
+    slots = _in_turn(function, arguments) if action.in_order else _slots(function, arguments)
+    call = CCall(function, function.declared.text, slots, status)
     for place, slot in enumerate(call.slots):
         if slot is None:
             continue
         kind, value = function.declared.parameters[place].type, arguments[slot]
         if isinstance(value, Buffer):
-            _check_buffer(function.label(place), kind, value, slot >= first_written)
+            _check_buffer(function.label(place), kind, value, value in action.written)
+        elif isinstance(value, ByValue):
+            if kind.to is not None or kind.dtype != value.buffer.dtype:
+                raise ProgramError(
+                    f"{function.label(place)} is given the value of '{value.buffer.name}', which "
+                    f"is {value.buffer.dtype}."
+                )
         elif defaults.keys() >= set(parameters_of(value)):
             owners: list[Any] = []
             passed = function.converted(place, resolved(value, defaults), owners)
@@ -96,6 +102,17 @@ def _call(
                 arguments[slot] = as_ctype(passed.dtype).from_buffer_copy(passed.tobytes())
                 arguments[slot].owners = owners
     return call
+
+
+def _in_turn(function: Symbol, arguments: Sequence[Any]) -> tuple[int | None, ...]:
+    parameters = function.declared.parameters
+    places = [place for place, each in enumerate(parameters) if not each.type.is_stream]
+    if len(places) != len(arguments):
+        raise ProgramError(
+            f"It takes {len(places)} arguments, not counting a stream, but is given "
+            f"{len(arguments)}: {function.declared.text}."
+        )
+    return tuple(places.index(at) if at in places else None for at in range(len(parameters)))
 
 
 def _slots(function: Symbol, arguments: Sequence[Any]) -> tuple[int | None, ...]:

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from itertools import combinations
 
-from dse.core.structure import compatible, holds
+from dse.core.structure import Op, compatible, holds
 from dse.errors import ProgramError, unknown_name
 from dse.program.buffers import overlap, whole
 from dse.program.edges import named_by
-from dse.program.statements import Draft, Statement
+from dse.program.statements import Draft
 
 
-def pins_of(draft: Draft) -> dict[Statement, int]:
-    pins: dict[Statement, int] = {}
+def pins_of(draft: Draft) -> dict[Op, int]:
+    pins: dict[Op, int] = {}
     for constraint in draft.constraints:
         if constraint.stream is None:
             continue
@@ -28,19 +28,19 @@ def pins_of(draft: Draft) -> dict[Statement, int]:
                         f"{constraint.source}: Pin {statement} outside the alternatives that it "
                         f"is not part of."
                     )
-                if pins.setdefault(statement, constraint.stream) != constraint.stream:
+                if pins.setdefault(statement.op, constraint.stream) != constraint.stream:
                     raise ProgramError(f"{constraint.source}: {statement} has two different pins.")
     return pins
 
 
-def priorities_of(draft: Draft) -> dict[Statement, str]:
+def priorities_of(draft: Draft) -> dict[Op, str]:
     """The parameter that sets the priority of each op that has one."""
     called = defaultdict(list)
     for statement in draft.statements:
-        op = statement.op
+        op = (statement.piece_of or statement).op
         for name in {op.name, op.name.removesuffix(f"@{op.iteration}"), op.group or op.name}:
             called[name].append(statement)
-    priorities: dict[Statement, str] = {}
+    priorities: dict[Op, str] = {}
     for parameter, wish in draft.priorities:
         for name in wish.ops:
             named = called.get(wish.scope + name) or called.get(name)
@@ -52,21 +52,25 @@ def priorities_of(draft: Draft) -> dict[Statement, str]:
                 )
             for each in named:
                 applies = each.op.on_stream and compatible(each.op.when, dict(wish.when))
-                if applies and priorities.setdefault(each, parameter) != parameter:
-                    raise ProgramError(f"{wish.source}: {each} already has the {priorities[each]}.")
+                if applies and priorities.setdefault(each.op, parameter) != parameter:
+                    raise ProgramError(
+                        f"{wish.source}: {each} already has the {priorities[each.op]}."
+                    )
     return priorities
 
 
 def exclusions_of(draft: Draft) -> dict[str, set[str]]:
-    """For each op, the others that accumulate into the same memory."""
+    """For each op, the others that accumulate into the same memory, unless both are atomic."""
     by_buffer = defaultdict(list)
     for statement in draft.statements:
         for buffer in statement.accumulates:
-            by_buffer[whole(buffer)].append((statement.op, buffer))
+            by_buffer[whole(buffer)].append((statement.op, buffer, buffer in statement.atomics))
     exclusions: dict[str, set[str]] = defaultdict(set)
     for sharing in by_buffer.values():
-        for (a, ours), (b, theirs) in combinations(sharing, 2):
-            if a.name != b.name and overlap(ours, theirs) and compatible(a.when, dict(b.when)):
+        for (a, ours, is_atomic), (b, theirs, is_atomic_too) in combinations(sharing, 2):
+            if a.name == b.name or (is_atomic and is_atomic_too):
+                continue
+            if overlap(ours, theirs) and compatible(a.when, dict(b.when)):
                 exclusions[a.name].add(b.name)
                 exclusions[b.name].add(a.name)
     return exclusions

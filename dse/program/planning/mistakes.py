@@ -117,7 +117,7 @@ def _check_accesses(statements: Sequence[Statement]) -> dict[Buffer, list[Buffer
             continue
         for post in in_flight:
             _check_untouched(statement, post)
-        needed = statement.reads
+        needed = () if statement.piece_of else statement.reads  # The whole kernel was checked.
         if isinstance(action := statement.action, Post):
             # A root that was given None may only disagree on who is the root.
             sent = (action.buffers["send"],) if action.uses("send") else ()

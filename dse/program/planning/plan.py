@@ -18,10 +18,13 @@ from dse.program.edges import infer_edges
 from dse.program.kernels import parameters_in, prototype_of
 from dse.program.parameters import parameters_of
 from dse.program.planning.concurrency import exclusions_of, pins_of, priorities_of
+from dse.program.planning.cuts import with_cuts
 from dse.program.planning.footprint import memory_restrictions
 from dse.program.planning.membership import placed
 from dse.program.planning.mistakes import check_acyclic, check_staged_names, check_statements
+from dse.program.planning.slivers import slivers_of
 from dse.program.planning.staging import Staging, stage
+from dse.program.planning.values import with_values_taken
 from dse.program.statements import Draft, HostCall, Launch, Statement
 
 # Past this many combinations of alternatives, a sample is checked at once and the rest when run.
@@ -62,23 +65,30 @@ class Plan:
 
 
 def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Plan:
-    """Check the program under its alternatives, and infer its DAG. `comm` is what it was given."""
+    """Check the program under its alternatives, and infer its DAG.
+
+    `comm` is what the program was given, and all its ranks must make this call.
+    """
     draft = placed(program._recorder.draft, comm)
     for choices in _combinations(draft):
         check_statements(draft, choices)
-    statements = tuple(stage(draft.statements, staging))
+    restrictions = (*draft.restrictions, *memory_restrictions(draft))
+    draft = with_cuts(draft, comm)
+    statements = tuple(with_values_taken(stage(draft.statements, staging)))
     check_staged_names(statements)
     pins, priorities, exclusions = pins_of(draft), priorities_of(draft), exclusions_of(draft)
+    slivers = slivers_of(statements)
     sizes = Counter(group for group, _ in {(each.op.group, each.op.name) for each in statements})
     ops = tuple(
         replace(
             op,
             touched=_touched(statement),
-            pin=pins.get(statement),
+            slivers=tuple(slivers.get(statement.op, {}).items()),
+            pin=pins.get(statement.op),
             group=op.group if sizes[op.group] > 1 else None,
             excludes=tuple(sorted(exclusions[op.name])),
-            priority=priorities.get(statement),
-            parameters=(*op.parameters, *filter(None, [priorities.get(statement)])),
+            priority=priorities.get(statement.op),
+            parameters=(*op.parameters, *filter(None, [priorities.get(statement.op)])),
         )
         for statement in statements
         for op in _variants(statement, POLLING in draft.decisions)
@@ -92,7 +102,6 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
         raise ProgramError(f"The parameter {name} belongs to another program.")
     edges = tuple(infer_edges(statements, draft.constraints))
     decisions = tuple(draft.decisions.values())
-    restrictions = (*draft.restrictions, *memory_restrictions(draft))
     structure = Structure(draft.name, ops, edges, decisions, restrictions=restrictions)
     check_cycles(draft, structure)
     return Plan(draft, statements, structure, staging)
@@ -100,6 +109,8 @@ def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Pla
 
 def _touched(statement: Statement) -> float | None:
     """What a kernel or host op moves if it reads and writes each declared cell once."""
+    if statement.piece_of is not None:
+        return (_touched(statement.piece_of) or 0) * statement.op.portion
     buffers = [*set(statement.reads), *set(statement.writes)]
     if not buffers or not isinstance(statement.action, Launch | HostCall):
         return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dse.core.wiring import Terms, Wiring
+from dse.program.access import ByValue
 from dse.program.buffers import Buffer, whole
 from dse.program.foreign.calls import CCall
 from dse.program.foreign.values import is_pointer, pointer_value
@@ -16,6 +17,7 @@ from dse.program.statements import (
     Post,
     Statement,
     Stretch,
+    Sync,
     Wait,
     written_by,
 )
@@ -59,6 +61,8 @@ class _Notes:
         self._states: dict[object, tuple[str, _Row]] = {}
         self._used: set[Buffer] = set()
         for statement in plan.statements:
+            if statement.op.staging and not statement.op.on_stream:
+                self._names[statement.writes[0]] = statement.op.name
             if isinstance(statement.action, Post):
                 for side, buffer in statement.action.buffers.items():
                     self._names.setdefault(whole(buffer), f"{statement.op.name} {side}")
@@ -78,7 +82,7 @@ class _Notes:
                 yield self._collective(post)
             case Post() as post:
                 yield self._runs(post, self._unstaged[statement.op])
-            case Wait():
+            case Wait() | Sync():
                 yield {}
 
     def buffers(self) -> dict[str, _Row]:
@@ -116,6 +120,8 @@ class _Notes:
         for place, (parameter, value) in enumerate(call.matched(arguments)):
             if isinstance(value, Buffer):
                 row |= self._at(str(place), value)
+            elif isinstance(value, ByValue):
+                row |= self._at(str(place), value.buffer) | {f"{place}_by_value": True}
             elif value is not None and (text := written_out(parameter, value)):
                 row[f"{place}_value"] = text
             elif value is not None:

@@ -1,0 +1,202 @@
+"""Offer each kernel that has a `Range` in pieces: the rows that messages depend on, and the rest.
+
+Two walks along the program find those rows. One goes back from the posts, and finds what must be
+done before a message can start. The other goes on from the waits, and finds what needs a message.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from dse.core.schedule import Assignment
+from dse.core.structure import IN_PIECES, WHOLE, Decision, Op, compatible
+from dse.program.access import Access
+from dse.program.buffers import Buffer, overlap, whole
+from dse.program.statements import Draft, Statement, Sweep
+
+
+class _Depths(NamedTuple):
+    """How many rows at the start of a range, and how many at its end."""
+
+    first: int = 0
+    last: int = 0
+
+
+class _Found(NamedTuple):
+    """Of one kernel, on one rank."""
+
+    rows: int
+    sent: _Depths  # The rows that a post waits for.
+    received: _Depths  # The rows that wait for a transfer.
+
+
+class _Use(NamedTuple):
+    """Cells that are used by a transfer, or by an op on the way to one."""
+
+    cells: Buffer
+    writes: bool
+    adds: bool
+    when: Assignment
+
+
+_Key = tuple[str, Assignment]
+
+
+def with_cuts(draft: Draft, comm: Any) -> Draft:
+    """Collective, unless `comm` is None. Each rank cuts as deep as any of them needs."""
+    mine = _found(draft.statements)
+    everyones = [mine] if comm is None else comm.allgather(mine)
+    statements: list[Statement] = []
+    decisions = dict(draft.decisions)
+    for statement in draft.statements:
+        op, sweep = statement.op, statement.sweep
+        key = op.name, op.when
+        pieces = {}
+        if sweep is not None and all(key in rank for rank in everyones):
+            pieces = _pieces(sweep.rows, [rank[key] for rank in everyones])
+        if sweep is None or not pieces:
+            statements.append(statement)
+            continue
+        stem = op.name.removesuffix(f"@{op.iteration}")
+        choice = f"launch of {stem}"  # One for all iterations.
+        decisions[choice] = Decision(choice, "choice", (WHOLE, IN_PIECES), WHOLE, cuts=stem)
+        statements.append(replace(statement, op=replace(op, when=(*op.when, (choice, WHOLE)))))
+        for name, rows in pieces.items():
+            piece = sweep.on(_piece_op(op, stem, choice, name, rows, sweep), rows)
+            statements.append(replace(piece, piece_of=statement))
+    return replace(draft, statements=statements, decisions=decisions)
+
+
+def _pieces(rows: range, of_ranks: Sequence[_Found]) -> dict[str, range]:
+    """By name, in the order that lets messages run beside the inner one."""
+    sent = _deepest(each.sent for each in of_ranks)
+    first, last = _deepest([sent, *(each.received for each in of_ranks)])
+    if not first + last or any(0 < each.rows <= first + last for each in of_ranks):
+        return {}
+    inner = range(rows.start + first, rows.stop - last) if rows else rows
+    before: dict[str, range] = {}
+    after: dict[str, range] = {}
+    if first:
+        (before if sent.first else after)["first"] = range(rows.start, inner.start)
+    if last:
+        (before if sent.last else after)["last"] = range(inner.stop, rows.stop)
+    return before | {"inner": inner} | after
+
+
+def _deepest(depths: Iterable[_Depths]) -> _Depths:
+    return _Depths(*map(max, zip(_Depths(), *depths, strict=True)))
+
+
+def _piece_op(op: Op, stem: str, choice: str, name: str, rows: range, sweep: Sweep) -> Op:
+    share = len(rows) / max(len(sweep.rows), 1)
+    return replace(
+        op,
+        name=f"{stem}.{name}{op.name.removeprefix(stem)}",
+        when=(*op.when, (choice, IN_PIECES)),
+        group=op.group if name == "inner" else f"{op.group or stem}.edges",
+        flops=op.flops and op.flops * share,
+        bytes=op.bytes and op.bytes * share,
+        rows=(rows.start, rows.stop),
+        piece_of=op.name,
+        portion=share,
+    )
+
+
+def _found(statements: Sequence[Statement]) -> dict[_Key, _Found]:
+    if not any(each.sweep for each in statements):
+        return {}
+    sent, received = _walk(statements[::-1], "post"), _walk(statements, "wait")
+    return {
+        (each.op.name, each.op.when): _Found(len(each.sweep.rows), sent[each], received[each])
+        for each in statements
+        if each.sweep and _can_be_cut(each.sweep)
+    }
+
+
+def _can_be_cut(sweep: Sweep) -> bool:
+    """Not if each piece would overwrite what the others wrote."""
+    return not any(each.mode == "writes" and each.rows is None for each in sweep.accesses)
+
+
+class _Trail:
+    """The uses that the walk has found tied to a transfer."""
+
+    def __init__(self) -> None:
+        # By whole buffer. The flag says that the tie goes through the rows of a kernel.
+        self._uses: dict[Buffer, dict[object, tuple[_Use, bool]]] = defaultdict(dict)
+
+    def add(self, uses: Iterable[_Use], through_rows: bool) -> None:
+        for use in uses:
+            known = self._uses[whole(use.cells)]
+            key = use.cells.name, use.cells.box, use.writes, use.adds, use.when
+            if key not in known or not through_rows:
+                known[key] = use, through_rows
+
+    def conflicts(self, use: _Use) -> Iterator[tuple[Buffer, bool]]:
+        """The cells that would give an edge."""
+        for other, through_rows in self._uses[whole(use.cells)].values():
+            ordered = (use.writes or other.writes) and not (use.adds and other.adds)
+            meet = overlap(use.cells, other.cells) and compatible(other.when, dict(use.when))
+            if ordered and meet:
+                yield other.cells, through_rows
+
+    def forget_ties_through_rows(self) -> None:
+        for buffer, known in self._uses.items():
+            self._uses[buffer] = {key: each for key, each in known.items() if not each[1]}
+
+
+def _walk(statements: Sequence[Statement], start: str) -> dict[Statement, _Depths]:
+    """`start` is the kind of op that the ties begin at."""
+    trail, depths = _Trail(), {}
+    for statement in statements:
+        op = statement.op
+        if op.kind == start:
+            # Each stencil on the way adds a row. Only the nearest exchange needs to be hidden.
+            if op.transfer_kind.family != "collective":
+                trail.forget_ties_through_rows()
+            trail.add(_uses(statement), through_rows=False)
+        elif statement.sweep is not None:
+            depths[statement] = _follow(statement.sweep, op.when, trail)
+        elif op.transfer is None:
+            ties = [tie for use in _uses(statement) for _, tie in trail.conflicts(use)]
+            if ties:
+                trail.add(_uses(statement), through_rows=all(ties))
+    return depths
+
+
+def _follow(sweep: Sweep, when: Assignment, trail: _Trail) -> _Depths:
+    """The rows at each end that are tied to a transfer. Their own uses join the trail."""
+    rows, first, last, is_all_tied = sweep.rows, 0, 0, False
+    for access in sweep.accesses:
+        for cells, _ in trail.conflicts(_use(access, rows, when)):
+            tied = _rows_that_meet(access, rows, cells)
+            from_start, from_end = tied.stop - rows.start, rows.stop - tied.start
+            if 2 * from_start <= len(rows):
+                first = max(first, from_start)
+            elif 2 * from_end <= len(rows):
+                last = max(last, from_end)
+            else:
+                is_all_tied = True
+    pieces = [rows[:first], rows[len(rows) - last :], rows if is_all_tied else rows[:0]]
+    uses = [_use(access, piece, when) for piece in pieces if piece for access in sweep.accesses]
+    trail.add(uses, through_rows=True)
+    return _Depths(first, last)
+
+
+def _rows_that_meet(access: Access, rows: range, cells: Buffer) -> range:
+    if access.rows is None or not cells.box:
+        return rows
+    reach = access.rows.around(cells.box[0])
+    return range(max(reach.start, rows.start), min(reach.stop, rows.stop))
+
+
+def _use(access: Access, piece: range, when: Assignment) -> _Use:
+    return _Use(access.touched(piece), access.writes, access.adds, when)
+
+
+def _uses(statement: Statement) -> list[_Use]:
+    return [
+        _Use(cells, cells in statement.writes, cells in statement.accumulates, statement.op.when)
+        for cells in statement.reads + statement.writes
+    ]

@@ -12,12 +12,12 @@ from statistics import median
 
 import dse
 from dse import mpi
+from dse.core.statistic import estimate
 from dse.execute.binding import Binder
 from dse.exploration.baselines import baselines
 from dse.exploration.building import build_on, build_without_mpi
 from dse.exploration.options import DEFAULT_STREAMS, Options
 from dse.measure.bench import LiveBench
-from dse.measure.estimate import estimate
 from dse.measure.heartbeat import Heartbeat
 from dse.measure.sim import SimBench, choose_platform
 from dse.program.loader import load_program

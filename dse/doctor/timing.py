@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dse.core.statistic import estimate
 from dse.execute.backends.base import Backend, Work
-from dse.measure.estimate import SAMPLE_SECONDS, SETTLED_SAMPLES, TIGHT, batch_size, estimate
+from dse.measure.sampling import SAMPLE_SECONDS, SETTLED_SAMPLES, TIGHT, batch_size
 from dse.program.buffers import to_numpy
 from dse.program.kernels import Call, CudaSource, Kernel
 

@@ -6,19 +6,30 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
 from dse import mpi
 from dse.core.schedule import Schedule
+from dse.core.statistic import estimate
 from dse.core.trial import Trial
 from dse.execute.binding import Binder, Bound
 from dse.measure.checking.checker import TrialFailedError as TrialFailedError
 from dse.measure.checking.references import References
-from dse.measure.estimate import SHORT_SECONDS, batch_size, enough, estimate
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
+from dse.measure.sampling import MOST_STEPS, SHORT_SECONDS, batch_size, enough, fair_iterations
+from dse.program.buffers import to_numpy
 
 _RACE_SECONDS, _MIN_ROUNDS, _MAX_ROUNDS = 2.0, 8, 100
+_TRIAL_RUN_SECONDS = 2.0  # For finding how many steps of a solver may follow each other.
+
+
+class Batch(NamedTuple):
+    """How often a schedule runs in one sample."""
+
+    runs: int
+    lead_in: int = 0  # Before the timer starts.
 
 
 class LiveBench:
@@ -31,6 +42,7 @@ class LiveBench:
         self.references = References(binder, comm, written, heartbeat)
         self.checker = self.references.checker(written)
         self._reference: Bound | None = None
+        self._sound_steps: int | None = None
 
     def measure(self, schedule: Schedule, reference: Schedule | None = None) -> Trial:
         """Check the answer, time the schedule, and check the answer again.
@@ -43,6 +55,8 @@ class LiveBench:
                 return Trial(schedule, "wrong", message=problem)
             rivals = [bound] if reference is None else [self._bound_reference(reference), bound]
             *beside, samples = self._in_turns(rivals)
+            if self._carries(bound):
+                self.sample(bound, 1)  # The right answer is that of a first step.
         except TrialFailedError as error:
             return Trial(schedule, "failed", message=str(error))
         checker = self.references.checker(schedule)
@@ -73,18 +87,25 @@ class LiveBench:
     def race(self, schedules: Sequence[Schedule]) -> list[tuple[float, ...]]:
         """Time schedules in turns, so that they all meet the same noise. One sample a round."""
         entrants = [self.bind(schedule) for schedule in schedules]
-        batches = [self._warm_up(bound) for bound in entrants]
+        batches = self._batches(entrants)
         samples: list[list[float]] = [[] for _ in entrants]
         rng, spent = random.Random(0), 0.0
         while len(samples[0]) < (_MAX_ROUNDS if spent < _RACE_SECONDS else _MIN_ROUNDS):
             for index in rng.sample(range(len(entrants)), len(entrants)):
                 self.binder.memory.restore()
-                seconds, cost = self.sample(entrants[index], batches[index])
+                seconds, cost = self.sample(entrants[index], *batches[index])
                 samples[index].append(seconds)
                 spent += cost
         return [tuple(series) for series in samples]
 
-    def sample(self, bound: Bound, batch: int) -> tuple[float, float]:
+    def runs_in_a_row(self, bound: Bound, wanted: int) -> int:
+        """So many, or as many as may follow one restore of its inputs."""
+        if not self._carries(bound):
+            return wanted
+        sound = (1 + self._steps_that_are_sound(bound)) // self._unrolled(bound)
+        return max(1, min(wanted, sound))
+
+    def sample(self, bound: Bound, runs: int, lead_in: int = 0) -> tuple[float, float]:
         """Seconds per iteration on the slowest rank, and what the sample cost in all."""
         self.heartbeat.between_samples()
         self.heartbeat.beat("waiting for the other ranks", bound)
@@ -98,7 +119,9 @@ class LiveBench:
         try:
             self.comm.Barrier()
             start = perf_counter()
-            seconds = bound.run(batch)
+            if lead_in:
+                bound.run(lead_in)
+            seconds = bound.run(runs)
         finally:
             if collecting:
                 gc.enable()
@@ -116,12 +139,11 @@ class LiveBench:
         if slowest[3]:
             self.checker.fail_together(failure)
         self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, slowest[1])
-        iterations = batch * self.binder.plan.structure.iterations(bound.schedule.choices)
-        return float(slowest[0]) / iterations, float(slowest[1])
+        return float(slowest[0]) / (runs * self._unrolled(bound)), float(slowest[1])
 
     def _in_turns(self, rivals: Sequence[Bound]) -> list[tuple[float, ...]]:
         """The last of them decides when there are enough samples, and leaves its answer."""
-        batches = [self._warm_up(bound) for bound in rivals]
+        batches = self._batches(rivals)
         mixed = len({bound.schedule.choices for bound in rivals}) > 1
         samples: list[list[float]] = [[] for _ in rivals]
         spent = 0.0
@@ -129,7 +151,7 @@ class LiveBench:
             for bound, batch, series in zip(rivals, batches, samples, strict=True):
                 if mixed:
                     self.binder.memory.restore()
-                seconds, cost = self.sample(bound, batch)
+                seconds, cost = self.sample(bound, *batch)
                 series.append(seconds)
                 spent += cost
         return [tuple(series) for series in samples]
@@ -139,12 +161,54 @@ class LiveBench:
             self._reference = self.bind(schedule)
         return self._reference
 
-    def _warm_up(self, bound: Bound) -> int:
+    def _batches(self, rivals: Sequence[Bound]) -> list[Batch]:
+        solver = next(filter(self._carries, rivals), None)
+        steps = None if solver is None else self._steps_that_are_sound(solver)
+        seconds = [self._warm_up(bound, repeatable=steps is None) for bound in rivals]
+        batches = []
+        for bound, count in zip(rivals, fair_iterations(seconds, steps), strict=True):
+            unrolled = self._unrolled(bound)
+            runs = max(1, count // unrolled)
+            # A solver's first step meets the barrier's skew, and the caches that a restore left.
+            settles = steps is not None and count > 1 and (runs + 1) * unrolled <= steps + 1
+            batches.append(Batch(runs, lead_in=int(settles)))
+        return batches
+
+    def _warm_up(self, bound: Bound, repeatable: bool) -> float:
+        """The least seconds per iteration of a few samples, since a cold run is slow."""
         self.binder.memory.restore()
         seconds, _ = self.sample(bound, 1)
-        if any(self.comm.allgather(bool(bound.carried))) or seconds > SHORT_SECONDS:
-            return 1
-        # A cold run is slow, and would give too small a batch.
-        for _ in range(2):
-            seconds = min(seconds, self.sample(bound, batch_size(seconds))[0])
-        return batch_size(seconds)
+        for _ in range(2 if seconds <= SHORT_SECONDS else 0):
+            runs = batch_size(seconds * self._unrolled(bound)) if repeatable else 1
+            seconds = min(seconds, self.sample(bound, runs)[0])
+        return seconds
+
+    def _steps_that_are_sound(self, solver: Bound) -> int:
+        """How many steps may follow a solver's first, before one fails or loses its numbers.
+
+        All schedules compute the same steps, so it is tried once.
+        """
+        if self._sound_steps is None:
+            self.binder.memory.restore()
+            seconds, _ = self.sample(solver, 1)
+            unrolled, lost = self._unrolled(solver), self._count_not_finite(solver)
+            done = unrolled
+            while done <= MOST_STEPS and done * seconds < _TRIAL_RUN_SECONDS:
+                self.heartbeat.beat("trying further steps", solver)
+                problem = self.checker.step_through(solver) or self.binder.statuses.take_failure()
+                if any(self.comm.allgather(bool(problem) or self._count_not_finite(solver) > lost)):
+                    break
+                done += unrolled
+            self._sound_steps = done - 1
+        return self._sound_steps
+
+    def _count_not_finite(self, solver: Bound) -> int:
+        reals = (self.binder.memory.array(b) for b in solver.carried if b.dtype.kind in "fc")
+        return sum(np.count_nonzero(~np.isfinite(to_numpy(array))) for array in reals)
+
+    def _carries(self, bound: Bound) -> bool:
+        """Whether it is a solver's step: on some rank, it changes an input that it first reads."""
+        return any(self.comm.allgather(bool(bound.carried)))
+
+    def _unrolled(self, bound: Bound) -> int:
+        return self.binder.plan.structure.iterations(bound.schedule.choices)

@@ -88,7 +88,7 @@ class _Tracer:
 
         self._bound = bound.between(stamps)
         # The stamps keep the last iteration, which meets the caches and ranks as a sample does.
-        self._iterations = 1 if any(bench.comm.allgather(bool(bound.carried))) else 3
+        self._iterations = bench.runs_in_a_row(bound, wanted=3)
 
     def run(self) -> _Pass:
         bench, backend = self._bench, self._bench.binder.backend

@@ -12,7 +12,7 @@ import pytest
 import dse
 from dse import mpi
 from dse.exploration.baselines import baselines
-from dse.measure import estimate
+from dse.measure import sampling
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
 from dse.measure.trace import trace
 from dse.program.planning.plan import finish
@@ -113,7 +113,7 @@ def test_an_unsafe_schedule_never_runs(bench_for):
     assert "not safe" in trial.message
 
 
-def test_state_is_restored_for_every_run_and_the_users_array_is_kept(bench_for):
+def test_state_is_restored_for_every_sample_and_the_users_array_is_kept(bench_for):
     mine, seen = np.ones(3), set()
 
     def step(state):
@@ -124,7 +124,8 @@ def test_state_is_restored_for_every_run_and_the_users_array_is_kept(bench_for):
     p.kernel("step", step, updates=p.input("state", mine))
     with bench_for(p) as (bench, space):
         trial = bench.measure(arrange(space))
-    assert (trial.status, seen, mine.tolist()) == ("ok", {1.0}, [1, 1, 1])
+    assert (trial.status, mine.tolist()) == ("ok", [1, 1, 1])
+    assert seen == set(range(1, sampling.MOST_STEPS + 2))
 
 
 def test_streams_run_at_once_and_a_stream_wait_holds_one_back(bench_for):
@@ -186,6 +187,53 @@ def test_a_race_gives_every_entrant_a_sample_in_every_round(bench_for):
     assert "".join(log).count("ab") >= 4
 
 
+def test_rivals_run_as_often_as_each_other_in_a_sample_unless_one_is_far_slower():
+    assert sampling.fair_iterations([50e-6, 130e-6, 390e-6, 8e-3], None) == [20, 20, 20, 1]
+    assert sampling.fair_iterations([2e-3, 3e-3], most_steps=16) == [4, 4]
+
+
+def solver(step):
+    p = dse.Program("solver")
+    p.kernel("step", step, updates=p.input("u", np.zeros(1)))
+    return p
+
+
+def test_a_solver_is_timed_over_several_steps_after_its_first(bench_for):
+    timed = []
+
+    def step(u):
+        timed.append(int(u[0]))
+        u += 1
+
+    with bench_for(solver(step)) as (bench, space):
+        assert bench.measure(arrange(space)).status == "ok"
+        bound = bench.bind(arrange(space))
+        (batch,) = bench._batches([bound])
+        timed.clear()
+        bench.sample(bound, *batch)
+    assert batch.lead_in == 1 and batch.runs >= 4
+    assert timed == list(range(batch.runs + 1))
+
+
+@pytest.mark.parametrize("sound", [1, 3])
+@pytest.mark.parametrize("fault", ["raises", "overflows"])
+def test_a_solver_runs_no_further_than_it_can(bench_for, fault, sound):
+    seen = []
+
+    def step(u):
+        seen.append(u[0])
+        if u[0] >= sound and fault == "raises":
+            raise IndexError("past the last step")
+        u += 1 if u[0] < sound else math.inf
+
+    with bench_for(solver(step)) as (bench, space):
+        assert bench.measure(arrange(space)).status == "ok"
+        seen.clear()
+        assert bench.measure(arrange(space)).status == "ok"
+        trace(bench, arrange(space))
+    assert max(seen) == sound - 1
+
+
 def test_a_trace_has_every_op_and_a_critical_path_to_the_end(bench_for):
     with bench_for(spmv(mpi.api().COMM_SELF, rows=500)) as (bench, space):
         schedule = arrange(space, streams={"y_local": 1})
@@ -205,10 +253,10 @@ def test_a_trace_has_every_op_and_a_critical_path_to_the_end(bench_for):
 
 def test_sampling_ends_early_only_when_the_estimate_is_tight():
     rng = np.random.default_rng(0)
-    assert estimate.enough(list(1 + rng.uniform(0, 0.001, 20)), spent=0.02)
-    assert not estimate.enough(list(1 + rng.uniform(0, 1, 20)), spent=0.02)
-    assert estimate.enough(list(1 + rng.uniform(0, 1, 20)), spent=0.1)
-    assert not estimate.enough([5.0], spent=5.0)
+    assert sampling.enough(list(1 + rng.uniform(0, 0.001, 20)), spent=0.02)
+    assert not sampling.enough(list(1 + rng.uniform(0, 1, 20)), spent=0.02)
+    assert sampling.enough(list(1 + rng.uniform(0, 1, 20)), spent=0.1)
+    assert not sampling.enough([5.0], spent=5.0)
 
 
 def spmv_with_baseline(steps, staging="none"):

@@ -8,14 +8,15 @@ from typing import NamedTuple
 from dse import mpi
 from dse.core.place import Place
 from dse.core.schedule import Schedule
+from dse.core.statistic import estimate
 from dse.core.trial import Retime
 from dse.exploration.playoff import play_off_and_explain
 from dse.exploration.ranks.dispatch import Dispatch, Dispatcher, RemoteDispatch
 from dse.exploration.ranks.rank_group import RankGroup, retime
 from dse.exploration.search import Search
 from dse.measure.bench import LiveBench, TrialFailedError
-from dse.measure.estimate import SHORT_SECONDS, estimate
 from dse.measure.heartbeat import StopRequestedError
+from dse.measure.sampling import SHORT_SECONDS
 
 _TRIALS_BETWEEN_RETIMES = 8
 

@@ -154,7 +154,7 @@ class Checker:
         """If one of its ops changes what it reads, that is undone, so that no rival is blamed."""
         if self._written_spoils:
             return self._one_at_a_time(bound, undo=True)[1]
-        return self._step_through(bound)
+        return self.step_through(bound)
 
     def _repeating(self, bound: Bound, checks: list[Check]) -> Iterator[list[Check]]:
         """Follow a run with its repeats, and give the checks whose answers are then in memory."""
@@ -179,7 +179,7 @@ class Checker:
         self._binder.statuses.take_failure()  # What other runs left is not this one's fault.
         problem = ""
         if bound.schedule.decisions != self._written.decisions:
-            problem = self._step_through(bound)
+            problem = self.step_through(bound)
         elif self._written_spoils:
             problem = self._run_written(bound)
         else:
@@ -187,7 +187,7 @@ class Checker:
             self._binder.backend.drain()
         self.fail_together(self._binder.statuses.take_failure() or problem)
 
-    def _step_through(
+    def step_through(
         self, bound: Bound, make: Callable[[Instruction, Call], object] = lambda _, call: call()
     ) -> str:
         # An op may refuse an untried combination. The rest still runs, or the peers would hang.
@@ -237,7 +237,7 @@ class Checker:
                     found.append(_changed([statement], name))
 
         self._comm.Barrier()
-        error = self._step_through(bound, watch)
+        error = self.step_through(bound, watch)
         return found[0] if found else "", error
 
     def _audit(self, bound: Bound, known_wrong: bool) -> str:

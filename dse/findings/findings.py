@@ -9,11 +9,13 @@ import numpy as np
 from dse.core.journal import Traced
 from dse.core.record import Record
 from dse.core.schedule import Schedule, Value
+from dse.edits.diff import Diff
 from dse.findings import effects, health
-from dse.findings.finalists import Standing, ok_times, standing, timing_error
+from dse.findings.finalists import Best, find_best, ok_times, timing_error
 from dse.findings.floor import Floor, Roofline, measured_floor, modelled_floor, roofline
 from dse.findings.recipe import Recipe, recipe_of
 from dse.findings.route import Route, route
+from dse.findings.route_diffs import route_diffs
 from dse.findings.timelines import Model, Timeline, timelines
 from dse.rulebook.learning import learn_rules
 from dse.rulebook.types import RuleBook
@@ -31,7 +33,7 @@ class Findings:
     noise: health.Noise
     warnings: tuple[str, ...]  # From the launches.
     book: RuleBook
-    best: Standing | None  # With no `ok` trial, this and all below it are empty.
+    best: Best | None  # With no `ok` trial, this and all below it are empty.
 
     def with_status(self, *statuses: str) -> list[int]:
         return [i for i, trial in enumerate(self.record.trials) if trial.status in statuses]
@@ -53,6 +55,11 @@ class Findings:
     @cached_property
     def route(self) -> Route | None:
         return route(self.record, self.book.only_noise)
+
+    @cached_property
+    def diffs(self) -> tuple[Diff, ...]:
+        """One for each edit of the route."""
+        return route_diffs(self.record, self.route) if self.route else ()
 
     @cached_property
     def recipe(self) -> Recipe | None:
@@ -162,5 +169,5 @@ def analyse(record: Record, method: str = "default", *, validate: bool = True) -
         health.noise(record),
         health.launch_warnings(record),
         learn_rules(record, method, validate=validate),
-        standing(record),
+        find_best(record),
     )

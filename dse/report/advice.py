@@ -2,67 +2,69 @@
 
 from collections.abc import Iterator
 
-from dse.core.record import Record
 from dse.findings.findings import Findings
 from dse.findings.route import Route
+from dse.report import diffs
 from dse.report.answer import timed
-from dse.report.blocks import Block, Item, Items, Paragraph, Picture
+from dse.report.blocks import Block, Change, Details, Item, Items, Paragraph, Picture, Table
 from dse.report.reasons import decisions
-from dse.report.words import count, duration, listing
+from dse.report.words import count, duration
 from dse.rulebook.learning import FEWEST_TRIALS
 
 _MOST_SPELT_OUT = 240  # Characters, of a schedule that stands in for the user's.
 _HIDDEN = 1.1  # A tie between times that are further apart shows only that they are noisy.
 
 
-def edits(findings: Findings) -> Iterator[Block]:
+def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
+    """With `on_screen`, only so many edits have their diffs, and those are folded."""
     way, best, record = findings.route, findings.best, findings.record
     if way is None or best is None:
         return
     start = f"{_start(findings, way)} takes {duration(way.seconds)}"
-    if way.tie:
-        unclear = way.seconds > _HIDDEN * best.seconds
-        verdict = (
-            "The noise could hide a gain, so try idle nodes." if unclear else "Change nothing."
-        )
-        if len(findings.times) < FEWEST_TRIALS:
-            verdict = "Too few schedules have a time to advise from."
-        tie = f", which ties with the best. {verdict}" if len(findings.times) > 1 else "."
-        yield Paragraph(start + tie)
-        return
     if not way.edits:
-        budget = " with a larger --budget" * (findings.progress.state == "finished")
-        more = f" Resume{budget} to try more." * bool(record.header.strategy)
-        yield Paragraph(f"{start}. No edit of it that was timed gains more than the noise.{more}")
+        yield Paragraph(start + _why_no_edit(findings, way, best.seconds))
         return
-    yield Paragraph(f"{start}. Each time is {timed(record.header)} with the edits above it:")
-    lines = [": ".join(filter(None, (edit.where, edit.text))) for edit in way.edits]
-    times = [duration(edit.seconds) for edit in way.edits]
-    yield Items([Item(f"{line} → {time}") for line, time in zip(lines, times, strict=True)], True)
-    notes = [f"The best schedule found takes {duration(best.seconds)}."]
-    if not findings.is_tuning:
-        notes += [
-            *_conventions(record, way),
-            "With --trial edit1, dse export gives the code after edit 1.",
-        ]
-    yield Paragraph(" ".join(notes))
+    yield Paragraph(f"{start}. Each time is {timed(record.header)}, with all earlier edits made.")
+    seconds = way.seconds
+    for number, (edit, diff) in enumerate(zip(way.edits, findings.diffs, strict=True), 1):
+        summary = ": ".join(filter(None, (diff.where, edit.text)))
+        text = f"{summary} ({duration(seconds)} → {duration(edit.seconds)})"
+        seconds = edit.seconds
+        if findings.is_tuning:
+            yield Change(number, text, (), ())
+        elif on_screen is None:
+            yield Change(number, text, diffs.changes(diff), diff.needs)
+            table = Table(["Before", "After", "Where"], diffs.side_by_side(diff))
+            yield Details(f"The whole step, before and after edit {number}", [table])
+        elif number <= on_screen:
+            yield Change(number, text, diffs.folded(diff, record.header.structure), diff.needs)
+        else:
+            yield Change(number, text, (), ["Its diff does not fit here: see dse report --full."])
+    if not findings.is_tuning and not record.header.structure.observed:
+        yield Paragraph(
+            "Keep every sync that is listed, and no other. dse export --trial edit1 gives the code "
+            "after edit 1."
+        )
     yield Picture("edits")
 
 
-def _conventions(record: Record, way: Route) -> Iterator[str]:
-    """What the edits leave unsaid."""
-    schedules = [record.trials[index].schedule for index in (way.start, *way.trials)]
-    if any(set(schedule.order) - set(schedules[0].order) for schedule in schedules):
-        yield "A new op follows the one that is written before it, on the first stream."
-    if any(schedule.stream_count for schedule in schedules):
-        early = [op for op in schedules[0].order if op in way.early]
-        place = f"there too, but for {listing(early, 3)} right after it" if early else "there too"
-        if way.early >= {op.name for op in record.header.structure.ops if op.on_stream}:
-            place = "right after its op"
-        yield (
-            f"Keep only the syncs that are needed. Unless an edit says otherwise, wait just before "
-            f"the op that needs it, and record the event {place}."
-        )
+def _why_no_edit(findings: Findings, way: Route, best: float) -> str:
+    if not way.tie:
+        text = ". No edit of it that was timed gains more than the noise."
+        if not findings.record.header.strategy:
+            return text
+        if findings.progress.state == "finished":
+            return f"{text} Resume with a larger --budget to try more."
+        return f"{text} Resume to try more."
+    if len(findings.times) == 1:
+        return "."
+    if len(findings.times) < FEWEST_TRIALS:
+        verdict = "Too few schedules have a time to advise from."
+    elif way.seconds > _HIDDEN * best:
+        verdict = "The noise could hide a gain, so try idle nodes."
+    else:
+        verdict = "Change nothing."
+    return f", which ties with the best. {verdict}"
 
 
 def _start(findings: Findings, way: Route) -> str:
@@ -70,10 +72,10 @@ def _start(findings: Findings, way: Route) -> str:
     if way.start == record.baseline:
         return "Your baseline" if way.start == record.users_baseline else "The program as written"
     schedule = record.trials[way.start].schedule
-    order = f"{', '.join(schedule.order)}, on {count(schedule.stream_count, 'stream')}"
-    shape = "; ".join(
-        filter(None, (decisions(findings, way.start), order * (len(schedule.order) > 1)))
-    )
+    parts = [decisions(findings, way.start)]
+    if len(schedule.order) > 1:
+        parts.append(f"{', '.join(schedule.order)}, on {count(schedule.stream_count, 'stream')}")
+    shape = "; ".join(filter(None, parts))
     shape = f": {shape}" if 0 < len(shape) <= _MOST_SPELT_OUT else ""
     return f"The plainest schedule of the recording (trial {way.start}{shape})"
 

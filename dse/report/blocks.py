@@ -23,6 +23,15 @@ class Items(NamedTuple):
     numbered: bool = False
 
 
+class Change(NamedTuple):
+    """An edit. Each line of its diff starts with +, - or a space."""
+
+    number: int
+    text: str
+    diff: Sequence[str]
+    notes: Sequence[str]
+
+
 class RuleCard(NamedTuple):
     number: int
     class_name: str
@@ -55,7 +64,7 @@ class Details(NamedTuple):
     mention: bool = False  # The text says that it is left out.
 
 
-Block = Paragraph | Warn | Items | Rules | Table | Picture | Details
+Block = Paragraph | Warn | Items | Change | Rules | Table | Picture | Details
 
 
 class Section(NamedTuple):

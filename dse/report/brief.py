@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from textwrap import shorten
+from typing import NamedTuple
 
 from dse.findings.findings import Findings
 from dse.report import advice
@@ -11,35 +12,44 @@ from dse.report.sections import rule_card, title
 from dse.report.text import as_text
 from dse.report.words import count, trials
 
-MOST_LINES = 60
+MOST_LINES = 80
 _SHORT_WARNING = 150
-# Ever less room: for whole warnings, for warnings at all, and for rules.
-_ROOMS = ((99, 99, 2), (1, 99, 2), (1, 5, 1), (0, 4, 1), (0, 3, 0), (0, 1, 0))
+
+
+class _Room(NamedTuple):
+    whole_warnings: int
+    warnings: int
+    rules: int
+
+
+_ROOMS = (_Room(99, 99, 2), _Room(1, 99, 2), _Room(1, 5, 1), _Room(0, 4, 1), _Room(0, 3, 0))
+_LEAST_ROOM = _Room(0, 1, 0)
 
 
 def brief_text(findings: Findings, encoding: str) -> str:
-    texts = (as_text(_document(findings, *room), encoding) for room in _ROOMS)
-    for text in texts:
-        if text.count("\n") <= MOST_LINES:
-            break
-    *lines, last = text.splitlines(keepends=True)
+    """As many edits as can be keep their diffs. A diff is whole or absent, since it gets typed."""
+    for diffs in reversed(range(len(findings.diffs) + 1)):
+        for room in _ROOMS:
+            text = as_text(_document(findings, room, diffs), encoding)
+            if text.count("\n") <= MOST_LINES:
+                return text
+    *lines, last = as_text(_document(findings, _LEAST_ROOM, 0), encoding).splitlines(keepends=True)
     return "".join([*lines[: MOST_LINES - 1], last])
 
 
-def _document(findings: Findings, whole: int, shown: int, rules: int) -> Document:
+def _document(findings: Findings, room: _Room, diffs: int) -> Document:
     every = list(warnings(findings))
     if failed := findings.with_status("failed", "timeout"):
         every.append(Warn(f"{count(len(failed), 'schedule')} failed or hung ({trials(failed)})."))
     cut = [w._replace(text=shorten(w.text, _SHORT_WARNING, placeholder=" ...")) for w in every]
-    lead = [*every[:whole], *cut[whole:]][:shown]
-    lead += [Warn(f"--full has {count(len(every) - shown, 'more warning')}.")] * (
-        len(every) > shown
-    )
+    lead = [*every[: room.whole_warnings], *cut[room.whole_warnings :]][: room.warnings]
+    if len(every) > room.warnings:
+        lead.append(Warn(f"--full has {count(len(every) - room.warnings, 'more warning')}."))
     sections = [
-        Section("What to change", list(advice.edits(findings))),
+        Section("What to change", list(advice.edits(findings, diffs))),
         Section("The result", list(result(findings))),
         Section("Recipe", list(advice.recipe(findings))),
-        Section("Rules", list(_rules(findings, rules))),
+        Section("Rules", list(_rules(findings, room.rules))),
     ]
     return Document(title(findings), [overview(findings), *lead], sections)
 

@@ -11,6 +11,7 @@ from dse.findings.finalists import Speedup
 from dse.findings.findings import Findings
 from dse.findings.stored import basis
 from dse.findings.timelines import Timeline
+from dse.report import diffs
 from dse.report.answer import warnings
 from dse.report.brief import brief_text
 from dse.rulebook.types import Rule
@@ -39,7 +40,7 @@ def as_json(findings: Findings) -> str:
         "slowest_seconds": max(times, default=None),
         "best": _best(findings),
         "edits_from": way and {"trial": way.start, "seconds": way.seconds, "tie": way.tie},
-        "edits": way.edits if way else [],
+        "edits": _edits(findings),
         "decisions": [
             {
                 "advice": effect.advice.text,
@@ -105,6 +106,21 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _edits(findings: Findings) -> list[dict[str, Any]]:
+    edits = findings.route.edits if findings.route else ()
+    return [
+        {
+            "text": edit.text,
+            "where": diff.where,
+            "trial": edit.trial,
+            "seconds": edit.seconds,
+            "diff": diffs.whole(diff),
+            "needs": diff.needs,
+        }
+        for edit, diff in zip(edits, findings.diffs, strict=True)
+    ]
 
 
 def _best(findings: Findings) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dse.report.blocks import Block, Details, Document, Items, Paragraph, Rules, Table, Warn
+from dse.report.blocks import Block, Change, Details, Document, Items, Paragraph, Rules, Table, Warn
 from dse.report.words import printable
 
 _SPECIAL = re.compile(
@@ -37,6 +37,11 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
                     lines.append(mark + _escape(item.text))
                     lines += [f"{' ' * len(mark)}- {_escape(line)}" for line in item.lines]
                 yield "\n".join(lines)
+            case Change(number, text, diff, notes):
+                yield f"**Edit {number}.** {_escape(text)}"
+                if diff:
+                    yield _fenced("\n".join(map(printable, diff)))
+                yield from map(_escape, notes)
             case Rules(cards):
                 for card in cards:
                     yield f"**{card.class_name}** {card.claim} (rule {card.number}: {card.support})"
@@ -48,6 +53,12 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
             case Details(title, inner, _):
                 yield f"### {_escape(title)}"
                 yield from _blocks(inner)
+
+
+def _fenced(diff: str) -> str:
+    """The fence is longer than any run of backticks in a name."""
+    fence = "```" + max(re.findall("`+", diff), key=len, default="")
+    return f"{fence}diff\n{diff}\n{fence}"
 
 
 def _escape(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from dse.report.blocks import Block, Details, Document, Items, Paragraph, Rules, Table, Warn
+from dse.report.blocks import Block, Change, Details, Document, Items, Paragraph, Rules, Table, Warn
 from dse.report.words import printable
 
 WIDTH = 80
@@ -45,6 +45,14 @@ class _Writer:
                     lines += self.wrap(item.text, mark, indent)
                     for line in item.lines:
                         lines += self.wrap(line, f"{indent}  ", f"{indent}  ")
+            case Change(number, text, diff, notes):
+                mark = f"  {number}. "
+                indent = " " * len(mark)
+                lines += self.wrap(text, mark, indent)
+                for line in diff:
+                    lines += self._code(line, f"{indent}  ")
+                for note in notes:
+                    lines += self.wrap(note, indent, indent)
             case Rules(cards):
                 for card in cards:
                     head = self._plain(f"{card.class_name}   {card.claim}   ({card.support})")
@@ -69,6 +77,14 @@ class _Writer:
                     line, indent = "", rest
                 line = f"{line} {piece}" if line else piece
         yield (indent + line).rstrip()
+
+    def _code(self, line: str, indent: str) -> Iterator[str]:
+        """With its own spacing if it fits. If not, it runs on, further in than any line starts."""
+        line = self._plain(line)
+        if len(indent) + cell_len(line) <= WIDTH:
+            yield indent + line
+        else:
+            yield from self.wrap(line[2:], indent + line[:2], f"{indent}      ")
 
     def _table(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]

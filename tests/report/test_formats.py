@@ -41,7 +41,7 @@ class Reports:
         assert not re.search(r"\b(nan|inf)\b", self.text + self.html)
         assert self.data["schedules_measured"] == len(record.trials)
         assert record.header.provenance in self.prose
-        assert len(self.data["summary"]) <= 60
+        assert len(self.data["summary"]) <= 80
 
 
 def test_the_report_opens_with_the_answer_and_states_the_rules():
@@ -253,7 +253,7 @@ def test_many_warnings_leave_room_for_the_advice_on_one_screen():
     record = live(fail(run(), 5, "wrong"))
     record.entries.append(Part(warnings=[f"Warning {n} is long." * 20 for n in range(30)]))
     text = render(record)
-    assert text.count("\n") <= 60
+    assert text.count("\n") <= 80
     assert text.index("WRONG ANSWER") < text.index("more warnings") < text.index("  1. move")
     assert "Warning 29" in render(record, full=True)
 

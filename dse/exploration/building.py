@@ -27,7 +27,7 @@ class Built(NamedTuple):
     digests: Mapping[str, str]
 
 
-def build_without_mpi(options: ProgramOptions, ranks: int) -> Built:
+def build_without_mpi(options: ProgramOptions, ranks: int, checked: bool = True) -> Built:
     staging = cast(Staging, "none" if options.staging == "auto" else options.staging)
     died = (
         "dse: The process died of {} while it built the program. `dse space` and sim start no MPI, "
@@ -35,7 +35,7 @@ def build_without_mpi(options: ProgramOptions, ranks: int) -> Built:
     )
     with on_death(lambda name: print(died.format(name), file=sys.stderr, flush=True)):
         function, given, settings = _function_and_settings(options)
-        built = on_ranks(ranks, lambda comm: _build(function, given, staging, comm, comm))
+        built = on_ranks(ranks, lambda comm: _build(function, given, staging, comm, comm, checked))
     plan, digests = built[0]
     return Built(plan, settings, digests)
 
@@ -63,9 +63,14 @@ def build_on(
 
 
 def _build(
-    function: ProgramFunction, given: Mapping[str, Any], staging: Staging, own: Any, comm: Any
+    function: ProgramFunction,
+    given: Mapping[str, Any],
+    staging: Staging,
+    own: Any,
+    comm: Any,
+    checked: bool = True,
 ) -> tuple[Plan, dict[str, str]]:
-    plan, digests = agree(finish(call_program(function, own, given), staging, own), comm)
+    plan, digests = agree(finish(call_program(function, own, given), staging, own, checked), comm)
     warnings = plan.warnings + warnings_about(plan.draft, comm)
     return replace(plan, warnings=warnings), digests | op_parts(plan, comm)
 

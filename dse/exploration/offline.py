@@ -35,7 +35,7 @@ def simulate(options: Options, stop: Stop) -> Outcome:
 
     ranks = options.ranks or DEFAULT_RANKS
     with stop.cutting_short():
-        plan, settings, digests = build_without_mpi(options, ranks)
+        plan, settings, digests = build_without_mpi(options, ranks, checked=False)
     path = options.platform
     recording = open_source(path) if path is not None and _is_recording(path) else None
     platform = choose_platform(plan.structure, recording or path)

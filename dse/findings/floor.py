@@ -15,6 +15,9 @@ from dse.model.timeline.messages import Message, messages
 if TYPE_CHECKING:
     from dse.model.timeline.platform import Platform
 
+# Of the floor. The two launches that a cut adds would eat a smaller gain.
+_WORTH_CUTTING = 0.05
+
 
 class KernelCost(NamedTuple):
     name: str
@@ -46,6 +49,13 @@ class LowerBound(NamedTuple):
     valid: bool  # False if a timed schedule, or a kernel run alone, has beaten its premise.
 
 
+class Cut(NamedTuple):
+    """What would come of launching apart the few rows that tie some kernels to messages."""
+
+    shares: Mapping[str, float]  # Of each kernel's cells.
+    seconds: float  # The floor after it.
+
+
 @dataclass(frozen=True)
 class Floor:
     """It holds for the choices and parameters of `trial`."""
@@ -54,6 +64,7 @@ class Floor:
     modelled: bool  # The times of the ops come from the timeline model, not from measurement.
     bounds: tuple[LowerBound, ...]
     op_seconds: Mapping[str, float]
+    cut: Cut | None = None  # One that the search was not offered.
 
     @property
     def binding(self) -> LowerBound | None:
@@ -109,7 +120,8 @@ def measured_floor(record: Record, roof: Roofline, fastest: float) -> Floor:
         bounds.append(
             LowerBound(kind, total, _longest_first(least), under_roof and total <= fastest)
         )
-    return Floor(roof.trial, False, tuple(b for b in bounds if b.seconds > 0), alone)
+    bounds = [bound for bound in bounds if bound.seconds > 0]
+    return Floor(roof.trial, False, tuple(bounds), alone, _cut(graph, alone, bounds, iterations))
 
 
 def modelled_floor(
@@ -139,8 +151,39 @@ def modelled_floor(
     totals: list[tuple[_Kind, float, tuple[str, ...]]] = [("chain", length, chain)]
     totals += [(kind, sum(each.values()), _longest_first(each)) for kind, each in sums.items()]
     count = structure.iterations(schedule.choices)
-    bounds = (LowerBound(kind, t / count, names, t / count <= fastest) for kind, t, names in totals)
-    return Floor(trial, True, tuple(bound for bound in bounds if bound.seconds > 0), seconds)
+    bounds = [
+        LowerBound(kind, total / count, names, total / count <= fastest)
+        for kind, total, names in totals
+        if total > 0
+    ]
+    return Floor(trial, True, tuple(bounds), seconds, _cut(graph, seconds, bounds, count))
+
+
+def _cut(
+    graph: nx.DiGraph, seconds: Mapping[str, float], bounds: list[LowerBound], iterations: int
+) -> Cut | None:
+    """Split each kernel that has slivers: one node for those, and one for the rest."""
+    before, chain = _longest_chain(graph, seconds)
+    split, times, shares = graph.copy(), dict(seconds), {}
+    for name, op in graph.nodes(data="op"):
+        slivers = dict(op.slivers) if op else {}
+        ties = [(a, b) for a, b in split.in_edges(name) if a in slivers]
+        ties += [(a, b) for a, b in split.out_edges(name) if b in slivers]
+        if not ties:
+            continue
+        shares[name] = min(sum(slivers[a if b == name else b] for a, b in ties), 1)
+        edges = f"the edges of {name}"
+        split.add_edges_from([(each, edges) for each in split.pred[name]])
+        split.add_edges_from([(edges, each) for each in split.succ[name]])
+        split.remove_edges_from(ties)
+        times[edges] = times.get(name, 0) * shares[name]
+        times[name] = times.get(name, 0) - times[edges]
+    others = [bound.seconds for bound in bounds if bound.valid and bound.kind != "chain"]
+    after = max([_longest_chain(split, times)[0] / iterations, *others])
+    on_chain = {name: share for name, share in shares.items() if name in chain}
+    if not on_chain or after > (1 - _WORTH_CUTTING) * before / iterations:
+        return None
+    return Cut(on_chain, after)
 
 
 def _add_transfer(graph: nx.DiGraph, message: Message, waits: Iterable[Op]) -> str:

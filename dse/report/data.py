@@ -182,5 +182,6 @@ def _floor(findings: Findings) -> dict[str, Any] | None:
         "source": "model" if floor.modelled else "measured",
         "trial": floor.trial,
         "bounds": [bound for bound in floor.bounds if bound.valid],
+        "cut": floor.cut,
         "left_out": [bound.kind for bound in floor.bounds if not bound.valid],
     }

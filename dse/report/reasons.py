@@ -6,7 +6,7 @@ from itertools import groupby
 
 from dse.findings.finalists import Best
 from dse.findings.findings import Findings
-from dse.findings.floor import Floor, LowerBound, Roofline
+from dse.findings.floor import Cut, Floor, LowerBound, Roofline
 from dse.findings.timelines import Link, Timeline
 from dse.report.blocks import Block, Details, Item, Items, Paragraph, Picture, Table
 from dse.report.words import count, duration, factor, listing, percent, rate
@@ -99,7 +99,10 @@ def headroom(findings: Findings) -> Iterator[Block]:
     # A chain that overshoots is no bound, but one as long as the best shows where the time goes.
     beaten = (each for each in floor.bounds if each.kind == "chain" and not each.valid)
     alike = (each for each in beaten if 1 / _OVERSHOOT <= best.seconds / each.seconds <= 1 + _NEAR)
-    if limit := next(alike, bound):
+    limit = next(alike, bound)
+    if floor.cut:
+        yield from untried_cut(findings)
+    elif limit:
         yield Paragraph(_advice(findings, floor, limit, best))
     if roof:
         yield from _roof(roof)
@@ -125,6 +128,36 @@ def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> s
         claim = f"From the ops timed alone, no {scope} beats"
     distance = percent(best.seconds / bound.seconds - 1)
     return f"{claim} {duration(bound.seconds)}: {what}. The best is {distance} above that floor."
+
+
+def untried_cut(findings: Findings) -> Iterator[Block]:
+    # The floor may take a fit of the model, which the short report can often do without.
+    if not any(op.slivers for op in findings.record.header.structure.ops):
+        return
+    if findings.best and findings.floor and findings.floor.cut:
+        yield Paragraph(_cut_advice(findings, findings.floor.cut, findings.best))
+
+
+def _cut_advice(findings: Findings, cut: Cut, best: Best) -> str:
+    ops = [op for op in findings.record.header.structure.ops if op.name in cut.shares]
+    # The iterations of an unrolled kernel are one line of the program.
+    kernels = {(op.source, op.name.partition("@")[0]): op for op in ops}
+    slivers = [
+        f"{percent(cut.shares[op.name])} of the cells of {name} ({source})"
+        for (source, name), op in kernels.items()
+    ]
+    remedy = "Give the kernel a dse.Range, and dse will try that cut."
+    if any(op.rows for op in ops):
+        remedy = (
+            "dse cuts a dse.Range if all that the kernel overwrites follows it, and the ops "
+            "between it and the message name their cells."
+        )
+    return (
+        f"Messages are tied to only {listing(slivers)}. With those rows launched apart, the rest "
+        f"could run beside the messages: the floor would fall to {duration(cut.seconds)}, "
+        f"against the best's {duration(best.seconds)} (an estimate: no such schedule was timed). "
+        f"{remedy}"
+    )
 
 
 def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> str:

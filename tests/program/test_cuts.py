@@ -6,6 +6,8 @@ import pytest
 
 import dse
 from dse.core.structure import DELETED, IN_PIECES
+from dse.model.timeline.platform import Platform
+from dse.model.timeline.tasks import Quantity
 from dse.program.planning.plan import finish
 from dse.space.encoding import arrange
 from tests.measure.benches import open_bench, verdict
@@ -143,6 +145,24 @@ def test_no_cut_is_offered(p, write):
     assert not finish(p).structure.decisions
 
 
+def test_an_in_place_stencil_is_cut_only_where_answers_are_checked(p):
+    [field], rows = fields(p, "field"), dse.Range(1, N + 1)
+    given = dse.updates(field, rows), dse.reads(field, rows.widened(1)), rows.start, rows.stop
+    p.kernel("relax", nothing, args=given)
+    exchange(p, field)
+    assert pieces(finish(p).structure)
+    assert not pieces(finish(p, checked=False).structure)
+
+
+def test_pieces_share_the_time_that_a_platform_states_for_their_kernel(p):
+    new, old = fields(p, "new", "old")
+    sweep(p, "sweep", new, old)
+    exchange(p, new)
+    platform = Platform(settings={"least_kernel": 1.0}, ops={"sweep": {"seconds": 21.0}})
+    ops = [op for op in finish(p).structure.ops if op.rows]
+    assert [platform.value(Quantity("seconds", op)) for op in ops] == [21, 2, 2, 19]
+
+
 def test_orders_pins_and_priorities_hold_for_every_piece(p, x):
     new, old = fields(p, "new", "old")
     p.kernel("other", nothing, reads=x)
@@ -202,3 +222,23 @@ def test_a_sliver_is_found_behind_a_kernel_that_unpacks_it(p):
     p.kernel("unpack", nothing, reads=into, updates=old)
     p.kernel("sweep", nothing, reads=old, writes=new)
     assert slivers(p) == {"sweep": {"unpack": 1 / (N + 2)}}
+
+
+def uncut(comm, sent: int):
+    p = dse.Program("uncut")
+    old, new = p.input("old", np.ones((64, 1))), p.buffer("new", (66, 10**5))
+    p.kernel("sweep", nothing, reads=old, writes=new, bytes=1e8, at="solver.cu:40")
+    out, into = new.part("out", np.s_[:sent]), new.part("in", np.s_[66 - sent :])
+    p.exchange(out, into, to=1 - comm.rank, source=1 - comm.rank, blocking=True)
+    return p
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sent", "is_named"), [(1, True), (33, False)])
+def test_the_report_names_a_cut_that_it_could_not_try(tmp_path, sent, is_named):
+    run = dse.explore(uncut, {"sent": sent}, backend="sim", budget=8, out=tmp_path, progress="none")
+    text = " ".join(run.report(full=True).split())
+    assert ("only 3% of the cells of sweep (solver.cu:40)" in text) == is_named
+    assert ("the floor would fall" in text) == is_named
+    assert ("Stop reordering" in text) != is_named
+    print(run.report())

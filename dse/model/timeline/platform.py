@@ -65,8 +65,15 @@ class Platform:
         role, op, decisions = quantity
         if op is None:
             return 0.0 if role == "nothing" else self[role]
-        names = (op.name, op.group or op.name)
+        # What is stated of a kernel holds for its pieces, but for their share of its time.
+        name = op.piece_of or op.name
+        names = (name, (op.group or name).removesuffix(".edges"))
         stated = {**self.ops.get(names[1], {}), **self.ops.get(names[0], {})}
+        if op.piece_of and "seconds" in stated:
+            least = min(self["least_kernel"], stated["seconds"])
+            stated["seconds"] = least + op.portion * (stated["seconds"] - least)
+        if op.piece_of:
+            stated |= self.ops.get(op.name, {})
         value = stated.get(role)
         if value is None:
             value = self._estimate(role, op) * stated.get(FACTORS.get(role, ""), 1.0)

@@ -7,6 +7,7 @@ done before a message can start. The other goes on from the waits, and finds wha
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 from dse.core.schedule import Assignment
@@ -43,9 +44,12 @@ class _Use(NamedTuple):
 _Key = tuple[str, Assignment]
 
 
-def with_cuts(draft: Draft, comm: Any) -> Draft:
-    """Collective, unless `comm` is None. Each rank cuts as deep as any of them needs."""
-    mine = _found(draft.statements)
+def with_cuts(draft: Draft, comm: Any, checked: bool) -> Draft:
+    """Collective, unless `comm` is None. Each rank cuts as deep as any of them needs.
+
+    `checked` says that schedules will be run and their answers compared.
+    """
+    mine = _found(draft.statements, checked)
     everyones = [mine] if comm is None else comm.allgather(mine)
     statements: list[Statement] = []
     decisions = dict(draft.decisions)
@@ -103,20 +107,32 @@ def _piece_op(op: Op, stem: str, choice: str, name: str, rows: range, sweep: Swe
     )
 
 
-def _found(statements: Sequence[Statement]) -> dict[_Key, _Found]:
+def _found(statements: Sequence[Statement], checked: bool) -> dict[_Key, _Found]:
     if not any(each.sweep for each in statements):
         return {}
     sent, received = _walk(statements[::-1], "post"), _walk(statements, "wait")
     return {
         (each.op.name, each.op.when): _Found(len(each.sweep.rows), sent[each], received[each])
         for each in statements
-        if each.sweep and _can_be_cut(each.sweep)
+        if each.sweep and _can_be_cut(each.sweep, checked)
     }
 
 
-def _can_be_cut(sweep: Sweep) -> bool:
-    """Not if each piece would overwrite what the others wrote."""
-    return not any(each.mode == "writes" and each.rows is None for each in sweep.accesses)
+def _can_be_cut(sweep: Sweep, checked: bool) -> bool:
+    if any(each.mode == "writes" and each.rows is None for each in sweep.accesses):
+        return False  # Each piece would overwrite what the others wrote.
+    # An in-place stencil may be right in pieces, as a red-black sweep is. Only a run can tell.
+    return checked or not any(
+        _reaches_into(reader, writer) for reader, writer in product(sweep.accesses, repeat=2)
+    )
+
+
+def _reaches_into(reader: Access, writer: Access) -> bool:
+    """Whether one piece may read the rows that another writes."""
+    if writer.rows is None or not (reader.reads and writer.writes) or reader.adds:
+        return False
+    keeps_to_its_rows = reader.rows is not None and not reader.rows.margin + writer.rows.margin
+    return not keeps_to_its_rows and overlap(reader.touched(), writer.touched())
 
 
 class _Trail:

@@ -64,16 +64,19 @@ class Plan:
         return list(carried)
 
 
-def finish(program: Program, staging: Staging = "none", comm: Any = None) -> Plan:
+def finish(
+    program: Program, staging: Staging = "none", comm: Any = None, checked: bool = True
+) -> Plan:
     """Check the program under its alternatives, and infer its DAG.
 
-    `comm` is what the program was given, and all its ranks must make this call.
+    `comm` is what the program was given, and all its ranks must make this call. `checked` is
+    False where no answer will be compared, as on sim.
     """
     draft = placed(program._recorder.draft, comm)
     for choices in _combinations(draft):
         check_statements(draft, choices)
     restrictions = (*draft.restrictions, *memory_restrictions(draft))
-    draft = with_cuts(draft, comm)
+    draft = with_cuts(draft, comm, checked)
     statements = tuple(with_values_taken(stage(draft.statements, staging)))
     check_staged_names(statements)
     pins, priorities, exclusions = pins_of(draft), priorities_of(draft), exclusions_of(draft)

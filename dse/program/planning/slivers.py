@@ -31,7 +31,8 @@ def slivers_of(statements: Sequence[Statement]) -> dict[Op, dict[str, float]]:
     found: dict[Op, dict[str, float]] = defaultdict(dict)
     _walk(reversed(statements), "post", found)
     _walk(statements, "wait", found)
-    return found
+    cut = {each.piece_of.op.name for each in statements if each.piece_of}
+    return {op: shares for op, shares in found.items() if (op.piece_of or op.name) not in cut}
 
 
 def _walk(statements: Iterable[Statement], start: str, found: dict[Op, dict[str, float]]) -> None:
@@ -43,6 +44,7 @@ def _walk(statements: Iterable[Statement], start: str, found: dict[Op, dict[str,
             near, far = far, near
         onward: list[tuple[float, bool]] = []
         if op.kind == start and op.transfer_kind.family != "collective":
+            far = statement.reads + statement.writes
             onward.append((math.inf, False))
         for cells in near if op.on_stream else ():
             for carrier in _that_meet(op, cells, carriers[whole(cells)].values()):

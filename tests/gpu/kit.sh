@@ -16,7 +16,8 @@ fetch() {
 }
 for version in 3.11 3.12; do
   fetch $version mpich mpich
-  fetch $version wheels mpi4py jinja2 networkx pycparser rich setuptools threadpoolctl typer \
+  # One networkx serves both Pythons, and this Typer needs no pydantic. That saves 7 MiB.
+  fetch $version wheels mpi4py jinja2 'networkx<3.7' rich setuptools threadpoolctl 'typer<0.20' \
     hypothesis pytest pytest-timeout pytest-xdist
 done
 
@@ -29,7 +30,7 @@ else
 fi
 
 size=$(du -sm "$scratch/kit" | cut -f1)
-((size <= 60)) || { echo "The kit would take $size MiB, which is over 60." >&2; exit 1; }
+((size <= 45)) || { echo "The kit would take $size MiB, which is over 45." >&2; exit 1; }
 rm -rf $kit
 mv "$scratch/kit" $kit
-echo "$kit holds $size MiB."
+echo "$kit holds $size MiB. Left out: CuPy, NumPy, SciPy, scikit-learn, Numba, Matplotlib, libclang."

@@ -8,23 +8,27 @@ import ctypes
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
 import tarfile
 import tempfile
 import time
+import traceback
 from importlib.util import find_spec
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from steps import ROOT, Steps
+
 KIT = ROOT / "gpu-kit"
 # Too large for the kit, by the module and its package.
 EXPECTED = {"numpy": "numpy", "scipy": "scipy", "sklearn": "scikit-learn", "numba": "numba"}
 EXPECTED |= {"matplotlib": "matplotlib"}
 CARRIED = ["jinja2", "networkx", "rich", "setuptools", "threadpoolctl", "typer", "hypothesis"]
-CARRIED += ["pycparser", "pytest", "pytest-timeout", "pytest-xdist"]
-ONE_NODE = {"opal_cuda_support": "1", "pml": "ob1", "btl": "self,sm,smcuda", "coll": "^ucc"}
+CARRIED += ["pytest", "pytest-timeout", "pytest-xdist"]
+# With sm among the transports, Open MPI would fall back to it in silence.
+ONE_NODE = {"opal_cuda_support": "1", "pml": "ob1", "btl": "self,smcuda", "coll": "^ucc"}
 
 
 def check_machine(stand_in):
@@ -86,115 +90,126 @@ def install(prefix):
     return libraries
 
 
-class Steps:
-    def __init__(self, folder):
-        self.folder, self.failed, self._began = folder, [], time.monotonic()
-        self.left_out = []
-
-    def run(self, variables, **commands):
-        """All at once, each with a log of its own."""
-        from tests import jobs
-
-        started = {
-            name: jobs.start(command, ROOT, **variables.get(name, variables[""]))
-            for name, command in commands.items()
-        }
-        for name, process in started.items():
-            try:
-                result = jobs.finish(process, max(1, 450 - (time.monotonic() - self._began)))
-                status, text = result.returncode, result.stdout + result.stderr
-            except subprocess.TimeoutExpired:
-                status, text = "no time left", "".join(process.communicate())
-            (self.folder / f"{name}.log").write_text(text)
-            self.failed += [name] * bool(status)
-            verdict = f"FAILED ({status})" if status else "passed"
-            print(f"{name}: {verdict}, at {time.monotonic() - self._began:.0f} s")
-            print(
-                "".join(f"    {line}\n" for line in text.splitlines()[-25 if status else -1 :]),
-                flush=True,
-            )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stand-in", action="store_true")
-    parser.add_argument(
-        "--out", type=Path, default=ROOT / "runs" / time.strftime("gpu-%Y%m%d-%H%M%S")
-    )
-    parser.add_argument("--budget", type=int, default=100, help="of each exploration")
+    parser.add_argument("--out", type=Path, default=ROOT / "runs", help="gets one archive")
+    parser.add_argument("--budget", type=int, default=60, help="of each exploration")
+    parser.add_argument("--seconds", type=float, default=540, help="for all steps together")
     given = parser.parse_args()
-    if given.stand_in:
-        print("A rehearsal: no time below is a GPU's.")
     check_machine(given.stand_in)
     given.out.mkdir(parents=True, exist_ok=True)
-    steps = Steps(given.out)
+    archive = given.out / time.strftime("gpu-%Y%m%d-%H%M%S.zip")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped by SIGTERM."))
     with tempfile.TemporaryDirectory() as scratch:
-        libraries = install(Path(scratch))
-        sys.path[:0] = os.environ["PYTHONPATH"].split(os.pathsep)
         os.environ["DSE_CACHE"] = scratch
-        test(steps, libraries, given.stand_in)
-        explore(steps, libraries, given.stand_in, given.budget)
-    print(f"The logs and run folders are in {given.out}.", *steps.left_out, sep="\n")
+        (results := Path(scratch, "results")).mkdir()
+        steps = Steps(results, archive, given.seconds)
+        try:
+            run_steps(steps, Path(scratch), given)
+        except BaseException:
+            steps.say(traceback.format_exc())
+            raise
+        finally:
+            steps.pack()
+            print(f"The logs and run folders are in {archive}.")
     sys.exit(f"Failed: {', '.join(steps.failed)}." if steps.failed else 0)
 
 
-def test(steps, libraries, stand_in):
+def run_steps(steps, scratch, given):
+    if given.stand_in:
+        steps.say("A rehearsal: no time here is a GPU's.")
+    libraries = install(scratch)
+    sys.path[:0] = os.environ["PYTHONPATH"].split(os.pathsep)
+    aware = "openmpi" in libraries and has_cuda_transport(steps, libraries, given.stand_in)
+    if "openmpi" in libraries and (given.stand_in or not aware):
+        libraries["openmpi"]["OMPI_MCA_btl"] = "self,sm"
+        libraries["openmpi"]["OMPI_MCA_opal_cuda_support"] = "0"
+    # Timings come first, since nothing but a GPU can give them.
+    take_timings(steps, libraries["openmpi" if aware else "mpich"], given)
+    run_tests(steps, libraries, scratch, given.stand_in)
+
+
+def has_cuda_transport(steps, libraries, stand_in):
+    """Open MPI claims CUDA support even where it has fallen back to a transport with none."""
+    from tests import jobs
+    from tests.execute.cuda.devices import environment_for
+
+    variables = {**libraries["openmpi"], "OMPI_MCA_btl_base_verbose": 100}
+    if stand_in:  # The plugins need a libcuda.so.1 to load, but must not call it.
+        driver = environment_for("double")["LD_LIBRARY_PATH"]
+        variables["LD_LIBRARY_PATH"] += f":{driver}"
+        variables["OMPI_MCA_accelerator"] = "null"
+    script = "from mpi4py import MPI; MPI.COMM_WORLD.Barrier()"
+    command = [variables["MPIRUN"], "-n", 2, sys.executable, "-c", script]
+    steps.run(0.05, transport=(command, jobs.environment(**variables)))
+    if "transport" not in steps.failed and "Using smcuda btl" not in steps.log("transport"):
+        steps.fail("transport", "Open MPI does not use smcuda")
+    return "transport" not in steps.failed
+
+
+def take_timings(steps, library, given):
+    from tests import jobs
+    from tests.execute.cuda.devices import DOUBLE_LOADS, environment_for
+
+    variables = dict(library)
+    if given.stand_in:
+        double = environment_for("double")
+        double["LD_LIBRARY_PATH"] += f":{library.get('LD_LIBRARY_PATH', '')}"
+        variables |= double | DOUBLE_LOADS
+    environment = jobs.environment(**variables)
+    count = "import cupy; print(cupy.cuda.runtime.getDeviceCount())"
+    cards = min(4, int(jobs.run([sys.executable, "-c", count], **variables).stdout))
+
+    def explore(name, ranks, program, size, small, *flags):
+        command = [library["MPIRUN"], "-n", ranks, *jobs.DSE, "explore", program, *flags]
+        command += ["--backend", "cuda", "--out", steps.folder / name]
+        command += ["--set", small if given.stand_in else size]
+        command += ["--budget", 10 if given.stand_in else given.budget]
+        steps.run(0.22, **{name: (command, environment)})
+        if name not in steps.failed:
+            statuses = json.loads((steps.folder / name / "report.json").read_text())["statuses"]
+            if set(statuses) != {"ok"}:
+                steps.fail(name, f"its trials are {statuses}")
+
+    # Two ranks on one card take turns, so only the run that needs a peer may share one.
+    explore("halo-past-the-cache", cards, "halo", "size=384", "size=4")
+    tuned = ("spmv", "rows=150000", "rows=200", "--set", "tune=true")
+    explore("spmv-with-a-peer", max(cards, 2), *tuned)
+    benchmark = [sys.executable, "benchmarks/executors.py", "--backend", "cuda"]
+    benchmark += ["--rounds", 3 if given.stand_in else 100]
+    steps.run(0.1, executors=([library["MPIRUN"], "-n", cards, *benchmark], environment))
+
+
+def run_tests(steps, libraries, scratch, stand_in):
+    from tests import jobs
+
     wanted = ["-k", "double", "-m", "mpi"] if stand_in else ["-m", "gpu"]
     workers = min(3, max(1, os.cpu_count() // 4))
-    command = [sys.executable, "-m", "pytest", "-q", "-n", workers, "--dist", "loadfile", *wanted]
+    command = [sys.executable, "-m", "pytest", "-v", "-n", workers, "--dist", "loadfile", *wanted]
     command += ["--tb", "short", "-p", "no:cacheprovider"]
-    command += [
-        f"tests/execute/cuda/test_{name}.py" for name in ("backend", "commands", "programs")
-    ]
-    variables = {f"tests-{name}": each for name, each in libraries.items()}
-    commands = dict.fromkeys(variables, command)
-    tools = ["cmake", "make", "g++"] + ["nvcc"] * (not stand_in)
-    if missing := [name for name in tools if not shutil.which(name)]:
-        steps.left_out.append(f"NOT RUN: docs/cpp.md, which needs {' and '.join(missing)} on PATH.")
+    for name in ("backend", "commands", "programs"):
+        command.append(f"tests/execute/cuda/test_{name}.py")
+    commands = {
+        f"tests-{name}": (command, jobs.environment(**variables))
+        for name, variables in libraries.items()
+    }
+    tools = ["cmake", "make", "g++"] if stand_in else ["cmake", "make", "g++", "nvcc"]
+    missing = [name for name in tools if not shutil.which(name)]
+    if not find_spec("clang"):
+        missing.append("libclang (too large for the kit)")
+    if missing:
+        steps.say(f"NOT RUN: docs/cpp.md, which needs {' and '.join(missing)}.")
     else:
         from tests.export import tutorial
 
         # Its answer is checked. Its ranks share the card with the tests, so its times mean little.
-        commands["cpp"] = tutorial.command(steps.folder / "cpp", gpu=not stand_in)
-        tools = Path(libraries["mpich"]["MPIRUN"]).parent
-        variables["cpp"] = {**libraries["mpich"], "PATH": f"{tools}:{os.environ['PATH']}"}
-    steps.run({"": {}, **variables}, **commands)
-
-
-def explore(steps, libraries, stand_in, budget):
-    from tests import jobs
-    from tests.execute.cuda.devices import DOUBLE_LOADS, environment_for
-
-    variables = dict(libraries["mpich" if stand_in else max(libraries)])
-    if stand_in:
-        variables |= environment_for("double") | DOUBLE_LOADS
-    launch = [variables["MPIRUN"], "-n"]
-    # Two ranks on one card take turns, so schedules are timed on one rank for each card.
-    count = "import cupy; print(cupy.cuda.runtime.getDeviceCount())"
-    ranks = min(4, int(jobs.run([sys.executable, "-c", count], **variables).stdout))
-    benchmark = [sys.executable, "benchmarks/executors.py", "--backend", "cuda"]
-    steps.run(
-        {"": variables}, executors=[*launch, ranks, *benchmark, "--rounds", 3 if stand_in else 100]
-    )
-    for program, small in (("spmv", "rows=200"), ("halo", "size=4")):
-        folder = steps.folder / program
-        flags = ["--set", small, "--budget", 10] if stand_in else ["--budget", budget]
-        flags += ["--set", "tune=true"] * (program == "spmv")
-        command = [
-            *launch,
-            ranks,
-            *jobs.DSE,
-            "explore",
-            program,
-            "--backend",
-            "cuda",
-            "--out",
-            folder,
-        ]
-        steps.run({"": variables}, **{program: [*command, *flags]})
-        if program not in steps.failed:
-            statuses = json.loads((folder / "report.json").read_text())["statuses"]
-            steps.failed += [f"{program}, whose trials are {statuses}"] * (set(statuses) != {"ok"})
+        path = f"{Path(libraries['mpich']['MPIRUN']).parent}:{os.environ['PATH']}"
+        environment = jobs.environment(**libraries["mpich"], PATH=path)
+        commands["cpp"] = tutorial.command(scratch / "cpp", gpu=not stand_in), environment
+    steps.run(1, **commands)
+    for run in scratch.glob("cpp/docs/cpp/runs/*"):
+        shutil.copytree(run, steps.folder / f"cpp-{run.name}")
 
 
 if __name__ == "__main__":

@@ -50,8 +50,9 @@ def test_random_schedules_give_the_reference_answer(ran, case):
 @pytest.mark.parametrize("case", CASES)
 def test_both_executors_give_the_same_answers(ran, case):
     native, python = ran[case][0]["answers"]
-    # Atomic additions come in any order.
-    assert native == pytest.approx(python, rel=1e-12 if "cg" in case else 0, abs=0)
+    # Atomic additions come in any order, and cuSPARSE does not repeat itself bit for bit.
+    rounding = 1e-12 * max(map(abs, python), default=0) if case.startswith(("cg", "spmv")) else 0
+    assert native == pytest.approx(python, rel=0, abs=rounding)
 
 
 def test_only_cusparse_and_the_pipelines_host_ops_call_python(ran):

@@ -8,6 +8,7 @@ from dse.findings.findings import Findings
 from dse.report import advice
 from dse.report.answer import overview, result, warnings
 from dse.report.blocks import Block, Document, Paragraph, Rules, Section, Warn
+from dse.report.reasons import untried_cut
 from dse.report.sections import rule_card, title
 from dse.report.text import as_text
 from dse.report.words import count, trials
@@ -46,7 +47,7 @@ def _document(findings: Findings, room: _Room, diffs: int) -> Document:
     if len(every) > room.warnings:
         lead.append(Warn(f"--full has {count(len(every) - room.warnings, 'more warning')}."))
     sections = [
-        Section("What to change", list(advice.edits(findings, diffs))),
+        Section("What to change", [*advice.edits(findings, diffs), *untried_cut(findings)]),
         Section("The result", list(result(findings))),
         Section("Recipe", list(advice.recipe(findings))),
         Section("Rules", list(_rules(findings, room.rules))),

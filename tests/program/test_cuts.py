@@ -238,7 +238,7 @@ def uncut(comm, sent: int):
 def test_the_report_names_a_cut_that_it_could_not_try(tmp_path, sent, is_named):
     run = dse.explore(uncut, {"sent": sent}, backend="sim", budget=8, out=tmp_path, progress="none")
     text = " ".join(run.report(full=True).split())
-    assert ("only 3% of the cells of sweep (solver.cu:40)" in text) == is_named
+    assert ("only 3.0% of the cells of sweep (solver.cu:40)" in text) == is_named
     assert ("the floor would fall" in text) == is_named
     assert ("Stop reordering" in text) != is_named
-    print(run.report())
+    assert ("dse.Range" in run.report()) == is_named

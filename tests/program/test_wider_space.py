@@ -219,7 +219,7 @@ def test_a_high_priority_holds_up_no_message(p, x):
 
 @pytest.mark.parametrize(("host", "expected"), [(True, 8e8 / 2e10), (False, 2 * 8e8 / 1e12)])
 def test_only_a_copy_to_the_host_crosses_the_bus(p, host, expected):
-    p.kernel("fill", nothing, writes=(a := p.buffer("a", 10**8)))
+    p.kernel("fill", nothing, writes=(a := p.buffer("a", 10**8)), bytes=0)
     p.copy("keep", a, p.buffer("b", 10**8, host=host))
     assert seconds(finish(p).structure) == pytest.approx(expected, rel=0.02)
 

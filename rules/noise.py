@@ -7,7 +7,7 @@ statistics look for several kinds of dependence, and the shuffles pay for trying
 import math
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import chi2, rankdata
 
 from dse.rules.arrays import Bools, Floats
 
@@ -18,6 +18,14 @@ _ROWS = 1000
 _FEW_ROWS = 200
 _BLOCK = 1024
 _TERMS = 4
+_UNDERSTATED = 1.25  # Stated errors miss some of the noise.
+
+
+def beyond_errors(seconds: Floats, errors: Floats) -> bool:
+    """Whether the times differ by more than their relative standard errors allow."""
+    logs = np.log(seconds)
+    scores = (logs - np.median(logs)) / (_UNDERSTATED * errors.clip(1e-9))
+    return bool(chi2.sf(np.sum(scores**2), len(logs)) < FALSE_ALARMS / 10)
 
 
 def chance_of_noise(matrix: Bools, seconds: Floats, guesses: Floats | None = None) -> float:

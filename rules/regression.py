@@ -1,209 +1,131 @@
-"""The default tree. scikit-learn grows several, and the best way to cut one back is kept.
+"""The default tree: one regression tree on log times, which scikit-learn grows and prunes."""
 
-A run's trees are grown on what its model predicts, for the timed schedules and many untried ones.
-A table's, and those of a run that tried everything or very much, are grown on the times themselves.
-"""
-
-from collections.abc import Iterator
+import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.stats import rankdata
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
-from dse.rules.arrays import Bools, Floats, Indices
-from dse.rules.columns import distinct_columns, promising_columns
-from dse.rules.score import TOLERANCE, best_statement, misfit_table
-from dse.rules.tree import MAX_LEAVES, Leaf, Split, Tree, from_sklearn
+from dse.rules.arrays import Bools, Floats
+from dse.rules.columns import promising_columns
+from dse.rules.score import TOLERANCE, hits, single_time
+from dse.rules.tree import MAX_LEAVES, Leaf, Tree, from_sklearn, predict
 
-_GROWN_LEAVES = 40
-_COLUMNS = 1200
-# Greedy growth is short-sighted, so up to this many trees are grown, on so many cells in all.
-_MOST_TREES, _CELLS = 10, 5_000_000
-_REWEIGHTED, _NEAR_MISS = 8, 0.7 * TOLERANCE
-_FALSE_SPLITS = 0.02
-_CLEAR_ERRORS = 5
-_LEAF_PRICE = 0.002  # The share of a single rule's loss that a further rule must save.
-_STRAY_PRICE = 0.5  # Half of a miss.
-_ROOT_TOLL = 3.0
-_SLIGHT = TOLERANCE / 2  # Sibling rules that are closer than this are one rule.
-
-
-class _Cut(NamedTuple):
-    loss: float
-    toll: float  # For questions that are hard to read, in leaves.
-    tree: Tree
+_PERCENT = 100  # Log times are stretched, since scikit-learn takes a tiny variance for none.
+# A further rule must explain this share of the variance. On the recorded tables, that leaves 12
+# rules of the 16 and costs 0.001 of accuracy.
+_SHARE_OF_VARIANCE = 0.002
+# But one choice that is ten times slower must not make all other differences look too small.
+_ALWAYS_ENOUGH = (_PERCENT * TOLERANCE / 10) ** 2
+# Where many small effects remain whatever the tree asks, a rule must explain this share of those.
+_SHARE_OF_REMAINDER = 0.03
+_AWKWARD_GAIN = 1.5  # Awkward questions are asked only if they cut the remainder by this factor.
+_DISTURBED = 3  # A timing was disturbed if it stands out so much further than 98% of them do.
+_MOST_COLUMNS, _MOST_CELLS = 1200, 2_500_000  # Keep a fit under a second.
+_ANCHOR_WEIGHTS = (0.0, 0.02, 0.2, 2.0)  # Tried in turn, as shares of the weight of all rows.
 
 
 def fit_tree(
-    matrix: Bools, seconds: Floats, errors: Floats | None = None, costs: Floats | None = None
+    matrix: Bools,
+    seconds: Floats,
+    error: float | None = 0.0,
+    anchors: Sequence[int] = (),
+    awkward: Bools | None = None,
 ) -> Tree:
-    """A tree of at most 16 leaves for measured times. Of equal columns, the first is used.
+    """A tree of at most 16 leaves. Of columns that part some rows alike, the first is used.
 
-    `errors` are the relative standard errors of the times, infinite where unknown. They let a few
-    precise times support a split. Asking a column is as bad as `costs` further leaves, and one of
-    infinite cost is never asked. The first split is never pruned: ask `noise.chance_of_noise`
-    whether to have a tree at all.
+    `error` is the relative standard error of one time: 0 for predictions, and None if unknown.
+    The rows in `anchors` get leaves that state their own times, to within the tolerance.
+    `awkward` marks the columns that are hard to read.
+    The first split is never pruned: ask `noise.py` whether to have a tree at all.
     """
     logs = np.log(seconds)
-    errors = np.full(len(seconds), np.inf) if errors is None else errors
-    tests = _Tests(matrix, logs, errors)
-    costs = np.zeros(matrix.shape[1]) if costs is None else costs
-    trees = (tests.pruned(t, keep=not n) for n, t in enumerate(_grown(matrix, logs, costs, 4)))
-    return _best_cut(trees, logs[:, None], np.ones(1), costs, len(logs), 1.0)
+    if not matrix.shape[1]:
+        return Leaf(np.arange(len(logs)), single_time(seconds))
+    targets = _PERCENT * (logs - logs.mean())
+    most = min(_MOST_COLUMNS, _MOST_CELLS // len(logs) + 50)
+    columns = promising_columns(matrix, targets, most)
+    if error != 0:
+        targets = _undisturbed(matrix[:, columns], targets, anchors)
+    remainder = _remainder(matrix[:, columns], targets)
+    plain = columns if awkward is None else columns[~awkward[columns]]
+    if 0 < len(plain) < len(columns):
+        plain_remainder = _remainder(matrix[:, plain], targets)
+        if plain_remainder <= _AWKWARD_GAIN * remainder:
+            columns, remainder = plain, plain_remainder
 
-
-def fit_forecasts(
-    matrix: Bools, logs: Floats, chances: Floats, costs: Floats, measured: int, thorough: bool
-) -> Tree:
-    """The same for predictions. A row of `logs` holds a schedule's possible log times."""
-    means = logs @ chances
-    spread = np.sqrt((((logs - means.mean()) ** 2) @ chances).mean())
-    # Where all times are close, smaller differences are worth a rule.
-    zoom = max(1.0, TOLERANCE / max(1.5 * spread, 1e-4))
-    most, reweighted = (_MOST_TREES, _REWEIGHTED) if thorough else (3, 0)
-    trees = _grown(matrix, means, costs, most, reweighted)
-    return _best_cut(trees, logs, chances, costs, measured, zoom)
-
-
-def _grown(
-    matrix: Bools, logs: Floats, costs: Floats, most: int, reweighted: int = 0
-) -> Iterator[Tree]:
-    """The greedy tree, then trees that see only some columns, with a leaning to the readable."""
-    rng = np.random.default_rng(0)
-    matrix = np.ascontiguousarray(matrix & np.isfinite(costs))
-    columns = promising_columns(matrix, logs, min(_COLUMNS, _CELLS // 8 // len(logs) + 50))
-    columns = columns[np.isfinite(costs[columns])]
-    # Centred and stretched, since scikit-learn takes a tiny variance for none.
-    targets, seconds = 100 * (logs - logs.mean()), np.exp(logs)
-    for seed in range(int(np.clip(_CELLS // max(1, len(logs) * len(columns)), 2, most))):
-        bar = rng.choice(costs[columns]) if seed % 2 and len(columns) else np.inf
-        if not len(used := columns[costs[columns] <= bar]):
-            return
-        model = DecisionTreeRegressor(
-            max_leaf_nodes=_GROWN_LEAVES, max_features=0.4 if seed else None, random_state=seed
-        )
-        block = np.asfortranarray(matrix[:, used], np.float32)
-        yield from_sklearn(model.fit(block, targets, check_input=False), matrix, seconds, used)
-    if not reweighted:
-        return
-    # Least squares spends leaves on times that are already near enough, so misses gain weight.
-    block, weights = np.asfortranarray(matrix[:, columns], np.float32), np.ones(len(logs))
-    for seed in range(reweighted):
-        model = DecisionTreeRegressor(
-            max_leaf_nodes=MAX_LEAVES, max_features=0.7, random_state=seed
-        )
-        model.fit(block, targets, weights, check_input=False)
-        weights[np.abs(model.predict(block) - targets) > 100 * _NEAR_MISS] *= 2
-        yield from_sklearn(model, matrix, seconds, columns)
-
-
-def _best_cut(
-    trees: Iterator[Tree], logs: Floats, chances: Floats, costs: Floats, measured: int, zoom: float
-) -> Tree:
-    """The least expected misfit of the stated times, after a price for each leaf."""
-    losses = misfit_table(logs, chances, zoom)[1]
-    # Where all times are close, a small gap is the whole finding.
-    slight = min(_SLIGHT / zoom, 0.75 * float(np.std(logs @ chances)))
-
-    def cuts_of(tree: Tree) -> tuple[Floats, dict[int, _Cut]]:
-        """The loss of each time that could be stated, and the best cut for each count of leaves."""
-        leaf = Leaf(tree.rows, tree.seconds)
-        if isinstance(tree, Leaf):
-            total = losses[tree.rows].sum(axis=0)
-            return total, {1: _Cut(float(total.min()), 0.0, leaf)}
-        (yes_total, yes_cuts), (no_total, no_cuts) = cuts_of(tree.yes), cuts_of(tree.no)
-        total = yes_total + no_total
-        cuts = {1: _Cut(float(total.min()), 0.0, leaf)}
-        # A question near the root is printed in many rules.
-        toll = costs[tree.column] * (1 + _ROOT_TOLL * len(tree.rows) / len(logs))
-        for yes_count, yes in yes_cuts.items():
-            for no_count, no in no_cuts.items():
-                count, loss = yes_count + no_count, yes.loss + no.loss
-                if count <= MAX_LEAVES and (count not in cuts or loss < cuts[count].loss):
-                    split = Split(tree.rows, tree.seconds, tree.column, yes.tree, no.tree)
-                    cuts[count] = _Cut(loss, toll + yes.toll + no.toll, split)
-        return total, cuts
-
-    def stating(tree: Tree) -> Tree:
-        tree = replace(tree, seconds=best_statement(logs[tree.rows], chances, zoom))
-        if isinstance(tree, Leaf):
+    features = matrix[:, columns]
+    model = _pruning_regressor(features, targets, error, remainder)
+    weights = np.ones(len(logs))
+    missed: list[int] = []
+    for share in _ANCHOR_WEIGHTS:
+        weights[missed] = 1 + share * len(logs)
+        if model.fit(features, targets, weights).get_n_leaves() == 1:
+            model.set_params(ccp_alpha=0.0, max_leaf_nodes=2).fit(features, targets, weights)
+        tree = _stating_times(from_sklearn(model, matrix, seconds, columns), seconds)
+        missed = [row for row in anchors if not hits(predict(tree, matrix[[row]]), seconds[row])]
+        if not missed:
             return tree
-        yes, no = stating(tree.yes), stating(tree.no)
-        twins = isinstance(yes, Leaf) and isinstance(no, Leaf) and len(tree.rows) < len(logs)
-        if twins and abs(np.log(yes.seconds / no.seconds)) < slight:
-            return Leaf(tree.rows, tree.seconds)
-        return replace(tree, yes=yes, no=no)
-
-    cuts = [(size, cut) for tree in trees for size, cut in cuts_of(tree)[1].items() if size > 1]
-    if not cuts:
-        return stating(Leaf(np.arange(len(logs)), 0.0))
-    single = float(losses.sum(axis=0).min())
-    # As in Schwarz's criterion, so that a candidate cannot win by fitting noise.
-    noise_price = np.log(measured) * min(cut.loss for _, cut in cuts) / measured
-    # Nor may one stray time pay for a string of leaves.
-    price = max(_LEAF_PRICE * single, noise_price, min(_STRAY_PRICE, 0.01 * single))
-    return stating(min(cuts, key=lambda c: c[1].loss + price * (c[0] + c[1].toll))[1].tree)
+    return _stating_times(tree, seconds, anchors)
 
 
-class _Tests:
-    """Which splits of measured times could be due to noise."""
-
-    def __init__(self, matrix: Bools, logs: Floats, errors: Floats) -> None:
-        self._matrix, self._logs, self._errors = matrix, logs, errors
-        self._chances: dict[tuple[bytes, int], float] = {}
-
-    def pruned(self, tree: Tree, keep: bool = False) -> Tree:
-        if isinstance(tree, Leaf):
-            return tree
-        lone = min(len(tree.yes.rows), len(tree.no.rows)) == 1
-        doubtful = not keep and self._chance(tree) > _FALSE_SPLITS
-        if doubtful and (lone or not self._leads_to_a_clear_split(tree)):
-            return Leaf(tree.rows, tree.seconds)
-        return replace(tree, yes=self.pruned(tree.yes), no=self.pruned(tree.no))
-
-    def _leads_to_a_clear_split(self, tree: Tree) -> bool:
-        return isinstance(tree, Split) and (
-            self._chance(tree) < _FALSE_SPLITS / _GROWN_LEAVES
-            or any(map(self._leads_to_a_clear_split, (tree.yes, tree.no)))
-        )
-
-    def _chance(self, split: Split) -> float:
-        """The split's p-value, allowing for every other split that its node could have had."""
-        if self._far_beyond_the_errors(split.yes.rows, split.no.rows):
-            return 0.0
-        key = split.rows.tobytes(), split.column
-        if key not in self._chances:
-            chance = _chance_of_gap(self._logs[split.yes.rows], self._logs[split.no.rows])
-            if chance * self._matrix.shape[1] < _FALSE_SPLITS / _GROWN_LEAVES:
-                chance = 0.0  # Clear however many splits there were, and counting them is slow.
-            elif chance <= _FALSE_SPLITS:
-                chance *= len(distinct_columns(self._matrix[split.rows]))
-            self._chances[key] = chance
-        return self._chances[key]
-
-    def _far_beyond_the_errors(self, first: Indices, second: Indices) -> bool:
-        # Stated errors miss some of the noise, so the gap must also matter, and to 1% of the rows.
-        gap = _gap(self._logs[first], self._logs[second])
-        if gap < TOLERANCE / 2 or min(len(first), len(second)) < len(self._logs) / 100:
-            return False
-        error = np.hypot(self._errors[first].mean(), self._errors[second].mean())
-        return bool(gap > _CLEAR_ERRORS * error)
+def _regressor() -> DecisionTreeRegressor:
+    return DecisionTreeRegressor(max_leaf_nodes=MAX_LEAVES, random_state=0)
 
 
-def _gap(first: Floats, second: Floats) -> float:
-    """The distance of the means, or of the medians if less: an outlier cannot move both."""
-    low, high = sorted((np.sort(first), np.sort(second)), key=np.mean)
-    return float(min(high.mean() - low.mean(), high[(len(high) - 1) // 2] - low[len(low) // 2]))
+def _undisturbed(features: Bools, targets: Floats, anchors: Sequence[int]) -> Floats:
+    """Pulls in the few times that lie furthest above their like, or a tree would chase them."""
+    model = _regressor().set_params(min_samples_leaf=3)
+    leaf = model.fit(features, rankdata(targets)).apply(features)
+    medians = {each: np.median(targets[leaf == each]) for each in set(leaf)}
+    usual = np.array([medians[each] for each in leaf])
+    excess = targets - usual
+    disturbed = excess > _DISTURBED * np.quantile(np.abs(excess), 0.98, method="nearest")
+    disturbed[list(anchors)] = False
+    return np.where(disturbed, usual, targets)
 
 
-def _chance_of_gap(first: Floats, second: Floats) -> float:
-    """Student's t-test."""
-    gap = _gap(first, second)
-    if min(len(first), len(second)) < 2 or gap < 1e-9:
-        return 1.0
-    freedom = len(first) + len(second) - 2
-    variance = (first.var() * len(first) + second.var() * len(second)) / freedom
-    error = np.sqrt(variance * (1 / len(first) + 1 / len(second)))
-    return float(2 * stdtr(freedom, -gap / max(error, 1e-12)))
+def _remainder(features: Bools, targets: Floats) -> float:
+    """The variance that an unpruned tree leaves unexplained."""
+    return float(np.var(targets - _regressor().fit(features, targets).predict(features)))
+
+
+def _pruning_regressor(
+    features: Bools, targets: Floats, error: float | None, remainder: float
+) -> DecisionTreeRegressor:
+    """One that keeps a split only if it is worth a rule, and more than noise would give."""
+    rows, columns = features.shape
+    model = _regressor()
+    if error is None:
+        model.set_params(min_samples_leaf=min(3, rows // 4 + 1))
+        folds = KFold(min(4, rows), shuffle=True, random_state=0)
+        noise = float(np.std(targets - cross_val_predict(model, features, targets, cv=folds)))
+    else:
+        noise = _PERCENT * error
+    if noise:
+        # A leaf must be large enough that a stray timing cannot pay for it.
+        model.set_params(min_weight_fraction_leaf=min(0.04, 20 / rows))
+    # About what the best of so many splits of pure noise would explain, in one tree of fifty.
+    luck = 2 * math.log(50 * columns) * noise**2 / rows
+    worth = min(_SHARE_OF_VARIANCE * float(targets.var()), _ALWAYS_ENOUGH)
+    return model.set_params(ccp_alpha=max(luck, worth, _SHARE_OF_REMAINDER * remainder))
+
+
+def _stating_times(tree: Tree, seconds: Floats, anchors: Sequence[int] = ()) -> Tree:
+    """Each leaf states the time that fits most of its rows, unless that misses its first anchor."""
+    if isinstance(tree, Leaf):
+        stated = single_time(seconds[tree.rows])
+        anchor = next((row for row in anchors if row in tree.rows), None)
+        if anchor is not None and not hits(stated, seconds[anchor]):
+            stated = float(seconds[anchor])
+        return Leaf(tree.rows, stated)
+    yes, no = (_stating_times(side, seconds, anchors) for side in (tree.yes, tree.no))
+    # Two rules that state much the same time are one, unless all times are that close.
+    slight = min(TOLERANCE / 2, float(np.log(seconds).std()) / 2)
+    twins = isinstance(yes, Leaf) and isinstance(no, Leaf) and len(tree.rows) < len(seconds)
+    if twins and abs(math.log(yes.seconds / no.seconds)) < slight:
+        return _stating_times(Leaf(tree.rows, tree.seconds), seconds, anchors)
+    return replace(tree, yes=yes, no=no)

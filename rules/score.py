@@ -3,15 +3,15 @@
 import numpy as np
 from scipy.stats import binomtest
 
-from dse.rules.arrays import Bools, Floats, Indices
+from dse.rules.arrays import Bools, Floats
 
 TOLERANCE = 0.05
-_BINS = 120
+_CANDIDATES, _MOST_TIMES = 100, 500
 
 
-def hits(stated: Floats | float, seconds: Floats) -> Bools:
+def hits(stated: Floats | float, seconds: Floats | float) -> Bools:
     """Whether each stated time is within the tolerance of the real one."""
-    return np.abs(stated / seconds - 1) <= TOLERANCE
+    return np.asarray(np.abs(stated / seconds - 1) <= TOLERANCE)
 
 
 def interval(successes: int, count: int) -> tuple[float, float]:
@@ -20,38 +20,12 @@ def interval(successes: int, count: int) -> tuple[float, float]:
     return float(bounds.low), float(bounds.high)
 
 
-def misfit(errors: Floats) -> Floats:
-    """The loss of errors in log time: mostly a soft count of misses.
-
-    A slowly rising part keeps a miss by a factor of two worse than one by a tenth.
-    """
-    squares = (errors / TOLERANCE) ** 2
-    steep = np.square(squares * squares)
-    loss: Floats = steep / (1 + steep) + 0.2 * np.log1p(squares)
-    return loss
-
-
-def misfit_table(logs: Floats, chances: Floats, zoom: float = 1.0) -> tuple[Floats, Floats]:
-    """Log times that could be stated, and each row's expected misfit for each of them.
-
-    A row of `logs` holds one schedule's possible log times, which have these `chances`.
-    """
-    return _misfits(logs, chances, zoom, np.arange(len(logs)))
-
-
-def best_statement(logs: Floats, chances: Floats, zoom: float = 1.0) -> float:
-    """The time to state for all rows."""
-    grid, table = _misfits(logs, chances, zoom, np.zeros(len(logs), int))
-    return float(np.exp(grid[table.argmin()]))
-
-
-def _misfits(logs: Floats, chances: Floats, zoom: float, pools: Indices) -> tuple[Floats, Floats]:
-    means, count = logs @ chances, pools.max() + 1
-    grid = np.linspace(means.min(), means.max(), _BINS)
-    # Chances are gathered in bins that reach past the means, at the same fineness or coarser.
-    reach = 2 * TOLERANCE / zoom * (len(chances) > 1) + 1e-9
-    centres = np.linspace(grid[0] - reach, grid[-1] + reach, 2 * _BINS - 1)
-    bins = np.rint((logs - centres[0]) / (centres[1] - centres[0])).clip(0, len(centres) - 1)
-    cells = bins.astype(int) + len(centres) * pools[:, None]
-    gathered = np.bincount(cells.ravel(), np.tile(chances, len(logs)), count * len(centres))
-    return grid, gathered.reshape(count, -1) @ misfit(zoom * (centres[:, None] - grid))
+def single_time(seconds: Floats) -> float:
+    """The one time to state for all of these: mainly, that within the tolerance of the most."""
+    logs = np.sort(np.log(seconds))[:: 1 + len(seconds) // _MOST_TIMES]
+    candidates = np.linspace(logs[0], logs[-1], _CANDIDATES)
+    candidates = np.append(candidates, np.median(logs))
+    squares = ((candidates[:, None] - logs) / TOLERANCE) ** 2
+    # A soft count of misses, and a part that keeps a miss by half worse than one by a tenth.
+    losses = squares**4 / (1 + squares**4) + 0.2 * np.log1p(squares)
+    return float(np.exp(candidates[losses.sum(axis=1).argmin()]))

@@ -11,7 +11,7 @@ from dse.core.structure import Structure
 from dse.features import Key, embed, evaluate
 from dse.features.evaluation import DECISION_KINDS
 from dse.features.keys import moments_of
-from dse.rulebook.types import Condition, Node, RuleBook
+from dse.rulebook.types import Condition, RuleBook, RuleNode
 from dse.rules.arrays import Bools, Floats
 
 NEGLIGIBLE = 0.02  # An effect whose whole 90% interval is within this share makes no difference.
@@ -40,7 +40,7 @@ class Question(NamedTuple):
     given: tuple[Condition, ...]  # The answers above it.
 
 
-def questions(node: Node | None, given: tuple[Condition, ...] = ()) -> Iterator[Question]:
+def questions(node: RuleNode | None, given: tuple[Condition, ...] = ()) -> Iterator[Question]:
     if node and node.question and node.denial:
         yield Question(node.question, node.denial, given)
         yield from questions(node.yes, (*given, node.question))

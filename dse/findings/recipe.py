@@ -11,7 +11,7 @@ from dse.core.structure import Structure
 from dse.features import Wording, embed, evaluate
 from dse.features.evaluation import DECISION_KINDS, follows
 from dse.features.keys import Answer, Key, answers_from_json
-from dse.features.readability import reading_cost
+from dse.features.readability import awkward, codable
 from dse.rules.arrays import Bools, Floats
 
 MOST_CONDITIONS, MOST_CHARACTERS = 5, 100
@@ -64,13 +64,13 @@ def conditions_of(
     keys = embed(structure, [*leaders, *others[:: 1 + len(others) // _SURVEYED]]).keys
     values = (("is", name, value) for each in leaders for name, value in each.decisions.items())
     wording, every = Wording(structure), list(dict.fromkeys([*values, *keys, ("eager",)]))
-    costs = reading_cost(every, structure)
+    usable, costs = codable(every), awkward(every, structure)
     kept = [
         column
         for column, key in enumerate(every)
-        if costs[column] < np.inf and max(map(len, wording.feature(key)[1:3])) <= MOST_CHARACTERS
+        if usable[column] and max(map(len, wording.feature(key)[1:3])) <= MOST_CHARACTERS
     ]
-    return [every[column] for column in kept], _PRICE * (1 + costs[kept])
+    return [every[column] for column in kept], _PRICE * np.where(costs[kept], 3, 1)
 
 
 def risk(logs: Floats) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from dse.core.trial import Trial
 from dse.rulebook.types import Accuracy
 from dse.rules.arrays import Bools, Floats
-from dse.rules.score import TOLERANCE, best_statement, hits, interval
+from dse.rules.score import TOLERANCE, hits, interval, single_time
 from dse.rules.tree import Tree, predict
 
 FEWEST_TESTS = 4
@@ -21,11 +21,6 @@ def accuracy_of(stated: Floats, single: Floats | float, seconds: Floats, method:
     low, high = interval(right, count)
     single_rule = float(hits(single, seconds).mean())
     return Accuracy(right / count, low, high, count, method, single_rule, TOLERANCE)
-
-
-def single_time(seconds: Floats) -> float:
-    """What a single rule for all of these times would state."""
-    return best_statement(np.log(seconds)[:, None], np.ones(1))
 
 
 def tested_accuracy(trials: Sequence[Trial], usual: float | None) -> Accuracy | None:
@@ -67,5 +62,6 @@ def cross_validate(
         stated[held] = predict(fit(~held), matrix[held])
         single[held] = single_time(seconds[~held])
     method = f"{count}-fold cross-validation on the timed schedules"
-    method += f", stopped after fold {used}" * (used < count)
+    if used < count:
+        method += f", stopped after fold {used}"
     return accuracy_of(stated[folds < used], single[folds < used], seconds[folds < used], method)

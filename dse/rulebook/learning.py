@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dse.core.drift import corrected_trials, usual_seconds
+from dse.core.drift import corrected_trials, repeat_scatter, usual_seconds
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Trial
 from dse.errors import match_name
 from dse.features import Embedding, Key, Wording, embed
 from dse.features.logic import simplify
-from dse.features.readability import reading_cost
+from dse.features.readability import awkward, codable
 from dse.model.threads import one_thread
 from dse.rulebook.accuracy import cross_validate, tested_accuracy
-from dse.rulebook.types import Condition, Node, PerformanceClass, Rule, RuleBook
+from dse.rulebook.types import Condition, PerformanceClass, Rule, RuleBook, RuleNode
 from dse.rules import classes, noise, published, regression
 from dse.rules.arrays import Bools, Floats
 from dse.rules.tree import Leaf, Tree, leaves
@@ -29,7 +29,10 @@ FEWEST_TRIALS = 8  # With fewer, even a perfect split could be luck.
 _WHOLE_TABLE = 1000
 _FEW_TRIALS, _MANY_TRIALS = 20, 60
 _ENOUGH_TRIALS = 1000  # With more, a model has nothing to add.
-_MODEL_FOLDS = 4  # Each refits the model.
+_FOLDS, _MODEL_FOLDS = 10, 4  # Of cross-validation. With a model, each fold refits it.
+# Shuffling misses real patterns in a small sample. So where the times' own errors show that they
+# differ, it need only favour a pattern. A large sample with none suggests false errors.
+_SMALL_SAMPLE, _LENIENT = 40, 0.2
 
 
 def learn_rules(record: Record, method: str = "default", *, validate: bool = True) -> RuleBook:
@@ -48,69 +51,95 @@ def _learn(record: Record, method: str, validate: bool) -> RuleBook:
     default = method == "default"
     trials = corrected_trials(record)
     # In order of time, so that the order of a table's rows plays no part.
-    timed = sorted(
-        (t for t in trials if t.status == "ok" and t.seconds), key=lambda t: t.seconds or 0
-    )
+    working = (t for t in trials if t.status == "ok" and t.seconds)
+    timed = sorted(working, key=lambda trial: trial.seconds or 0)
     times = np.array([trial.seconds for trial in timed], float)
     count = len(timed)
-
-    def without_rules(reason: str) -> RuleBook:
-        return RuleBook((), _classes(times, np.empty(0)), reason=reason, method=method)
-
+    no_rules = RuleBook((), _classes(times, np.empty(0)), method=method)
     if count < FEWEST_TRIALS:
         have = "1 schedule has" if count == 1 else f"{count} schedules have"
-        return without_rules(f"{have} a time, and rules need at least {FEWEST_TRIALS}.")
-    failed = [trial for trial in trials if trial.status != "ok"]
+        return replace(no_rules, reason=f"{have} a time, and rules need at least {FEWEST_TRIALS}.")
+
     model = None
     if default and record.header.strategy is not None and count <= _ENOUGH_TRIALS:
         from dse.rulebook.predicted import RunModel  # Only this needs Numba.
 
-        model = RunModel.of(record.header, timed, failed)
+        model = RunModel.of(record.header, timed, [t for t in trials if t.status != "ok"])
     if model is None:
         embedding = embed(record.header.structure, [t.schedule for t in timed], every_sync=default)
     else:
         embedding = model.embedding
-    matrix = embedding.matrix
-    guesses = None if model is None else model.guesses()
-    # Few schedules show any one pair of neighbours, so those would only blunt a small test.
-    tested = matrix[:, [count >= _MANY_TRIALS or key[0] != "next" for key in embedding.keys]]
-    if default and noise.chance_of_noise(tested, times, guesses) > noise.FALSE_ALARMS:
-        reason = f"The differences among these {count:,} schedules are within noise"
-        if count < _FEW_TRIALS:
-            reason = f"These {count} schedules are too few to tell rules from noise"
-        book = without_rules(f"{reason}: shuffling their times can give patterns as strong.")
-        return replace(book, only_noise=True)
     errors = _relative_errors(record, timed)
-    costs = reading_cost(embedding.keys, embedding.structure)
+    if default:
+        guesses = None if model is None else model.guesses()
+        if refusal := _without_pattern(no_rules, embedding, times, errors, guesses):
+            return refusal
 
-    def fit(used: Bools) -> Tree:
+    def fit(used: Bools, anchors: Sequence[int] = ()) -> Tree:
         if model is not None:
-            return model.fit(used)
-        if default:
-            return regression.fit_tree(matrix[used], times[used], errors[used], costs)
-        return published.fit_tree(matrix[used], times[used])
+            return model.fit(used, anchors)
+        if not default:
+            return published.fit_tree(embedding.matrix[used], times[used])
+        error = None if errors is None else float(np.median(errors))
+        matrix = embedding.matrix[used] & codable(embedding.keys)
+        hard = awkward(embedding.keys, embedding.structure)
+        return regression.fit_tree(matrix, times[used], error, anchors, hard)
 
-    tree = fit(np.ones(count, bool))
+    # The report sets the user's own schedule and the fastest beside their rules.
+    own = None if record.baseline is None else trials[record.baseline]
+    anchors = [timed.index(own), 0] if own in timed else []
+    tree = fit(np.ones(count, bool), anchors)
     if isinstance(tree, Leaf):
-        return without_rules(f"The {method} method finds no classes that a rule could tell apart.")
-    bounds = (classes if default else published).class_bounds(times)
+        reason = f"The {method} method finds no classes that a rule could tell apart."
+        return replace(no_rules, reason=reason)
     if default:
         stated = np.array([leaf.seconds for leaf, _ in leaves(tree)])
-        bounds = classes.told_apart(bounds, stated, times)
+        bounds = classes.told_apart(classes.class_bounds(times), stated, times)
+    else:
+        bounds = published.class_bounds(times)
     book = _Writer(record, embedding, times, bounds).book(tree, method)
     accuracy = tested_accuracy(trials, usual_seconds(record)) if default else None
     if accuracy is None and validate:
-        folds = _MODEL_FOLDS if model is not None else 10 if count <= 200 else 5
-        accuracy = cross_validate(fit, matrix, times, folds)
+        folds = _FOLDS if model is None else _MODEL_FOLDS
+        accuracy = cross_validate(fit, embedding.matrix, times, folds)
     return replace(book, accuracy=accuracy)
 
 
-def _relative_errors(record: Record, timed: Sequence[Trial]) -> Floats:
+def _without_pattern(
+    no_rules: RuleBook,
+    embedding: Embedding,
+    times: Floats,
+    errors: Floats | None,
+    guesses: Floats | None,
+) -> RuleBook | None:
+    """The book to give if the schedules do not explain the times, and else None."""
+    count = len(times)
+    # Few schedules show any one pair of neighbours, so those would only blunt a small test.
+    tested = [count >= _MANY_TRIALS or key[0] != "next" for key in embedding.keys]
+    chance = noise.chance_of_noise(embedding.matrix[:, tested], times, guesses)
+    real = errors is not None and noise.beyond_errors(times, errors)
+    trusted = real and count < _SMALL_SAMPLE
+    if chance <= (_LENIENT if trusted else noise.FALSE_ALARMS):
+        return None
+    if real:
+        reason = f"These {count:,} times differ by more than their errors, but no rule explains how"
+    elif count < _FEW_TRIALS:
+        reason = f"These {count} schedules are too few to tell rules from noise"
+    else:
+        reason = f"The differences among these {count:,} schedules are within noise"
+    reason += ": shuffling their times can give patterns as strong."
+    return replace(no_rules, reason=reason, only_noise=not trusted)
+
+
+def _relative_errors(record: Record, timed: Sequence[Trial]) -> Floats | None:
+    """Each time's standard error, as a share of it. None if the record states none."""
+    stated = [t.error / t.seconds if t.error is not None and t.seconds else math.nan for t in timed]
     # A trial's own error misses what changes between timings, which the reference's repeats show.
-    repeats = np.log([retime.seconds for retime in record.drift_checks])
-    scatter = float(np.median(np.abs(np.diff(repeats)))) if len(repeats) > 1 else 0.0
-    own = [math.inf if t.error is None else t.error / (t.seconds or 1) for t in timed]
-    return np.maximum(own, scatter)
+    floors = [repeat_scatter(record)]
+    if not np.isnan(stated).all():
+        floors.append(float(np.nanmedian(stated)))
+    floor = max((each for each in floors if each is not None), default=None)
+    return None if floor is None else np.fmax(stated, floor)
 
 
 def _classes(times: Floats, bounds: Floats) -> tuple[PerformanceClass, ...]:
@@ -176,14 +205,14 @@ class _Writer:
             predicted_support=len(leaf.rows) - len(times),
         )
 
-    def _node(self, tree: Tree, ordered: list[Leaf]) -> Node:
+    def _node(self, tree: Tree, ordered: list[Leaf]) -> RuleNode:
         support = len(self._measured(tree))
         if isinstance(tree, Leaf):
-            return Node(tree.seconds, support, rule=ordered.index(tree))
+            return RuleNode(tree.seconds, support, rule=ordered.index(tree))
         key = self.embedding.keys[tree.column]
         question, denial = self._condition(key, True), self._condition(key, False)
         yes, no = self._node(tree.yes, ordered), self._node(tree.no, ordered)
-        return Node(tree.seconds, support, question, denial, yes, no)
+        return RuleNode(tree.seconds, support, question, denial, yes, no)
 
     def _measured(self, tree: Tree) -> Floats:
         return self.times[tree.rows[tree.rows < len(self.times)]]

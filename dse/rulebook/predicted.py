@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
 
 from dse.core.record import Header
 from dse.core.trial import Trial
 from dse.features import Embedding
-from dse.features.readability import reading_cost
-from dse.model.surrogate.forecast import MOST_TRIALS, OVERCONFIDENCE
+from dse.features.readability import awkward, codable
+from dse.model.surrogate.forecast import MOST_TRIALS
 from dse.model.surrogate.learner import Learner, Population
 from dse.rules import regression
 from dse.rules.arrays import Bools, Floats
@@ -17,8 +16,7 @@ from dse.rules.tree import Tree
 from dse.space.recorded import space_of
 from dse.space.size import listed
 
-_QUANTILES = ndtri((np.arange(5) + 0.5) / 5)
-_ROUNDS = 5
+_ROUNDS, _FOLD_ROUNDS = 5, 2  # Of the model's fit: to all trials, and in cross-validation.
 _DRAWN_OPS = 90_000  # More than a search can afford, so that the tree does not fit the sample.
 
 
@@ -50,29 +48,30 @@ class RunModel:
     def guesses(self) -> Floats:
         return self._population.guesses(self._points.compiled[: self._count])
 
-    def fit(self, used: Bools) -> Tree:
+    def fit(self, used: Bools, anchors: Sequence[int] = ()) -> Tree:
         """Rows of the tree count the timed trials that are used, and then predicted schedules."""
-        thorough = bool(used.all())
         kept = [*np.flatnonzero(used), *range(self._count, len(self._trials))]
         learner = Learner(self._population, 0)
         trials = [self._trials[index] for index in kept]
-        learner.learn(trials, _ROUNDS if thorough else 2, self._points.take(kept))
-        return model_tree(learner, thorough)
+        rounds = _ROUNDS if used.all() else _FOLD_ROUNDS
+        learner.learn(trials, rounds, self._points.take(kept))
+        return model_tree(learner, anchors=anchors)
 
 
-def model_tree(learner: Learner, thorough: bool = True) -> Tree:
-    """Its columns are the population's. Its rows are the timed trials, then untried schedules."""
+def model_tree(learner: Learner, *, anchors: Sequence[int] = ()) -> Tree:
+    """Its columns are the population's. Its rows are the timed trials, then untried schedules.
+
+    `anchors` are rows of timed trials whose rules must state about their measured times.
+    """
     population = learner.population
     times = {i: t.seconds for i, t in enumerate(learner.trials) if t.status == "ok" and t.seconds}
     untried = learner.chance_of_working(population.points) > 0.5
     untried[population.rows(trial.schedule for trial in learner.trials)] = False
     points = learner.tried.take(list(times)).join(population.points.take(np.flatnonzero(untried)))
-    forecast = learner.predict(points)
-    deviations = OVERCONFIDENCE * forecast.deviations.T[..., None]
-    logs = (forecast.means.T[..., None] + deviations * _QUANTILES).reshape(len(points.compiled), -1)
-    # A forecast knows the trials that it was fitted to, and takes the noise out of them.
-    if len(times) > MOST_TRIALS:
-        logs[: len(times)] = np.log(list(times.values()))[:, None]
-    chances = np.repeat(forecast.weights, len(_QUANTILES)) / len(_QUANTILES)
-    costs = reading_cost(population.keys, population.structure)
-    return regression.fit_forecasts(points.features > 0, logs, chances, costs, len(times), thorough)
+    seconds = np.exp(learner.predict(points).mean)
+    # A forecast takes the noise out of the trials that it was fitted to, but it sees only so many.
+    measured = list(range(len(times)) if len(times) > MOST_TRIALS else anchors)
+    seconds[measured] = np.array(list(times.values()))[measured]
+    matrix = (points.features > 0) & codable(population.keys)
+    hard = awkward(population.keys, population.structure)
+    return regression.fit_tree(matrix, seconds, anchors=anchors, awkward=hard)

@@ -48,15 +48,15 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Node:
+class RuleNode:
     """A question with two branches, or a leaf with the index of its rule."""
 
     seconds: float
     support: int
     question: Condition | None = None  # As it holds on the `yes` branch.
     denial: Condition | None = None  # As it holds on the `no` branch.
-    yes: "Node | None" = None
-    no: "Node | None" = None
+    yes: "RuleNode | None" = None
+    no: "RuleNode | None" = None
     rule: int | None = None
 
 
@@ -77,7 +77,7 @@ class Accuracy:
 class RuleBook:
     rules: tuple[Rule, ...]  # Fastest first.
     classes: tuple[PerformanceClass, ...]  # Fastest first.
-    tree: Node | None = None
+    tree: RuleNode | None = None
     accuracy: Accuracy | None = None
     reason: str | None = None  # Why there are no rules, as a sentence.
     method: str = "default"

@@ -135,3 +135,36 @@ def test_too_few_or_equal_times_give_a_reason(method, count, reason):
 def test_an_unknown_method_is_refused():
     with pytest.raises(InputError, match="Did you mean 'published'"):
         learn_rules(noisy_record(SPMV, [], planted), "publish")
+
+
+def with_errors(record, share):
+    trials = [replace(trial, error=share * trial.seconds) for trial in record.trials]
+    return replace(record, trials=trials)
+
+
+@pytest.mark.parametrize("count", [10, 25, 100])
+def test_differences_far_beyond_their_errors_are_never_called_noise(count):
+    for seed in range(5):
+        record = noisy_record(SPMV, spmv_sample(count, seed), lambda _: 1e-4, 0.05, seed)
+        precise = learn_rules(with_errors(record, 0.005), validate=False)
+        assert precise.rules or "differ by more than their errors" in precise.reason
+        assert "noise" in learn_rules(with_errors(record, 0.05)).reason
+
+
+def test_precise_times_need_less_of_a_pattern_in_a_small_sample():
+    records = [
+        noisy_record(SPMV, spmv_sample(14, seed), planted, 0.001, seed) for seed in range(10)
+    ]
+    unknown = sum(bool(learn_rules(each, validate=False).rules) for each in records)
+    books = [learn_rules(with_errors(each, 0.001), validate=False) for each in records]
+    assert sum(bool(book.rules) for book in books) > unknown
+    assert not any(book.only_noise for book in books)
+
+
+def test_the_rule_that_the_users_own_schedule_meets_states_about_its_time():
+    schedules = spmv_sample(600, 0)
+    record = noisy_record(SPMV, schedules, planted, noise=0.01)
+    record.trials[0] = Trial(schedules[0], seconds=60e-6, purpose="written")
+    book = learn_rules(with_errors(record, 0.01), validate=False)
+    [own] = book.assign(SPMV, schedules[:1])
+    assert book.rules[own].seconds == pytest.approx(60e-6, rel=0.05)

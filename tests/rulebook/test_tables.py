@@ -9,9 +9,8 @@ import pytest
 
 from dse.records.observed import observed_structure
 from dse.records.source import read_source
-from dse.rulebook.accuracy import single_time
 from dse.rulebook.learning import learn_rules
-from dse.rules.score import hits
+from dse.rules.score import hits, single_time
 from tests.rulebook.records import comes_before, stream_of
 
 PUBLISHED = {15000: [273, 1081, 481, 201], 150000: [573, 783, 680], 1500000: [927, 429, 680]}

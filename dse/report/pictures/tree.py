@@ -6,14 +6,14 @@ from typing import NamedTuple
 from dse.findings.findings import Findings
 from dse.report.pictures.svg import FULL, Figure, Svg, class_style
 from dse.report.words import count, duration
-from dse.rulebook.types import Node
+from dse.rulebook.types import RuleNode
 
 _ROW, _INDENT, _OUTCOME, _BAR = 21, 22, 700, 110
 
 
 class _Row(NamedTuple):
     text: str
-    node: Node
+    node: RuleNode
     depth: int
 
 
@@ -49,7 +49,7 @@ def decision_tree(findings: Findings) -> Figure | None:
     return Figure("Decision tree", [svg.markup()], [], caption)
 
 
-def _outline(text: str, node: Node, depth: int) -> Iterator[_Row]:
+def _outline(text: str, node: RuleNode, depth: int) -> Iterator[_Row]:
     yield _Row(text, node, depth)
     if node.question and node.denial and node.yes and node.no:
         branches = ((node.question.text, node.yes), (node.denial.text, node.no))

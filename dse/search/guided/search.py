@@ -18,8 +18,8 @@ from dse.core.trial import Proposal, Trial
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
 from dse.model.timeline.tasks import Floats
-from dse.rulebook.accuracy import single_time
 from dse.rulebook.predicted import model_tree
+from dse.rules.score import single_time
 from dse.rules.tree import Tree, predict
 from dse.search.base import Task
 from dse.search.guided.acquisition import Worth, expected_gain, information, ranked_gain
@@ -222,7 +222,7 @@ class GuidedSearch:
         elif not self._settled and self._stability.is_due(len(self._times)):
             self._catch_up()
             features = learner.population.points.features > 0
-            self._stability.check(len(self._times), predict(model_tree(learner, False), features))
+            self._stability.check(len(self._times), predict(model_tree(learner), features))
             if self._stability.stable:
                 self._tests_left = holdout_size(spent * 5 // 4)
         if self._tests_left:

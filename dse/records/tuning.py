@@ -23,18 +23,24 @@ MAX_TUNING_BYTES = 2 << 30
 OP = "kernel"
 
 _ENTRIES = re.compile(r'"cache"\s*:\s*\{|"results"\s*:\s*\[')
+_KTT = re.compile(r'"KttVersion"\s*:|"ComputationResults"\s*:|<Metadata\b[^>]*\bKttVersion=')
 _BEFORE_ENTRY = re.compile(r'[\s,]*+(?:"(?:[^"\\]|\\.)*+"\s*:\s*)?')
 
 
 def is_tuning(start: bytes) -> bool:
     text = start.decode("utf-8-sig", "replace")
     is_json = text.lstrip().startswith("{") or '"tune_params"' in text or '"invalidity"' in text
-    return is_json and bool(_ENTRIES.search(text))
+    return bool((is_json and _ENTRIES.search(text)) or _KTT.search(text))
 
 
 def parse_tuning(content: Stream, path: PathLike) -> Source:
     """A Kernel Tuner cache or a T4 file. Repeats of a configuration make one trial."""
     text = whole_text(content, path, MAX_TUNING_BYTES, longest=MAX_TUNING_BYTES)
+    if not _ENTRIES.search(text):
+        raise InputError(
+            f"{path} is in KTT's own format, which dse does not read. Have KTT write T4: "
+            f"tuner.SaveResults(results, name, ktt::OutputFormat::JSON_T4)."
+        )
     document, cut = _document(text, path)
     is_cache = isinstance(document.get("cache"), dict)
     entries = _entries(document, is_cache, path)

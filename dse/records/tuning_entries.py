@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ _UNITS = {
     r"[uμ]s|([uμ]|micro)sec(ond)?s?": 1e-6,
     r"ns|(n|nano)sec(ond)?s?": 1e-9,
 }
-_TIME = re.compile(r"((kernel|execution|run)[ _]?)?time|duration", re.I)
+_TIME = re.compile(r"((kernel|execution|run)[ _]?)?time|duration")
 _FAILED_TIME = 1e20  # Old releases of Kernel Tuner give a failure this time, or more.
 _FAILURES = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig")
 _STATUSES: dict[str, Status] = {"correctness": "wrong", "timeout": "timeout"}
@@ -38,36 +38,32 @@ class Entry(NamedTuple):
 
 
 def cache_entry(entry: Json, cache: Json) -> Entry:
-    objectives = _listed(cache.get("objective") or "time")
-    if "time" not in (each.strip().lower() for each in objectives):
-        raise _not_a_time(objectives, "objective")
     names = cache.get("tune_params_keys") or cache["tune_params"]
     values = {name: _value(entry[name]) for name in names}
     # A failure is a word in place of the objective or, in later releases, under a key of its own.
     words = (each for each in entry.values() if each in _FAILURES)
-    time = entry.get("__error__") or next(words, None) or entry["time"]
-    return _outcome(values, time, 1e-3, entry.get("times"))
+    if failure := entry.get("__error__") or next(words, None):
+        return Entry(values, status="failed", message=f"recorded as {failure}")
+    times = [value for key, value in entry.items() if _folded(key) == "time"]
+    if not times:
+        raise _no_time(key for key in entry if key not in names)
+    return _outcome(values, times[0], 1e-3, entry.get("times"))
 
 
 def t4_entry(result: Json, document: Json) -> Entry:
     values = {name: _value(value) for name, value in result["configuration"].items()}
-    invalidity = result.get("invalidity", "correct")
+    invalidity = _folded(result.get("invalidity", "correct"))
     if invalidity == "correct" and _value(result.get("correctness")) == 0:
         invalidity = "correctness"
     if invalidity != "correct":
         status = _STATUSES.get(invalidity, "failed")
         return Entry(values, status=status, message=f"recorded as invalid: {invalidity}")
 
-    measured = {each["name"]: each for each in result.get("measurements") or ()}
-    objectives = _listed(result.get("objectives") or "time")
-    for name in objectives:
-        measurement = measured.get(name, {})
-        if _TIME.fullmatch(name) or _in_seconds(measurement.get("unit") or ""):
-            break
-    else:
-        raise _not_a_time(objectives, "objectives")
-    unit = measurement.get("unit") or (document.get("metadata") or {}).get("timeunit")
+    measurement = _time_among(result)
     samples = (result.get("times") or {}).get("runtimes")
+    if not measurement and not samples:
+        raise _no_time(each["name"] for each in result.get("measurements") or ())
+    unit = measurement.get("unit") or (document.get("metadata") or {}).get("timeunit")
     scale = _in_seconds(unit or "")
     if scale is None:
         cause = f"{excerpt(unit)} is not a unit of time" if unit else "its time has no unit"
@@ -76,6 +72,19 @@ def t4_entry(result: Json, document: Json) -> Entry:
             "and leave the measurement's own unit empty."
         )
     return _outcome(values, measurement.get("value", samples), scale, samples)
+
+
+def _time_among(result: Json) -> Json:
+    """The measurement that is the kernel's time: by its name, or by an objective's unit."""
+    objectives = [_folded(name) for name in _listed(result.get("objectives") or ())]
+    times = [
+        each
+        for each in result.get("measurements") or ()
+        if _TIME.fullmatch(_folded(each["name"]))
+        or (_folded(each["name"]) in objectives and _in_seconds(each.get("unit") or ""))
+    ]
+    times.sort(key=lambda each: _folded(each["name"]) not in objectives)
+    return times[0] if times else {}
 
 
 def _outcome(values: dict[str, Value], time: Any, scale: float, samples: Any) -> Entry:
@@ -113,13 +122,15 @@ def _listed(names: Any) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
 def _in_seconds(unit: str) -> float | None:
-    folded = unit.strip().casefold()
+    folded = _folded(unit)
     return next((scale for name, scale in _UNITS.items() if re.fullmatch(name, folded)), None)
 
 
-def _not_a_time(objectives: list[str], key: str) -> EntryError:
-    return EntryError(
-        f"the objective of this tuning is {' and '.join(map(excerpt, objectives))}, which is not "
-        f'a time, and dse ranks by time alone. If the file holds times too, set "{key}" to "time".'
-    )
+def _no_time(names: Iterable[str]) -> EntryError:
+    held = ", ".join(map(excerpt, list(names)[:6])) or "no measurement"
+    return EntryError(f"it holds {held} but no time, and dse ranks by time alone.")

@@ -1,5 +1,6 @@
 import gzip
 import json
+from itertools import count
 
 import pytest
 
@@ -53,6 +54,10 @@ def test_a_cache_is_one_kernel_with_parameters(read):
         json.dumps(json.loads(cache()), sort_keys=True, indent=2),
         cache(objective=["Time"]),
         cache(objective=["energy", "time"]),
+        cache([entry | {"GFLOP/s": 5.0} for entry in ENTRIES], objective="GFLOP/s"),
+        cache().replace('"time"', '"Time"'),
+        t4().replace('"name": "time"', '"name": "Time"').replace('"correct"', '"Correct"'),
+        t4().replace('"objectives": ["time"]', '"objectives": ["GFLOP/s"]'),
         cache(ENTRIES[::-1]),
         stopped_cache(),
         stopped_cache() + "\n}\n}\n",
@@ -66,7 +71,7 @@ def test_a_cache_is_one_kernel_with_parameters(read):
         json.dumps(json.loads(cache(), parse_int=float)),
         json.dumps(json.loads(t4(), parse_int=str, parse_float=str)),
     ],
-    ids=range(18),
+    ids=count(),
 )
 def test_every_form_gives_the_same_trials(read, content):
     source, clean = read(content), read(cache())
@@ -143,6 +148,12 @@ def test_units(read, unit, scale):
         assert trial.seconds == pytest.approx(FIRST["time"] * scale)
 
 
+def test_a_result_that_measures_only_throughput_is_timed_by_its_runtimes(read):
+    measured = {"measurements": [{"name": "GFLOP/s", "value": 900.0}], "objectives": ["GFLOP/s"]}
+    [trial] = read(t4([result(FIRST) | measured])).record.trials
+    assert trial.seconds == pytest.approx(FIRST["time"] * 1e-3)
+
+
 def test_repeats_make_one_trial_and_keep_their_rows(read):
     times = [1.0, "RuntimeFailedConfig", 9.0, 2.0]
     record, rows, _ = read(t4([result(FIRST | {"time": time}) for time in times]))
@@ -165,9 +176,9 @@ def test_lists_and_mixed_values_are_categories(read):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (cache(objective="GFLOP/s"), "'GFLOP/s', which is not a time"),
-        (cache(objective=["energy"]), "'energy', which is not a time"),
-        (t4([result(FIRST, "J", "energy")]), "'energy', which is not a time"),
+        (cache([FIRST]).replace('"time"', '"energy"'), "holds 'energy', 'times' but no time"),
+        (t4([result(FIRST | {"times": []}, "J", "energy")]), "holds 'energy' but no time"),
+        ('{"Metadata": {"KttVersion": "2.1.0"}, "Results": []}', "KTT's own format.*write T4"),
         (t4(timeunit=None), "has no unit"),
         (t4(timeunit="cycles"), "'cycles' is not a unit of time"),
         (stopped_cache([]), "no whole entry"),
@@ -179,7 +190,7 @@ def test_lists_and_mixed_values_are_categories(read):
         (t4([result(FIRST), result(FIRST) | {"configuration": {}}]), "sets 'block_size_x'"),
         ('{"metadata": {"hardware": {}}}', "neither a Kernel Tuner cache nor a T4 file"),
     ],
-    ids=range(13),
+    ids=count(),
 )
 def test_refusals_name_the_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):

@@ -44,7 +44,7 @@ class Header:
     program: str = ""  # As typed: a bundled name, file.py:function, or the replayed source.
     settings: Mapping[str, Any] = field(default_factory=dict)
     fingerprint: Mapping[str, str] = field(default_factory=dict)  # Part name -> digest.
-    staging: str = "none"  # Which messages pass through pinned memory: none, collectives or all.
+    staging: str = "none"  # Through pinned memory: none, reductions, collectives or all.
     executor: str | None = None  # native or python; None where nothing was run.
     strategy: str | None = None  # None for a table, which no search of ours chose.
     goal: Goal = "rules"

@@ -3,6 +3,8 @@
 from typing import Literal, NamedTuple
 
 Side = Literal["send", "receive"]
+# Polling probes for this tag, which no message has: a probe that finds one may advance no other.
+UNUSED_TAG = 32767
 
 
 class TransferKind(NamedTuple):

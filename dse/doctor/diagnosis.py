@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dse import mpi
 from dse.cluster.placement import placement_warnings, refuse_split_launch, spans, survey
+from dse.core.transfers import KINDS
 from dse.doctor import library, probe
 from dse.doctor.sheet import Sheet, problem_text
 from dse.doctor.timing import TRIALS, Timing, measure_timing, timing_problems
@@ -16,12 +17,14 @@ from dse.execute.backends.choose import (
     choose_staging,
 )
 from dse.execute.backends.cpu import CpuBackend
+from dse.program.planning.staging import LEVELS, Staging, is_staged, least_staging
 from dse.program.ranks.communicators import Job, StandInComm
 
 _STREAMS = 2
 _CLAIMS = {True: "yes", False: "no", None: "it cannot be asked"}
 _STAGED = {
     "none": "gives device buffers straight to MPI",
+    "reductions": "copies only reductions, gets and puts through pinned memory",
     "collectives": "copies only collectives through pinned memory",
     "all": "copies every message through pinned memory",
 }
@@ -135,46 +138,75 @@ def _check_timing(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
 
 
 def _check_messages(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
-    on_gpu = backend.name == "cuda"
-    staging = choose_staging(backend.name, comm)
-    kind = "Device" if on_gpu else "Host"
-    if not on_gpu:
-        fix = "Check the MPI installation with the site's own examples."
-    elif staging == "all":
-        fix = (
-            "Runs are safe, since they copy messages through pinned memory. To do without those "
-            "copies, install mpi4py against a CUDA-aware MPI."
-        )
-    else:
-        fix = "Pass --staging all to `dse explore`, or use another build of MPI."
-
-    def verdict(what: str) -> str:
-        return f"{what}, so {kind.lower()} buffers do not pass through MPI. {fix}"
-
     sheet.heading("Messages")
-    if on_gpu:
-        sheet.note(f"By default, a run here {_STAGED[staging]}.")
-        if failure := probe.try_messages(comm, backend, "all"):
+    if backend.name == "cuda":
+        _check_device_buffers(sheet, comm, backend)
+        return
+    sheet.note("Device buffers are not tried on the cpu backend.")
+    fix = "Check the MPI installation with the site's own examples."
+    if all(_passes(sheet, comm, backend, kind, "none", fix) for kind in ("send", "allreduce")):
+        sheet.note(f"Host buffers arrived intact {_route(comm)}.")
+
+
+def _check_device_buffers(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
+    default = choose_staging(backend.name, comm)
+    sheet.note(f"By default, a run here {_STAGED[default]}.")
+    for transfer in ("send", "allreduce"):
+        if failure := probe.try_transfer(comm, backend, transfer, "all"):
             sheet.problem(
                 f"{failure}, by way of pinned memory. Check the MPI and CUDA installations."
             )
-        else:
-            sheet.note("Messages staged through pinned memory arrived intact.")
-        # Nothing can catch a library that ends the job itself.
-        sheet.note(f"Trying device buffers. If the output ends here, MPI cannot take them. {fix}")
-    else:
-        sheet.note("Device buffers are not tried on the cpu backend.")
+            return
+    sheet.note("Messages staged through pinned memory arrived intact.")
+    # Reductions and windows are known to crash libraries that take all else, so they are left be.
+    tried = "reductions" if default == "all" else default
+    direct = [name for name in probe.TRIED if not is_staged(KINDS[name], tried)]
+    # The kinds that need the most staging come first, so the first failure names enough of it.
+    for level in reversed(LEVELS):
+        transfers = [name for name in direct if least_staging(KINDS[name]) == level]
+        fix = f"Pass --staging {level} to `dse explore`, or use another build of MPI."
+        if default == "all":
+            fix = (
+                "Runs are safe, since they copy messages through pinned memory. To do without "
+                "those copies, install mpi4py against a CUDA-aware MPI."
+            )
+        if transfers:
+            # Nothing can catch a library that ends the job itself.
+            calls = ", ".join(map(_call_name, transfers))
+            sheet.note(
+                f"Trying device buffers in {calls}. If the output ends here, MPI cannot take "
+                f"them. {fix}"
+            )
+        if not all(_passes(sheet, comm, backend, name, tried, fix) for name in transfers):
+            return
+    sheet.note(f"Device buffers arrived intact {_route(comm)}.")
+    if comm.Get_size() == 1:
+        sheet.note("Run this under the launcher, with two ranks or more, to try the real paths.")
+    elif default == "all":
+        sheet.note(f"Pass --staging {tried} to `dse explore` to send them directly.")
+
+
+def _passes(
+    sheet: Sheet, comm: mpi.Comm, backend: Backend, transfer: str, staging: Staging, fix: str
+) -> bool:
+    memory = "device" if backend.name == "cuda" else "host"
+
+    def verdict(what: str) -> str:
+        return f"{what}, so {memory} buffers do not pass through {_call_name(transfer)}. {fix}"
+
     sheet.flush()
     # Rank 0 has either printed the text so far, or left that to whichever rank fails.
     unseen = comm.bcast(sheet.unseen)
     with probe.last_words(comm.Get_rank(), lambda what: unseen + problem_text(verdict(what))):
-        failure = probe.try_messages(comm, backend, "none" if staging == "none" else "collectives")
+        failure = probe.try_transfer(comm, backend, transfer, staging)
     if failure:
         sheet.problem(verdict(failure))
-        return
-    route = "between ranks" if comm.Get_size() > 1 else "from the only rank to itself"
-    sheet.note(f"{kind} buffers arrived intact {route}.")
-    if on_gpu and comm.Get_size() == 1:
-        sheet.note("Run this under the launcher, with two ranks or more, to try the real paths.")
-    elif on_gpu and staging == "all":
-        sheet.note("Pass --staging collectives to `dse explore` to send them directly.")
+    return not failure
+
+
+def _call_name(transfer: str) -> str:
+    return f"MPI_{KINDS[transfer].blocking_call}"
+
+
+def _route(comm: mpi.Comm) -> str:
+    return "between ranks" if comm.Get_size() > 1 else "from the only rank to itself"

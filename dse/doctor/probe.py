@@ -8,12 +8,14 @@ import faulthandler
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import product
 
 import numpy as np
 
 from dse import mpi
+from dse.core.transfers import KINDS
 from dse.execute.backends.base import Backend
 from dse.execute.binding import Binder
 from dse.fatal import on_death
@@ -21,19 +23,22 @@ from dse.program.buffers import to_numpy
 from dse.program.builder.program import Program
 from dse.program.planning.plan import finish
 from dse.program.planning.staging import Staging
+from dse.program.statements import Request
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 
 PATIENCE_SECONDS = 30.0
 # Libraries move short and long messages by different protocols.
 _COUNTS = (8, 2**19)
+# A send is tried with its receive, a put tries the fences, and a barrier has no buffer.
+TRIED = tuple(name for name in KINDS if name not in ("recv", "get", "barrier"))
 
 
-def try_messages(comm: mpi.Comm, backend: Backend, staging: Staging) -> str:
-    """Collective. Run a small program as a trial is run. Returns what went wrong on any rank."""
+def try_transfer(comm: mpi.Comm, backend: Backend, transfer: str, staging: Staging) -> str:
+    """Collective. Run one kind as a trial would. Returns what went wrong on any rank."""
     problem = ""
     try:
-        plan = finish(_program(comm), staging, comm)
+        plan = finish(_program(comm, transfer), staging, comm)
         with closing(Binder(plan, backend, comm)) as binder:
             binder.bind(arrange(GeneratedSpace(plan.structure, 1))).run()
             for each in plan.draft.expectations:
@@ -69,17 +74,45 @@ def last_words(rank: int, words: Callable[[str], str]) -> Iterator[None]:
         timer.cancel()
 
 
-def _program(comm: mpi.Comm) -> Program:
+def _program(comm: mpi.Comm, transfer: str) -> Program:
+    """A short and a long transfer, each posted and, where MPI has that form, blocking."""
+    p, kind = Program("probe"), KINDS[transfer]
+    forms = [False] if kind.family == "one-sided" else [False, True]
+    write = _collective if kind.family == "collective" else _around_the_ring
+    for count, blocking in product(_COUNTS, forms):
+        name = f"{'blocking' if blocking else 'posted'} {kind.noun} of {8 * count:,} bytes"
+        requests = write(p, comm, transfer, count, name, blocking)
+        if not blocking:
+            p.wait(*requests)
+    return p
+
+
+def _around_the_ring(
+    p: Program, comm: mpi.Comm, transfer: str, count: int, name: str, blocking: bool
+) -> Sequence[Request]:
     rank, size = comm.Get_rank(), comm.Get_size()
     before, after = (rank - 1) % size, (rank + 1) % size
-    p = Program("probe")
-    for count in _COUNTS:
-        values = np.arange(1.0, count + 1)
-        out = p.input(f"out {count}", values + rank)
-        into = p.input(f"A message of {values.nbytes:,} bytes", np.zeros(count))
-        p.wait(*p.exchange(out, into, to=after, source=before, name=str(count)))
-        p.expect(into, values + before)
-    total = p.input("The sum of an Iallreduce", np.zeros(8))
-    p.wait(p.allreduce(p.input("ones", np.ones(8)), total))
-    p.expect(total, np.full(8, size))
-    return p
+    values = np.arange(1.0, count + 1)
+    out, into = p.input(f"out {name}", values + rank), p.input(f"A {name}", np.zeros(count))
+    p.expect(into, values + before)
+    if transfer == "send":
+        return p.exchange(out, into, to=after, source=before, name=name, blocking=blocking)
+    if transfer == "put":
+        return [p.put(out, into, after, name=name)]
+    return [p.get(out, into, before, name=name)]
+
+
+def _collective(
+    p: Program, comm: mpi.Comm, transfer: str, count: int, name: str, blocking: bool
+) -> Sequence[Request]:
+    """Every run holds the same values, so the result is known for any kind."""
+    kind, size, is_root = KINDS[transfer], comm.Get_size(), comm.Get_rank() == 0
+    run = np.arange(1.0, max(count // size, 1) + 1)
+    sent, result = (np.tile(run, size if side in kind.split else 1) for side in ("send", "receive"))
+    first = result if transfer == "bcast" and is_root else np.zeros_like(result)
+    into = p.input(f"A {name}", first)
+    if is_root or kind.at_root != "receive":
+        p.expect(into, result * size if "op" in kind.arguments else result)
+    buffers = [p.input(f"out {name}", sent), into] if kind.has_send_buffer else [into]
+    counts = [[len(run)] * size for _ in kind.split if kind.varying]
+    return [getattr(p, transfer)(*buffers, *counts, name=name, blocking=blocking)]

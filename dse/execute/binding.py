@@ -21,6 +21,7 @@ from dse.program.access import ByValue
 from dse.program.buffers import Buffer
 from dse.program.foreign.calls import CCall
 from dse.program.kernels import Call, Cell, bind_function
+from dse.program.layout import blocks_of
 from dse.program.loader import users_traceback
 from dse.program.parameters import mapped, resolved
 from dse.program.planning.mistakes import check_statements
@@ -106,7 +107,9 @@ class Binder:
         self.backend.prioritise(self.plan.structure.urgent_streams(schedule))
         bound: dict[Instruction, Call] = {}
         for instruction in lower(self.plan.structure, schedule):
-            if instruction.op is None:
+            if instruction.kind == "synchronize":
+                bound[instruction] = self.backend.synchronize(schedule.stream_count)
+            elif instruction.op is None:
                 bound[instruction] = self._sync(instruction)
             elif call := self.bind_op(instruction, statements[instruction.name], decisions):
                 bound[instruction] = call
@@ -133,6 +136,8 @@ class Binder:
         kind, _, _, stream, event = instruction
         if kind == "record":
             return self.backend.record(event, stream)
+        if kind == "poll":
+            return self.backend.poll(event, self.transfers.progress())
         if kind == "drain":
             return self.backend.idle(stream)
         return self.backend.wait(event, stream if kind == "stream_wait" else None)
@@ -154,12 +159,19 @@ class Binder:
         if isinstance(action, Copy) and not statement.op.on_stream:
             return self._take_value(action)
         if isinstance(action, Copy):
-            source, target = flat(self.memory, action.source), flat(self.memory, action.target)
-            return (
-                self.backend.copy(source, target, stream) if source.size and target.size else None
-            )
+            return self._copy(action, stream)
+        if instruction.kind == "blocking":
+            return self.transfers.blocking(statement)
         start, complete = self.transfers.calls(statement)
         return start if instruction.kind == "start" else complete
+
+    def _copy(self, copy: Copy, stream: int) -> Call | None:
+        source, target = flat(self.memory, copy.source), flat(self.memory, copy.target)
+        if copy.is_plain:
+            return self.backend.copy(source, target, stream) if copy.nbytes else None
+        blocks = blocks_of(copy.source, copy.target, copy.runs)
+        calls = [self.backend.copy_block(source, target, block, stream) for block in blocks]
+        return self.backend.executor.in_turn(calls)
 
     def _in_memory(self, argument: Any) -> Any:
         if isinstance(argument, ByValue):

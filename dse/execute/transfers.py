@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dse import mpi
-from dse.core.transfers import TransferKind
+from dse.core.transfers import UNUSED_TAG, TransferKind
 from dse.core.wiring import IN_PLACE
 from dse.errors import ProgramError
 from dse.execute.memory import Memory
@@ -21,8 +21,6 @@ from dse.program.planning.plan import Plan
 from dse.program.statements import Post, Run, Statement, Stretch
 
 _Calls = tuple[Call | None, Call | None]
-# No message has this tag. A probe that finds a message may return without advancing the others.
-_UNUSED_TAG = 32767
 
 
 def flat(memory: Memory, buffer: Buffer) -> Array:
@@ -91,8 +89,8 @@ class Transfers:
         if self._native:
             from dse.execute.native.messages import call, status
 
-            return call("Iprobe", anyone, _UNUSED_TAG, self._comm, np.zeros(1, np.intc), status())
-        return partial(self._comm.Iprobe, anyone, _UNUSED_TAG)
+            return call("Iprobe", anyone, UNUSED_TAG, self._comm, np.zeros(1, np.intc), status())
+        return partial(self._comm.Iprobe, anyone, UNUSED_TAG)
 
     def close(self) -> None:
         # After an error, the other ranks may never come.

@@ -37,7 +37,11 @@ class ProgramOptions(Flagged):
     settings: Mapping[str, Any] = field(default_factory=dict)
     backend: str = choice("auto", "--backend", "Where schedules run", "auto cuda cpu sim replay")
     staging: str = choice(
-        "auto", "--staging", "Messages via host memory", "auto none collectives all", _BUILT
+        "auto",
+        "--staging",
+        "Messages via host memory",
+        "auto none reductions collectives all",
+        _BUILT,
     )
     executor: str | None = choice(
         None,

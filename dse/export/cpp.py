@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from dse.core.structure import Op
-from dse.core.transfers import KINDS, TransferKind
+from dse.core.structure import POLLING, Op
+from dse.core.transfers import KINDS, UNUSED_TAG, TransferKind
 from dse.export.cpp_wiring import Wired
 from dse.export.pick import Picked
 from dse.export.text import cpp_literal, describe, heading, identifiers, quoted
@@ -13,7 +13,9 @@ _SYNCS = {
     "record": "cudaEventRecord({event}, {stream})",
     "stream_wait": "cudaStreamWaitEvent({stream}, {event}, 0)",
     "host_wait": "cudaEventSynchronize({event})",
+    "poll": "poll({event}, t.comm)",
     "drain": "cudaStreamSynchronize({stream})",
+    "synchronize": "cudaDeviceSynchronize()",
 }
 _FIELDS = {
     "send": "const void*",
@@ -34,15 +36,19 @@ def cpp_source(picked: Picked) -> str:
     structure, names = header.structure, _names(picked.hooks, picked.transfers)
     own = _own_hooks(picked, names)
 
-    def declared(hooks: Iterable[Op]) -> list[str]:
-        return [
-            f"void {names[op.name]}(User&{', cudaStream_t' * op.on_stream});  {_comment(op)}"
-            for op in hooks
-        ]
+    def declaration(op: Op) -> str:
+        parameters = "User&, cudaStream_t" if op.on_stream else "User&"
+        return f"void {names[op.name]}({parameters});  {_comment(op)}"
 
     def hook(op: Op, stream: str) -> list[str]:
-        scope = f"{picked.label}::" * (op in own)
-        return [f"{scope}{names[op.name]}(user{f', {stream}' * op.on_stream});"]
+        name = f"{picked.label}::{names[op.name]}" if op in own else names[op.name]
+        return [f"{name}(user, {stream});" if op.on_stream else f"{name}(user);"]
+
+    def field(post: Op) -> str:
+        kind = _type(post.transfer_kind, post.own_comm)
+        if kind == "Messages" and picked.blocks(post):
+            kind = "Message"
+        return f"{kind} {names[post.name]}{{}};  {_comment(post)}"
 
     wired = header.wiring and Wired(picked, header.wiring, names)
     kinds = [(KINDS["allreduce"], False), (KINDS["bcast"], False)]
@@ -61,13 +67,13 @@ def cpp_source(picked: Picked) -> str:
         inline=not picked.rival,
         structs=[_struct(*each) for each in dict.fromkeys(kinds) if each[0].family == "collective"],
         hooks=picked.hooks,
-        shared_hooks=declared(op for op in picked.hooks if op not in own),
-        own_hooks=declared(own),
+        shared_hooks=[declaration(op) for op in picked.hooks if op not in own],
+        own_hooks=list(map(declaration, own)),
         constants=list(_constants(picked)),
-        transfers=[
-            f"{_type(op.transfer_kind, op.own_comm)} {names[op.name]}{{}};  {_comment(op)}"
-            for op in picked.transfers
-        ],
+        transfers=list(map(field, picked.transfers)),
+        may_block=any(op.blocking for op in structure.ops),
+        may_poll=any(decision.name == POLLING for decision in structure.decisions),
+        unused_tag=UNUSED_TAG,
         streams=max(picked.streams, default=-1) + 1,
         urgent=picked.urgent_streams,
         events=max(picked.events, default=-1) + 1,
@@ -92,10 +98,13 @@ def _names(hooks: Iterable[Op], posts: Iterable[Op] = ()) -> dict[str, str]:
 def _own_hooks(picked: Picked, names: Mapping[str, str]) -> list[Op]:
     """Those that a rival cannot share with the best schedule, since decisions shape them."""
     ops = picked.record.header.structure.ops
-    everywhere = _names({op.name: op for op in ops if op.kind not in ("post", "wait")}.values())
+    if not picked.rival:
+        return []
+    hooks = {op.name: op for op in ops if op.kind in ("kernel", "copy", "host")}
+    everywhere = _names(hooks.values())
     return [
         op
-        for op in picked.hooks * picked.rival
+        for op in picked.hooks
         if op.when or set(op.parameters) - {op.priority} or everywhere[op.name] != names[op.name]
     ]
 
@@ -105,13 +114,17 @@ def _comment(op: Op) -> str:
 
 
 def _type(kind: TransferKind, own_comm: bool) -> str:
-    collective = kind.call[1:].title().replace("_", "") + "On" * own_comm
-    return {"message": "Messages", "collective": collective, "one-sided": "OneSided"}[kind.family]
+    if kind.family != "collective":
+        return "Messages" if kind.family == "message" else "OneSided"
+    name = kind.blocking_call.title().replace("_", "")
+    return f"{name}On" if own_comm else name
 
 
 def _struct(kind: TransferKind, own_comm: bool) -> str:
     fields = "".join(f"{_FIELDS[name]} {name}; " for name in dict.fromkeys(kind.arguments))
-    return f"struct {_type(kind, own_comm)} {{ {fields}{'MPI_Comm comm; ' * own_comm}}};"
+    if own_comm:
+        fields += "MPI_Comm comm; "
+    return f"struct {_type(kind, own_comm)} {{ {fields}}};"
 
 
 def _constants(picked: Picked) -> Iterator[str]:
@@ -129,9 +142,11 @@ def _constants(picked: Picked) -> Iterator[str]:
 def _transfer(post: Op, given: str, request: str) -> tuple[list[str], list[str]]:
     """The lines that start it, and those that complete it."""
     kind = post.transfer_kind
-    comm = f"{given}.comm" if post.own_comm else "t.comm"
-    arguments = ", ".join([*(f"{given}.{name}" for name in kind.arguments), comm, request])
-    member = f"if ({comm} != MPI_COMM_NULL) " * post.own_comm
+    if kind.family == "message":
+        return [f"start_all({given});"], [f"wait_all({given});"]
+    if kind.family == "collective":
+        wait = _for_members(post, given, f"MPI_Wait({request}, MPI_STATUS_IGNORE)")
+        return [_collective(post, given, kind.call, request)], [wait]
     ending = "MPI_Win_fence(0, " if kind.fenced else "MPI_Win_flush_all("
     end = [f"check({ending}{given}.window));"]
     access = "a.local, a.count, a.type, a.rank, a.offset, a.remote_count, a.remote_type"
@@ -139,27 +154,44 @@ def _transfer(post: Op, given: str, request: str) -> tuple[list[str], list[str]]
         f"for (auto& a : {given}.accesses)",
         f"  check(MPI_{kind.call}({access}, {given}.window));",
     ]
-    return {
-        "message": ([f"start_all({given});"], [f"wait_all({given});"]),
-        "collective": (
-            [f"{member}check(MPI_{kind.call}({arguments}));"],
-            [f"{member}check(MPI_Wait({request}, MPI_STATUS_IGNORE));"],
-        ),
-        "one-sided": (end * kind.fenced + moves, end),
-    }[kind.family]
+    return end + moves if kind.fenced else moves, end
+
+
+def _blocking(post: Op, sides: list[str]) -> str:
+    call = post.blocking or ""
+    if post.transfer_kind.family == "collective":
+        return _collective(post, sides[0], call)
+    return f"{call.lower()}({', '.join(sides)}, t.comm);"
+
+
+def _collective(post: Op, given: str, call: str, *request: str) -> str:
+    fields = [f"{given}.{name}" for name in post.transfer_kind.arguments]
+    comm = f"{given}.comm" if post.own_comm else "t.comm"
+    return _for_members(post, given, f"MPI_{call}({', '.join([*fields, comm, *request])})")
+
+
+def _for_members(post: Op, given: str, call: str) -> str:
+    checked = f"check({call});"
+    return f"if ({given}.comm != MPI_COMM_NULL) {checked}" if post.own_comm else checked
 
 
 def _steps(
     picked: Picked, names: Mapping[str, str], run: Callable[[Op, str], list[str]]
 ) -> Iterator[str]:
-    collectives = [op.name for op in picked.transfers if op.transfer_kind.family == "collective"]
+    collectives = [
+        op.name
+        for op in picked.transfers
+        if op.transfer_kind.family == "collective" and not picked.blocks(op)
+    ]
     requests = {name: f"&request[{number}]" for number, name in enumerate(collectives)}
     if collectives:
         yield f"MPI_Request request[{len(collectives)}];"
     for kind, _, op, stream, event in picked.instructions:
         on = f"r.stream[{stream}]"
-        if op is None:
+        if op is None or kind == "synchronize":
             yield f"check({_SYNCS[kind].format(stream=on, event=f'r.event[{event}]')});"
+        elif kind == "blocking":
+            yield _blocking(op, [f"t.{names[post.name]}" for post in picked.sides(op)])
         elif op.kind != "post":
             yield from run(op, on)
         else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from dse.core.structure import Op
 from dse.core.wiring import Terms, Wiring
+from dse.errors import InputError
 from dse.export.cpp_calls import call, can_call, prototype
 from dse.export.cpp_memory import INTEGERS, Memory, mine, numbers
 from dse.export.pick import Picked
@@ -13,6 +14,7 @@ from dse.export.text import cpp_literal, quoted
 
 _MPI_TYPES = {"float64": "DOUBLE", "float32": "FLOAT", "bool": "C_BOOL", "float128": "LONG_DOUBLE"}
 _MPI_TYPES |= {"complex64": "C_FLOAT_COMPLEX", "complex128": "C_DOUBLE_COMPLEX"}
+_MPI_TYPES |= {"complex256": "C_LONG_DOUBLE_COMPLEX"}
 _MPI_TYPES |= {name: f"{name.upper()}_T" for name in INTEGERS}
 
 
@@ -22,6 +24,7 @@ class Wired:
     def __init__(self, picked: Picked, wiring: Wiring, fields: Mapping[str, str]) -> None:
         header = picked.record.header
         self.ranks, self._decisions, self._fields = header.ranks, picked.schedule.decisions, fields
+        self._blocks = picked.blocks
         self._terms = dict(zip(header.structure.ops, wiring.ops, strict=True))
         self._tags = list(dict.fromkeys(op.message for op in header.structure.ops))
         self._memory = memory = Memory(wiring.buffers)
@@ -33,6 +36,8 @@ class Wired:
         self.set_up = [*memory.checks(), *comms, *posts]
         self.bindings, self.members = memory.bindings(), memory.pinned()
         self.prototypes = dict.fromkeys(map(prototype, filter(can_call, wiring.ops)))
+        self.copies_blocks = any("blocks" in terms for terms in wiring.ops)
+        self.reduces_halves = any("op" in t and "float16" in t["type"] for t in wiring.ops)
 
     def run(self, op: Op, stream: str) -> list[str]:
         """The lines that do a copy or call a C function. Other ops need a hook, and have none."""
@@ -43,7 +48,12 @@ class Wired:
             text = f"copy({target}, {source}, {size}, {stream})"
             if not op.on_stream:
                 text = f"std::memcpy(Address({target}).byte, Address({source}).byte, {size})"
-            return [f"{text};  // {quoted(op.name)}"]
+            lines = [f"{text};  // {quoted(op.name)}"]
+            if "blocks" in terms:
+                lines = [*(lines if any(terms["bytes"]) else ()), f"{{  // {quoted(op.name)}"]
+                lines += self._table("Block blocks", terms["blocks"])
+                lines += [f"  copy({target}, {source}, blocks, {stream});", "}"]
+            return lines
         return list(call(op, terms, memory, self._decisions, stream)) if can_call(terms) else []
 
     def _post(self, post: Op) -> Iterator[str]:
@@ -59,13 +69,11 @@ class Wired:
                 yield f"{field}.comm = {self._comms.setdefault(made, f'part{len(self._comms)}')};"
             return
         yield f"{{  // {quoted(post.name)}"
-        yield "  static constexpr Run runs[] = {"
-        yield from list(self._runs(terms["runs"], 3 + (kind.family != "message"))) or ["      {}"]
-        yield "  };"
+        yield from self._table("Run runs", terms["runs"], 3 if kind.family == "message" else None)
         local = f"{pointer(terms, 'buffer')}, {self._argument(terms, 'type')}"
         if kind.family == "message":
-            tag = self._tags.index(post.message)
-            yield f"  {field} = messages(MPI_{kind.call}, {local}, /*tag=*/{tag}, runs);"
+            maker = "message(" if self._blocks(post) else f"messages(MPI_{kind.call}, "
+            yield f"  {field} = {maker}{local}, /*tag=*/{self._tags.index(post.message)}, runs);"
         else:
             window, size = pointer(terms, "window"), numbers(terms["window_bytes"])
             if "window_from" in terms:
@@ -75,10 +83,14 @@ class Wired:
             yield f"  {field} = one_sided({window}, {size}, {passive}, {local}, runs);"
         yield "}"
 
-    def _runs(self, column: Sequence[str], fields: int) -> Iterator[str]:
-        for rank in range(self.ranks or 1):
-            for run in filter(None, column[rank % len(column)].split(", ")):
-                yield f"      {{{rank}, {', '.join(run.split()[:fields])}}},"
+    def _table(self, name: str, column: Sequence[str], fields: int | None = None) -> list[str]:
+        """An array with the rows of all ranks, each behind its rank's number."""
+        rows = [
+            f"      {{{rank}, {', '.join(row.split()[:fields])}}},"
+            for rank in range(self.ranks or 1)
+            for row in _rows(column, rank)
+        ]
+        return [f"  static constexpr {name}[] = {{", *(rows or ["      {}"]), "  };"]
 
     def _argument(self, terms: Terms, name: str) -> str:
         """Of an MPI call, by its name in the table of transfers."""
@@ -86,14 +98,29 @@ class Wired:
             return self._memory.pointer(terms, name)
         column = terms[name]
         if name == "type":
-            return mine("MPI_Datatype", map(_datatype, column))
+            return mine("MPI_Datatype", (_datatype(terms, rank) for rank in range(self.ranks or 1)))
         if name == "op":
             return mine("MPI_Op", (f"MPI_{op.upper()}" for op in column))
+        if name == "count" and max(column) >= 2**31:
+            raise InputError(f"A collective has {max(column):,} elements, more than C's int holds.")
         if name in ("count", "root"):
             return numbers(column)
         lists = (f"{{{', '.join(each.split())}}}" for each in column)
         return f"kept({mine('std::vector<int>', lists)})"
 
 
-def _datatype(name: str) -> str:
-    return f"MPI_{_MPI_TYPES[name]}" if name in _MPI_TYPES else f"record({np.dtype(name).itemsize})"
+def _rows(column: Sequence[str | None], rank: int) -> list[str]:
+    text = column[rank % len(column)]
+    return text.split(", ") if text else []
+
+
+def _datatype(terms: Terms, rank: int) -> str:
+    name = terms["type"][rank % len(terms["type"])]
+    if name in _MPI_TYPES:
+        datatype = f"MPI_{_MPI_TYPES[name]}"
+    elif name == "float16" and "op" in terms:
+        datatype = "MPIX_C_FLOAT16"  # Not standard, so it is used only where bytes will not do.
+    else:
+        datatype = f"record({np.dtype(name).itemsize})"
+    axes = [f"{{{', '.join(axis.split())}}}" for axis in _rows(terms.get("axes", [None]), rank)]
+    return f"strided({datatype}, {{{', '.join(axes)}}})" if axes else datatype

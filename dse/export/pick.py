@@ -40,6 +40,17 @@ class Picked:
         """The posts that the user supplies requests or arguments for."""
         return [op for op in self._ops if op.kind == "post"]
 
+    def blocks(self, post: Op) -> bool:
+        """Whether this schedule makes the transfer by its blocking call."""
+        started = (each.name for each in self.instructions if each.kind == "start")
+        return bool(post.blocking) and post.name not in started
+
+    def sides(self, post: Op) -> list[Op]:
+        """The posts that a blocking call is made of: for a Sendrecv, the send and the receive."""
+        if post.blocking != "Sendrecv":
+            return [post]
+        return [each for each in self.transfers if each.message == post.message]
+
     @property
     def _ops(self) -> tuple[Op, ...]:
         return self.record.header.structure.active_ops(self.schedule.choices)

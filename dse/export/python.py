@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from textwrap import indent
 
 from dse.core.schedule import Assignment, Value
 from dse.core.structure import Op
+from dse.core.transfers import UNUSED_TAG
 from dse.export.pick import Picked
-from dse.export.text import describe, heading, is_message, quoted
+from dse.export.text import describe, heading, quoted
 
 _MODULE = '''\
 """A schedule exported by dse.
@@ -48,7 +50,13 @@ _SYNCS = {
     "record": "{event}.record({stream})",
     "stream_wait": "{stream}.wait_event({event})",
     "host_wait": "{event}.synchronize()",
+    "poll": (
+        "while cupy.cuda.runtime.eventQuery({event}.ptr) == 600:  # cudaErrorNotReady\n"
+        "    comm.Iprobe(MPI.ANY_SOURCE, {tag})  # It finds nothing, but transfers advance.\n"
+        "{event}.synchronize()"
+    ),
     "drain": "{stream}.synchronize()",
+    "synchronize": "cupy.cuda.runtime.deviceSynchronize()",
 }
 
 
@@ -60,56 +68,74 @@ def python_source(picked: Picked) -> str:
     ]
     resources += [f"event{n} = cupy.cuda.Event(disable_timing=True)" for n in picked.events]
     hooks = _block("[]", [f"{quoted(op.name)},  # {describe(op)}" for op in picked.hooks])
-    transfers = _block(
-        "[]", [f"{quoted(op.name)},  # {describe(op)}: {_supplied(op)}" for op in picked.transfers]
-    )
+    transfers = [
+        f"{quoted(op.name)},  # {describe(op)}: {_supplied(op, picked.blocks(op))}"
+        for op in picked.transfers
+    ]
+    steps = "\n".join(_steps(picked))
     return _MODULE.format(
         # Below the second line, where no name can pass for an encoding declaration.
         heading="\n".join(f"# {line}" for line in heading(picked)),
-        mpi_import="from mpi4py import MPI\n"
-        if any(is_message(op) or op.own_comm for op in picked.transfers)
-        else "",
+        mpi_import="from mpi4py import MPI\n" if "MPI." in steps else "",
         choices=_dictionary(picked.schedule.choices),
         parameters=_dictionary(picked.schedule.parameters),
         hooks=hooks,
-        transfers=transfers,
+        transfers=_block("[]", transfers),
         resources="\n".join(f"    {line}" for line in resources),
-        steps="\n".join(f"        {line}" for line in _steps(picked)),
+        steps=indent(steps, 8 * " "),
     )
 
 
-def _supplied(post: Op) -> str:
+def _supplied(post: Op, blocking: bool) -> str:
     kind = post.transfer_kind
-    window = "MPI.Win" if kind.fenced else "MPI.Win under Lock_all"
-    arguments = ", ".join(["comm"] * post.own_comm + kind.python_arguments)
-    return {
-        "message": f"[requests from {kind.call}]",
-        "collective": f"({arguments}), as {kind.call} takes them",
-        "one-sided": f"({window}, [arguments of each {kind.call}])",
-    }[kind.family]
+    if kind.family == "message":
+        return "(buffer, peer, tag)" if blocking else f"[requests from {kind.call}]"
+    if kind.family == "one-sided":
+        window = "MPI.Win" if kind.fenced else "MPI.Win under Lock_all"
+        return f"({window}, [arguments of each {kind.call}])"
+    arguments = ["comm", *kind.python_arguments] if post.own_comm else kind.python_arguments
+    return f"({', '.join(arguments)}), as {kind.call} takes them"
+
+
+def _given(post: Op) -> str:
+    return f"transfers[{quoted(post.name)}]"
 
 
 def _transfer(post: Op, request: str) -> tuple[list[str], list[str]]:
     """The lines that start it, and those that complete it."""
-    kind, given = post.transfer_kind, f"transfers[{quoted(post.name)}]"
-    begin = f"comm.{kind.call}(*{given})"
-    if post.own_comm:
-        begin = f"{given}[0].{kind.call}(*{given}[1:]) if {given}[0] else MPI.REQUEST_NULL"
+    kind, given = post.transfer_kind, _given(post)
+    if kind.family == "message":
+        return [f"MPI.Prequest.Startall({given})"], [f"MPI.Prequest.Waitall({given})"]
+    if kind.family == "collective":
+        return [f"{request} = {_collective(post, kind.call)}"], [f"{request}.Wait()"]
     end = [f"{given}[0].{'Fence' if kind.fenced else 'Flush_all'}()"]
     moves = [f"for arguments in {given}[1]:", f"    {given}[0].{kind.call}(*arguments)"]
-    return {
-        "message": ([f"MPI.Prequest.Startall({given})"], [f"MPI.Prequest.Waitall({given})"]),
-        "collective": ([f"{request} = {begin}"], [f"{request}.Wait()"]),
-        "one-sided": (end * kind.fenced + moves, end),
-    }[kind.family]
+    return end + moves if kind.fenced else moves, end
+
+
+def _collective(post: Op, method: str) -> str:
+    given = _given(post)
+    if post.own_comm:
+        return f"{given}[0].{method}(*{given}[1:]) if {given}[0] else MPI.REQUEST_NULL"
+    return f"comm.{method}(*{given})"
+
+
+def _blocking(sides: list[Op]) -> str:
+    method = sides[0].blocking or ""
+    if sides[0].transfer_kind.family == "collective":
+        return _collective(sides[0], method)
+    return f"comm.{method}({', '.join(f'*{_given(post)}' for post in sides)})"
 
 
 def _steps(picked: Picked) -> Iterator[str]:
     numbers = {post.name: number for number, post in enumerate(picked.transfers)}
     inside = None  # The stream whose `with` block is open.
     for kind, _, op, stream, event in picked.instructions:
-        if op is None:
-            yield _SYNCS[kind].format(stream=f"stream{stream}", event=f"event{event}")
+        if op is None or kind == "synchronize":
+            names = {"stream": f"stream{stream}", "event": f"event{event}", "tag": UNUSED_TAG}
+            yield _SYNCS[kind].format(**names)
+        elif kind == "blocking":
+            yield _blocking(picked.sides(op))
         elif op.on_stream:
             # Not use(), which is forgotten when a hook leaves a `with` block of its own.
             if inside != stream:
@@ -129,7 +155,8 @@ def _dictionary(values: Assignment) -> str:
 
 def _literal(value: Value) -> str:
     if isinstance(value, tuple):
-        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+        items = ", ".join(map(_literal, value))
+        return f"({items},)" if len(value) == 1 else f"({items})"
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     return repr(value) if isinstance(value, int | float) else quoted(value)

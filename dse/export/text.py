@@ -24,7 +24,8 @@ def cpp_literal(value: Value) -> str:
         return str(value).lower()
     if isinstance(value, float) and not math.isfinite(value):
         which = "quiet_NaN" if math.isnan(value) else "infinity"
-        return f"{'-' * (value < 0)}std::numeric_limits<double>::{which}()"
+        sign = "-" if value < 0 else ""
+        return f"{sign}std::numeric_limits<double>::{which}()"
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
         return repr(value)
     # An octal escape has at most three digits, so it cannot swallow the next character.
@@ -79,14 +80,10 @@ def describe(op: Op) -> str:
     if op.staging:
         way = "to" if "to_host_" in op.name else "from"
         return f"copy {way} the pinned buffer that MPI uses"
-    kind = "host op" if op.kind == "host" else op.transfer or op.kind
-    if op.transfer and is_message(op):
-        kind = f"persistent {op.transfer_kind.noun}s"
+    kind: str = "host op" if op.kind == "host" else op.kind
+    if op.transfer:
+        kind = op.transfer_kind.noun if op.transfer_kind.family == "message" else op.transfer
     return _one_line(kind) + (f", from {quoted(op.source)}" if op.source else "")
-
-
-def is_message(post: Op) -> bool:
-    return post.transfer_kind.family == "message"
 
 
 def _one_line(text: str) -> str:

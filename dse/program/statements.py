@@ -11,7 +11,7 @@ from dse.core.structure import Decision, Op
 from dse.core.transfers import KINDS, Side, TransferKind
 from dse.core.wiring import IN_PLACE
 from dse.program.access import Access
-from dse.program.buffers import Array, Buffer, whole
+from dse.program.buffers import Array, Buffer, has_gaps, whole
 from dse.program.kernels import Extent, Function, Kernel
 
 
@@ -47,6 +47,22 @@ class HostCall:
 class Copy:
     source: Buffer
     target: Buffer
+    only: Sequence[tuple[int, int]] | None = None  # Runs of (start, count), if not all cells.
+
+    @property
+    def runs(self) -> Sequence[tuple[int, int]]:
+        # A rank that takes no part in a transfer has an empty mirror.
+        return [(0, min(self.source.size, self.target.size))] if self.only is None else self.only
+
+    @property
+    def nbytes(self) -> int:
+        return sum(count for _, count in self.runs) * self.source.dtype.itemsize
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is of one run of memory, from the start of each side."""
+        whole_views = self.only is None and not has_gaps(self.source) and not has_gaps(self.target)
+        return whole_views or not self.nbytes
 
 
 class Sync:
@@ -209,6 +225,8 @@ class Statement:
     @property
     def fills(self) -> bool:
         """Whether all that it writes is overwritten. A transfer may leave its target as it was."""
+        if isinstance(self.action, Copy):
+            return self.action.only is None
         return self.post is None or self.post.fills
 
     @property

@@ -206,7 +206,11 @@ def _platform(findings: Findings) -> Iterator[Block]:
         yield Details(f"The {noun}s", [table])
 
 
-_STAGING = {"collectives": "collectives", "all": "every message"}
+_STAGING = {
+    "reductions": "reductions, gets and puts",
+    "collectives": "collectives",
+    "all": "every message",
+}
 
 
 def _pairs(values: Mapping[str, Any], link: str) -> str:

@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from dse import mpi
+from dse.core.transfers import KINDS
 from dse.doctor import diagnose, diagnosis, probe
 from dse.execute.backends.choose import Chosen
 from dse.execute.backends.cpu import CpuBackend
@@ -26,11 +27,13 @@ class FaultyBinder(Binder):
         bound = super().bind(schedule)
         if self.plan.staging == "all" or str(comm.rank) not in VICTIMS:
             return bound
+        if FAULT in KINDS and FAULT not in {op.transfer for op in self.plan.structure.ops}:
+            return bound
         if FAULT == "segfault":
             for array in self.backend.arrays:
                 address, size = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
                 assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
-        if FAULT == "garble":
+        if FAULT == "garble" or FAULT in KINDS:
             for array in self.backend.arrays:
                 array[...] = -1
         if FAULT == "hang":

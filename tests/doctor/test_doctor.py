@@ -148,4 +148,10 @@ def test_a_library_that_does_more_than_it_claims_is_pointed_out():
     result = examine("none", claim="silent")
     assert result.returncode == 0, result.stderr
     assert "Device buffers arrived intact between ranks" in result.stdout
-    assert "--staging collectives" in result.stdout
+    assert "--staging reductions" in flowing(result.stdout)
+
+
+@pytest.mark.mpi
+def test_a_kind_that_fails_alone_is_named_with_the_staging_that_it_needs():
+    problem = json.loads(examine("scatterv", "0", ranks=1).stderr.splitlines()[-1])[-1]
+    assert "do not pass through MPI_Scatterv. Pass --staging collectives" in problem

@@ -1,7 +1,6 @@
-"""Run every case in random orders, and print the buffers that come out wrong."""
+"""Run every case and print the buffers that come out wrong."""
 
 import json
-import random
 import sys
 from contextlib import closing
 
@@ -13,9 +12,7 @@ from dse.execute.binding import Binder
 from dse.program.buffers import to_numpy
 from dse.program.planning.plan import finish
 from dse.program.ranks.agreement import agree
-from dse.space.base import draw
-from dse.space.generated import GeneratedSpace
-from tests.execute.transfers import CASES, build
+from tests.execute.transfers import CASES, build, schedule_of
 
 world = mpi.api().COMM_WORLD
 wrong = {}
@@ -29,7 +26,7 @@ for case in CASES:
             ) as backend,
             closing(Binder(plan, backend, world)) as binder,
         ):
-            bound = binder.bind(draw(GeneratedSpace(plan.structure, 2), random.Random(0)))
+            bound = binder.bind(schedule_of(plan.structure))
             for _ in range(2):
                 binder.memory.poison()
                 bound.run()

@@ -1,9 +1,16 @@
 """A program for each way to move data, with its answer worked out in NumPy."""
 
+import random
+from functools import partial
+
 import numpy as np
 
 import dse
+from dse.core.structure import POLLING
 from dse.program.builder.posts import constant
+from dse.space.base import draw
+from dse.space.encoding import arrange
+from dse.space.generated import GeneratedSpace
 
 RECORD = np.dtype([("position", "f8", 3), ("id", "i4")], align=True)
 
@@ -134,6 +141,100 @@ def one_sided(p, comm):
     ]
 
 
+class _Blocking:
+    """A program whose every transfer is the blocking call."""
+
+    def __init__(self, p):
+        self.input, self.buffer, self._p = p.input, p.buffer, p
+
+    def wait(self, *requests):
+        pass
+
+    def __getattr__(self, name):
+        return partial(getattr(self._p, name), blocking=True)
+
+
+def blocking_collectives(p, comm):
+    rest = comm.Split(0 if comm.rank else constant("UNDEFINED", -32766))
+    with p.subprogram("rest"):
+        checks = collectives(_Blocking(p), rest, rest)
+    return checks + collectives(_Blocking(p), comm)
+
+
+def blocking_messages(p, comm):
+    """Too long to be buffered: a ring, an open chain, and each blocking side beside a post."""
+    me, n, size = comm.rank, comm.size, 20_000
+    left, right = (me - 1) % n, (me + 1) % n
+    before, after = left if me else None, right if right else None
+    x = p.input("x", values(me, size))
+    ring, chain, pair, sent, taken = (p.input(name, np.zeros(size)) for name in "abcde")
+    p.exchange(x, ring, to=right, source=left, name="ring", blocking=True)
+    p.synchronize()
+    p.exchange(x, chain, to=after, source=before, name="chain", blocking=True)
+    p.receive(pair, before, name="pair", blocking=True)
+    p.send(x, after, name="pair", blocking=True)
+    request = p.receive(sent, left, name="sent")
+    p.send(x, right, name="sent", blocking=True)
+    p.wait(request)
+    request = p.send(x, right, name="taken")
+    p.receive(taken, left, name="taken", blocking=True)
+    p.wait(request)
+    theirs = values(left, size)
+    at_an_end = theirs if me else np.zeros(size)
+    return [(ring, theirs), (chain, at_an_end), (pair, at_an_end), (sent, theirs), (taken, theirs)]
+
+
+def polled(p, comm):
+    left, right = (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
+    x, (into, copied) = p.input("x", values(comm.rank, 4)), p.buffers(into=4, copied=4)
+    p.allow_polling()
+    requests = p.exchange(x, into, to=right, source=left)
+    p.copy("bulk", x, copied)
+    p.synchronize()
+    p.wait(*requests)
+    return [(into, values(left, 4)), (copied, values(comm.rank, 4))]
+
+
+def gaps(p, comm):
+    """A column and a face are sent, received and copied, posted and blocking."""
+    me, left, right = comm.rank, (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
+    ours, theirs = (values(rank, 120).reshape(4, 5, 6) for rank in (me, left))
+    cube, face = p.input("cube", ours), p.buffer("face", 6)
+    east, west = np.s_[1:3, 1:4, 4:5], np.s_[1:3, 1:4, 0:1]
+    north, south, inside = np.s_[:, 4:5, 1:3], np.s_[:, 0:1, 1:3], np.s_[1:3, 1:4, 2:3]
+    parts = [cube.part(str(n), each) for n, each in enumerate((east, west, north, south, inside))]
+    p.wait(*p.exchange(parts[0], parts[1], to=right, source=left, name="east"))
+    p.exchange(parts[2], parts[3], to=right, source=left, name="north", blocking=True)
+    p.copy("pack", parts[1], face)
+    p.copy("move", parts[1], parts[4])
+    after = ours.copy()
+    after[west], after[south], after[inside] = theirs[east], theirs[north], theirs[east]
+    return [(cube, after), (face, theirs[east].ravel())]
+
+
+def roomy(p, comm):
+    """Rank r sends 3r cells, into more room: in one run, in one of two, and in a view with gaps."""
+    me, left, right = comm.rank, (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
+    x = p.input("x", values(me, 3 * me))
+    row, runs, grid = p.inputs(row=np.ones(20), runs=np.ones(20), grid=np.ones((8, 4)))
+    p.exchange(x, row, to=right, source=left, name="row", blocking=True)
+    p.wait(*p.exchange(x, runs, to=right, source={None: 2, left: 18}, name="runs"))
+    p.wait(*p.exchange(x, grid.part("ghost", np.s_[:, 1:3]), to=right, source=left, name="grid"))
+    sent, answers = values(left, 3 * left), (np.ones(20), np.ones(20), np.ones((8, 4)))
+    for cells in (answers[0], answers[1][2:], answers[2][:, 1:3]):
+        cells.flat[: len(sent)] = sent
+    return list(zip((row, runs, grid), answers, strict=True))
+
+
+def unusual_sums(p, comm):
+    checks = []
+    for code in "egG":
+        total = p.buffer(f"{code} total", 2, code)
+        p.wait(p.allreduce(p.input(code, np.full(2, comm.rank + 1, code)), total, name=code))
+        checks.append((total, np.full(2, sum(range(comm.size + 1)), code)))
+    return checks
+
+
 CASES = [
     on_all_ranks,
     in_reversed_halves,
@@ -143,7 +244,21 @@ CASES = [
     records,
     narrow_types,
     one_sided,
+    blocking_collectives,
+    blocking_messages,
+    polled,
+    gaps,
+    roomy,
+    unusual_sums,
 ]
+
+
+def schedule_of(structure):
+    """A random one. But syncs, blocking calls and polling are sure to be made only as written."""
+    space = GeneratedSpace(structure, 3)
+    if any(op.blocking or op.kind == "sync" for op in structure.ops):
+        return arrange(space, {POLLING: "on"})
+    return draw(space, random.Random(0))
 
 
 def build(case, comm):

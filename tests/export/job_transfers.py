@@ -10,7 +10,8 @@ from dse import mpi
 from dse.export import export
 from dse.program.planning.plan import finish
 from dse.program.ranks.agreement import agree
-from tests.export.records import drawn
+from tests.execute.transfers import schedule_of
+from tests.export.records import drawn, record_of
 
 sys.modules["cupy"] = MagicMock()
 world = mpi.api().COMM_WORLD
@@ -41,3 +42,33 @@ open_to_puts.Free()
 assert arrays["joined"].tolist() == [[0, 1, 2], [0, 10, 11]][me]
 assert arrays["got"].tolist() == arrays["inbox"].tolist() == [10 * other + n for n in range(3)]
 assert arrays["total"].tolist() == arrays["x"].tolist()
+
+p = dse.Program("as written")
+x, got, total = p.inputs(x=arrays["x"], got=np.zeros(3), total=np.zeros(3))
+p.allow_polling()
+request = p.barrier()
+p.copy("work", x, total)
+p.synchronize()
+p.wait(request)
+p.exchange(x, got, to=other, source=other, blocking=True)
+p.allreduce(got, total, blocking=True)
+structure = agree(finish(p, "none", world), world)[0].structure
+exec(export(record_of(structure, [schedule_of(structure)]), "python", 0), module)
+
+runtime = sys.modules["cupy"].cuda.runtime
+runtime.eventQuery.side_effect = [600, 600, 0]
+comm = MagicMock(wraps=world)
+got, total = np.zeros((2, 3))
+transfers = {
+    "post_barrier": (),
+    "post_send": (arrays["x"], other, 5),
+    "post_recv": (got, other, 5),
+    "post_allreduce": (got, total, mpi.api().SUM),
+}
+iteration = module["prepare"](comm, {"work": lambda: None}, transfers)
+runtime.deviceSynchronize.reset_mock()
+iteration()
+made = [name for name, *_ in comm.method_calls]
+assert made == ["Ibarrier", "Iprobe", "Iprobe", "Sendrecv", "Allreduce"]
+assert runtime.deviceSynchronize.call_count == 1
+assert total.tolist() == [10, 12, 14]

@@ -15,9 +15,9 @@ from dse.program.ranks.agreement import agree
 from dse.program.ranks.standin import on_ranks
 from dse.records import codec
 from tests import jobs
-from tests.execute.transfers import CASES, records, values
+from tests.execute.transfers import CASES, records, schedule_of, values
 from tests.export.building import check_with_nvcc, compiled
-from tests.export.records import HOSTILE, drawn
+from tests.export.records import HOSTILE, record_of
 
 RANKS = 3
 MAIN = """
@@ -82,7 +82,9 @@ def recorded(case, staging="none"):
 
     ranks = on_ranks(RANKS, build)
     plan = ranks[0][0]
-    record = drawn(plan.structure, ranks=RANKS, wiring=plan.wiring)
+    record = record_of(
+        plan.structure, [schedule_of(plan.structure)], ranks=RANKS, wiring=plan.wiring
+    )
     stored = json.loads(json.dumps(codec.header_to_json(record.header)))
     return replace(record, header=codec.header_from_json(stored)), [each[1:] for each in ranks]
 

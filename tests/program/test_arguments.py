@@ -40,7 +40,15 @@ MISUSES = {
     "send takes a rank, None or {rank: count}": lambda p, x: p.send(x, [0, 1]),
     "must add up to the 4 elements of 'x'": lambda p, x: p.receive(x, {0: 1, 1: 2}),
     "cannot tell which cells 'x[edge]' means": lambda p, x: p.send(x.part("edge"), 0),
-    "'v[c]', which has gaps": lambda p, x: p.send(p.buffer("v", (3, 3)).part("c", COLUMN), 0),
+    "'v[c]', which has gaps": lambda p, x: p.bcast(p.buffer("v", (3, 3)).part("c", COLUMN)),
+    "'v[c]' has gaps, so give each peer a part()": lambda p, x: p.send(
+        p.buffer("v", (3, 3)).part("c", COLUMN), {0: 1, 1: 2}
+    ),
+    "c needs like shapes": lambda p, x: p.copy(
+        "c",
+        p.buffer("v", (6, 3)).part("column", COLUMN),
+        p.buffer("w", (3, 3)).part("two", np.s_[:, :2]),
+    ),
     "The root must be a whole number from 0": lambda p, x: p.broadcast(x, root=-1),
     "arguments, not [<request of post_send>].": lambda p, x: p.wait([p.send(x, 0)]),
     "'x[a]' is already a part": lambda p, x: x.part("a").part("b"),

@@ -86,6 +86,17 @@ def test_each_kind_of_transfer_makes_its_own_blocking_call():
     ]
 
 
+def test_staging_copies_leave_blocking_calls_whole():
+    p = dse.Program("step")
+    out, into = p.inputs(out=np.zeros(4), into=np.zeros(4))
+    p.receive(into, None, blocking=True)
+    p.send(out, None, blocking=True)
+    assert calls(p, staging="all")[:6] == [
+        *("copy to_host_send", "record", "host_wait"),
+        *("Recv", "Send", "copy to_device_recv"),
+    ]
+
+
 def test_the_host_polls_only_while_a_transfer_is_in_flight():
     p = dse.Program("step")
     out, into, bulk = p.buffers(out=4, into=4, bulk=4)

@@ -1,11 +1,10 @@
 """`at=` says where a statement stands in the application."""
 
-import inspect
-
 import pytest
 
 import dse
 from dse.errors import ProgramError
+from dse.program.builder.communication import Communication
 
 
 def test_ops_stand_at_their_place_and_others_at_their_line():
@@ -24,10 +23,8 @@ def test_ops_stand_at_their_place_and_others_at_their_line():
 
 
 def test_every_transfer_takes_it():
-    calls = inspect.getmembers(dse.Program, inspect.isfunction)
-    taken = [inspect.signature(call).parameters for name, call in calls if name[0] != "_"]
-    transfers = [parameters for parameters in taken if "comm" in parameters]
-    assert transfers and all("at" in parameters for parameters in transfers)
+    calls = [call for name, call in vars(Communication).items() if name[0] != "_"]
+    assert calls and all(hasattr(call, "__wrapped__") for call in calls)
 
 
 def test_a_refusal_names_both_places_and_the_next_statement_neither():

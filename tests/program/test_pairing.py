@@ -176,14 +176,34 @@ def test_a_get_is_fenced_only_if_its_window_changes():
     assert [name for name in ops if "to_host" in name] == ["to_host_get_changing"]
 
 
-def test_staging_refuses_a_receive_that_would_spoil_the_run_from_nobody():
+def test_a_receive_is_priced_and_staged_by_what_arrives():
     def write(p, comm, new):
-        runs = dict.fromkeys(comm.Create_cart([2]).Shift(0, 1), 1)
-        p.wait(*p.exchange(new(2), new(2), to=runs, source=runs))  # a
+        other = 1 - comm.rank
+        p.wait(*p.exchange(new(2), new(100), to=other, source={None: 10, other: 90}))
 
-    assert {op.bytes for op in build(write).structure.ops} == {8}
-    with refused("post_recv ({a}) cannot be staged through host memory"):
-        build(write, staging="all")
+    assert {op.bytes for op in build(write, staging="all").structure.ops} == {16}
+
+
+def test_a_receive_with_too_little_room_or_no_sender_is_refused():
+    def short(p, comm, new):
+        p.wait(*p.exchange(new(3), new(2), to=1 - comm.rank, source=1 - comm.rank))  # a
+
+    def unsent(p, comm, new):
+        p.wait(*p.exchange(new(3), new(3), to=None, source=1 - comm.rank))  # b
+
+    with refused("post_send ({a}) on rank 0 has 3 float64 for rank 1, but post_recv ({a}) there"):
+        build(short)
+    with refused("post_recv ({b}) on rank 0 has 3 float64 for rank 1, but post_send ({b}) there"):
+        build(unsent)
+
+
+def test_blocking_sends_around_a_ring_are_refused():
+    def write(p, comm, new):
+        p.send(new(3), 1 - comm.rank, blocking=True)  # a
+        p.receive(new(3), 1 - comm.rank, blocking=True)  # b
+
+    with refused("post_send ({a}) can block for ever: rank 0 waits in it, in a ring"):
+        build(write)
 
 
 @pytest.mark.parametrize("staging", ["none", "all"])

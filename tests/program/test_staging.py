@@ -9,17 +9,15 @@ from tests.program.building import names, nothing
 
 
 @pytest.mark.parametrize(
-    ("staging", "messages", "collectives"),
-    [("none", False, False), ("collectives", False, True), ("all", True, True)],
+    ("staging", "count"), [("none", 0), ("reductions", 1), ("collectives", 2), ("all", 3)]
 )
-def test_each_mode_adds_its_own_copies(p, x, y, z, staging, messages, collectives):
+def test_each_mode_adds_its_own_copies(p, x, y, z, staging, count):
     p.wait(*p.exchange(x, y, to=0, source=0, name="up"), p.allreduce(x, z))
     p.wait(p.broadcast(z))
     copies = [op for op in finish(p, staging).structure.ops if op.staging]
+    added = [("allreduce", "allreduce"), ("bcast", "bcast"), ("send_up", "recv_up")][:count]
     assert set(names(copies)) == {
-        *["to_host_send_up", "to_device_recv_up"] * messages,
-        *["to_host_allreduce", "to_device_allreduce", "to_host_bcast", "to_device_bcast"]
-        * collectives,
+        name for out, into in added for name in (f"to_host_{out}", f"to_device_{into}")
     }
     assert all((op.kind, op.bytes) == ("copy", 32) for op in copies)
 

@@ -13,7 +13,7 @@
 
 #define __host__
 #define __device__
-enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation };
+enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorNotReady };
 enum cudaMemcpyKind { cudaMemcpyDefault };
 enum { cudaStreamNonBlocking, cudaEventDisableTiming };
 using cudaStream_t = struct CUstream_st*;
@@ -61,6 +61,11 @@ inline cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 inline cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
   return event->valid() ? host::enqueue(stream, [done = *event] { done.wait(); }) : cudaSuccess;
 }
+inline cudaError_t cudaEventQuery(cudaEvent_t event) {
+  if (!event->valid()) return cudaSuccess;
+  const bool done = event->wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return done ? cudaSuccess : cudaErrorNotReady;
+}
 inline cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return cudaStreamWaitEvent(nullptr, event, 0);
 }
@@ -102,6 +107,20 @@ inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cud
 }
 inline cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   return cudaMemcpyAsync(to, from, bytes, kind, nullptr);
+}
+
+struct cudaPitchedPtr { void* ptr; size_t pitch, xsize, ysize; };
+struct cudaExtent { size_t width, height, depth; };
+struct cudaMemcpy3DParms { cudaPitchedPtr srcPtr, dstPtr; cudaExtent extent; cudaMemcpyKind kind; };
+inline cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* given, cudaStream_t stream) {
+  return host::enqueue(stream, [p = *given] {
+    auto row = [](cudaPitchedPtr in, size_t z, size_t y) {
+      return static_cast<char*>(in.ptr) + (z * in.ysize + y) * in.pitch;
+    };
+    for (size_t z = 0; z < p.extent.depth; ++z)
+      for (size_t y = 0; y < p.extent.height; ++y)
+        std::memcpy(row(p.dstPtr, z, y), row(p.srcPtr, z, y), p.extent.width);
+  });
 }
 
 inline cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }

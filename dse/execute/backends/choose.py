@@ -76,8 +76,8 @@ def choose_staging(backend: str, comm: mpi.Comm) -> Staging:
         return "none"
     if not all(comm.allgather(mpi.claims_cuda_support())):
         return "all"
-    # Open MPI lists non-blocking collectives on device buffers as unsupported.
-    return "collectives" if "Open MPI" in mpi.library() else "none"
+    # Open MPI's guide excludes non-blocking reductions and one-sided calls on device buffers.
+    return "reductions" if "Open MPI" in mpi.library() else "none"
 
 
 def _own_cores(comm: mpi.Comm) -> list[int]:

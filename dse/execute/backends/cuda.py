@@ -27,6 +27,7 @@ from dse.program.kernels import Call, CudaSource, Function, bind_function
 from dse.program.layout import Block
 
 _Compiled = tuple[Any, tuple[KernelParameter, ...]]
+NOT_READY = 600  # A status of both the runtime and the driver.
 _UNREGISTERED = 0  # cudaMemoryTypeUnregistered
 _MPS_ENABLED, _MPS_SINCE = 133, 12030  # A device attribute, and the first driver that has it.
 
@@ -155,9 +156,10 @@ class CudaBackend:
         awaited = self._events[event]
 
         def poll() -> None:
-            while not awaited.done:
+            # Not `done`, which stays false for ever after an error.
+            while cupy.cuda.runtime.eventQuery(awaited.ptr) == NOT_READY:
                 meanwhile()
-            awaited.synchronize()  # `done` may pass over an error.
+            awaited.synchronize()
 
         return poll
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dse.execute.backends.cuda import CudaBackend
+from dse.execute.backends.cuda import NOT_READY, CudaBackend
 from dse.execute.cuda_source.grid import Grid
 from dse.execute.native.calls import NativeCall, Number, foreign
 from dse.execute.native.loop import in_turn, while_pending
@@ -15,7 +15,6 @@ from dse.program.kernels import Call
 from dse.program.layout import Block
 
 _DRIVER = ctypes.CDLL("libcuda.so.1")
-_NOT_READY = 600  # CUDA_ERROR_NOT_READY
 _ON_HOST, _ON_DEVICE = 1, 2  # CUmemorytype
 
 
@@ -37,7 +36,7 @@ class DriverBackend(CudaBackend):
         return _call("cuStreamWaitEvent", self._streams[stream], self._events[event], np.uint32(0))
 
     def poll(self, event: int, meanwhile: Call) -> Call:
-        polling = while_pending(_call("cuEventQuery", self._events[event]), _NOT_READY, meanwhile)
+        polling = while_pending(_call("cuEventQuery", self._events[event]), NOT_READY, meanwhile)
         # The wait returns at once, with any error that ended the polling.
         return in_turn([polling, _call("cuEventSynchronize", self._events[event])])
 

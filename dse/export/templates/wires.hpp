@@ -50,6 +50,25 @@ class Wires {
   static void copy(Address to, Address from, std::size_t bytes, cudaStream_t stream) {
     if (bytes) check(cudaMemcpyAsync(to.byte, from.byte, bytes, cudaMemcpyDefault, stream));
   }
+{% if wired.copies_blocks %}
+  // `depth` slabs of `height` rows of `width` bytes. A pitch leads to the next row or slab.
+  struct Block {
+    int rank;
+    std::size_t from, to, width, height, depth, from_pitch, to_pitch, from_slab, to_slab;
+  };
+  template <std::size_t count>
+  void copy(Address to, Address from, const Block (&blocks)[count], cudaStream_t stream) const {
+    for (const Block& k : blocks) {
+      if (k.rank != rank) continue;
+      cudaMemcpy3DParms p{};
+      p.srcPtr = {from.byte + k.from, k.from_pitch, k.width, k.from_slab / k.from_pitch};
+      p.dstPtr = {to.byte + k.to, k.to_pitch, k.width, k.to_slab / k.to_pitch};
+      p.extent = {k.width, k.height, k.depth};
+      p.kind = cudaMemcpyDefault;
+      check(cudaMemcpy3DAsync(&p, stream));
+    }
+  }
+{% endif %}
 
   char* pinned(std::size_t bytes) {
     void* memory = nullptr;
@@ -61,6 +80,15 @@ class Wires {
     MPI_Datatype type;
     check(MPI_Type_contiguous(bytes, MPI_BYTE, &type));
     return committed(type);
+  }
+  // A view with gaps, by the length and stride of each axis, the fastest first.
+  MPI_Datatype strided(MPI_Datatype type, std::vector<std::pair<int, MPI_Aint>> axes) {
+    const MPI_Aint cell = width(type);
+    for (auto [length, stride] : axes) {
+      check(MPI_Type_create_hvector(length, 1, stride * cell, type, &type));
+      committed(type);
+    }
+    return type;
   }
   MPI_Comm split(int color, int key) {
     MPI_Comm part;
@@ -81,6 +109,16 @@ class Wires {
     return made;
   }
 
+{% if may_block %}
+  template <class Runs>
+  Message message(Address buffer, MPI_Datatype type, int tag, const Runs& runs) {
+    for (const Run& run : runs)
+      if (run.rank == rank)
+        return {buffer.byte + run.start * width(type), run.count, type, run.peer, tag};
+    return {};
+  }
+
+{% endif %}
   // One call for each peer, however its runs are scattered.
   template <class Runs>
   OneSided one_sided(Address window, MPI_Aint bytes, bool passive, Address buffer,

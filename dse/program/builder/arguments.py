@@ -14,6 +14,7 @@ from dse.program.buffers import Array, Buffer, address_of, has_gaps, overlap
 from dse.program.foreign.memory import as_array, borrowed
 from dse.program.foreign.values import is_pointer
 from dse.program.kernels import Blocks, Extent, axes
+from dse.program.layout import axes_of
 from dse.program.parameters import Parameter
 from dse.program.statements import Draft
 from dse.program.user_code import blamed, refusal
@@ -138,14 +139,12 @@ def flatten(op: str, given: Buffers, known: set[Buffer]) -> tuple[Buffer, ...]:
 
 
 def check_movable(op: str, buffer: Buffer, known: set[Buffer]) -> None:
-    """Copies and transfers take one buffer, and need it to be one run of memory."""
+    """Copies and transfers take one buffer, whose cells must be known."""
     flatten(op, buffer, known)
     if not isinstance(buffer, Buffer):
         raise refusal(f"{op} takes one buffer, not {buffer!r}.")
     if buffer.parent is not None and buffer.box is None:
         raise refusal(f"{op} cannot tell which cells '{buffer.name}' means. Give part() an index.")
-    if has_gaps(buffer):
-        raise refusal(f"{op} cannot move '{buffer.name}', which has gaps. Pack it with a kernel.")
 
 
 def check_pair(
@@ -161,6 +160,10 @@ def check_pair(
     if source.dtype != target.dtype or (alike and source.size != target.size):
         needs = "equal sizes and types" if alike else "equal types"
         raise refusal(f"{op} needs {needs}, not {source!r} and {target!r}.")
+    if alike and has_gaps(source) and has_gaps(target):
+        shapes = [[axis.length for axis in axes_of(each)] for each in (source, target)]
+        if shapes[0] != shapes[1]:
+            raise refusal(f"{op} needs like shapes, as {source!r} and {target!r} have gaps.")
     if overlap(source, target):
         raise refusal(
             f"{op} needs separate memory, not '{source.name}' and '{target.name}'.{remedy}"

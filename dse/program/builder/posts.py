@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dse.core.transfers import KINDS
-from dse.program.buffers import Buffer, whole
+from dse.program.buffers import Buffer, has_gaps, whole
 from dse.program.builder import arguments
 from dse.program.statements import Post, Run
 from dse.program.user_code import refusal
@@ -40,6 +40,8 @@ def message(known: set[Buffer], transfer: str, buffer: Buffer, peers: Peers) -> 
     kind = KINDS[transfer]
     arguments.check_movable(kind.noun, buffer, known)
     counts = peers.items() if isinstance(peers, Mapping) else [(peers, buffer.size)]
+    if len(counts) > 1 and has_gaps(buffer):
+        raise refusal(f"'{buffer.name}' has gaps, so give each peer a part() of its own.")
     form = f"a rank, None or {{rank: count}}, not {peers!r}"
     runs = _runs(kind.noun, buffer, ((peer, 0, count) for peer, count in counts), form)
     source, target = (buffer, None) if "send" in kind.split else (None, buffer)
@@ -50,6 +52,7 @@ def one_sided(
     known: set[Buffer], transfer: str, source: Buffer, target: Buffer, runs: Runs
 ) -> Post:
     arguments.check_pair(transfer, source, target, known, alike=False)
+    _check_no_gaps(transfer, source, target)
     local = source if "send" in KINDS[transfer].split else target
     listed = runs if isinstance(runs, Iterable) else [(runs, 0, local.size)]
     form = "a rank, None or a list of (rank, offset, count)"
@@ -78,6 +81,7 @@ def collective(
         alike = not kind.split and not kind.at_root
         remedy = " A collective works in place if it is given one buffer twice."
         arguments.check_pair(kind.noun, source, target, known, alike, remedy)
+    _check_no_gaps(kind.noun, source, target)
     return Post(
         transfer,
         source,
@@ -95,10 +99,19 @@ def collective(
 def check_can_block(post: Post) -> None:
     if post.kind.family == "one-sided":
         raise refusal(f"MPI has no blocking {post.kind.noun}. Pass what it returns to wait().")
-    if len(post.runs) > 1:
+    peers = [run.peer for run in post.runs if run.length]
+    if len(peers) > 1:
         raise refusal(
-            f"A blocking {post.kind.noun} has one peer, not {len(post.runs)}. Write a call for "
+            f"A blocking {post.kind.noun} has one peer, not {len(peers)}. Write a call for "
             f"each, on a part() of the buffer."
+        )
+
+
+def _check_no_gaps(noun: str, *buffers: Buffer) -> None:
+    for buffer in filter(has_gaps, buffers):
+        raise refusal(
+            f"{noun} cannot move '{buffer.name}', which has gaps. Only a send, a receive and a "
+            f"copy can, so pack it with copy()."
         )
 
 
@@ -137,7 +150,7 @@ def _runs(noun: str, buffer: Buffer, given: Iterable[Any], form: str) -> tuple[R
             f"The counts of {noun}, {counts}, must add up to the {buffer.size} elements of "
             f"'{buffer.name}'."
         )
-    return tuple(run for run in runs if run.length and run.peer != proc_null())
+    return tuple(run for run in runs if run.peer != proc_null())
 
 
 def _counts(transfer: str, counts: Any) -> tuple[int, ...]:

@@ -1,45 +1,84 @@
 """Route transfers through pinned memory, where MPI cannot be given device buffers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal
+from itertools import groupby
+from typing import Literal, get_args
 
 from dse.core.structure import Op
-from dse.core.transfers import Side
-from dse.errors import ProgramError
+from dse.core.transfers import Side, TransferKind
 from dse.program.buffers import Buffer, view, whole
 from dse.program.statements import Copy, Post, Statement, Wait
 
-Staging = Literal["none", "collectives", "all"]
+Staging = Literal["none", "reductions", "collectives", "all"]
+LEVELS: tuple[Staging, ...] = get_args(Staging)  # Each stages what those before it do, and more.
+
+
+def least_staging(kind: TransferKind) -> Staging:
+    """The first level that stages it. Libraries fail soonest on reductions and on windows."""
+    if kind.family == "message":
+        return "all"
+    return "reductions" if "op" in kind.arguments or kind.family == "one-sided" else "collectives"
+
+
+def is_staged(kind: TransferKind, staging: Staging) -> bool:
+    return LEVELS.index(staging) >= LEVELS.index(least_staging(kind))
 
 
 def stage(statements: Iterable[Statement], staging: Staging) -> list[Statement]:
     """Add a copy to the host before each post, and one to the device after each wait."""
     staged: list[Statement] = []
     replaced: dict[Statement, Statement] = {}
-    for statement in statements:
-        action = statement.action
-        if (
-            isinstance(action, Post)
-            and staging != "none"
-            and (staging == "all" or action.kind.family != "message")
-        ):
-            source = _mirror(action, "send")
-            target = source if action.in_place else _mirror(action, "receive")
-            staged += _copy(statement.op, "to_host", action.source, source)
-            if action.target is not target and action.kind.family != "collective":
-                staged += _keep_rest(statement, action, target)
-            mirrored = replace(action, source=source, target=target)
-            replaced[statement] = Statement(statement.op, mirrored, mirrored.reads, mirrored.writes)
-            staged.append(replaced[statement])
-        elif isinstance(action, Wait) and action.post in replaced:
-            post = replaced[action.post]
-            staged.append(Statement(statement.op, Wait(post), post.reads, post.writes))
-            for mirror, buffer in zip(post.writes, statement.writes, strict=True):
-                staged += _copy(statement.op, "to_device", mirror, buffer)
-        else:
-            staged.append(statement)
+    # The copies go around a blocking call, whose posts and waits must stay in a row.
+    for _, call in groupby(statements, _call_of):
+        before, own, after = [], [], []
+        for statement in call:
+            action = statement.action
+            if isinstance(action, Post) and is_staged(action.kind, staging):
+                replaced[statement] = _mirrored(statement, action)
+                before += _to_host(statement, replaced[statement])
+                own.append(replaced[statement])
+            elif isinstance(action, Wait) and action.post in replaced:
+                post = replaced[action.post]
+                own.append(Statement(statement.op, Wait(post), post.reads, post.writes))
+                after += _to_device(statement, post)
+            else:
+                own.append(statement)
+        staged += before + own + after
     return staged
+
+
+def _call_of(statement: Statement) -> object:
+    return (statement.op.message, statement.op.when) if statement.op.blocking else statement
+
+
+def _mirrored(statement: Statement, post: Post) -> Statement:
+    source = _mirror(post, "send")
+    target = source if post.in_place else _mirror(post, "receive")
+    mirrored = replace(post, source=source, target=target)
+    return Statement(statement.op, mirrored, mirrored.reads, mirrored.writes)
+
+
+def _to_host(statement: Statement, mirrored: Statement) -> list[Statement]:
+    post, mirror = statement.post, mirrored.post
+    assert post is not None
+    assert mirror is not None
+    copies = _copy(statement.op, "to_host", post.source, mirror.source)
+    if post.window is not None and post.window is post.target:
+        # Only the peers know which cells they put, so all of the window goes there and back.
+        copies += _copy(statement.op, "window_to_host", post.target, mirror.target)
+    return copies
+
+
+def _to_device(wait: Statement, mirrored: Statement) -> list[Statement]:
+    post = wait.post
+    assert post is not None
+    if post.target is None:
+        return []
+    # The cells that nothing arrives in must keep their values.
+    has_runs = post.kind.family != "collective" and "receive" in post.kind.split
+    runs = [(run.start, run.length) for run in post.runs] if has_runs and not post.fills else None
+    return _copy(wait.op, "to_device", mirrored.writes[0], post.target, runs)
 
 
 def _mirror(post: Post, side: Side) -> Buffer | None:
@@ -56,23 +95,18 @@ def _mirror(post: Post, side: Side) -> Buffer | None:
     return mirror
 
 
-def _keep_rest(statement: Statement, post: Post, mirror: Buffer | None) -> list[Statement]:
-    """The whole mirror is copied back, so it must hold the cells that the transfer leaves."""
-    if post.target is post.window:
-        return _copy(statement.op, "window_to_host", post.target, mirror)
-    if post.runs and not post.fills:
-        raise ProgramError(
-            f"{statement} cannot be staged through host memory, since some of its runs come from "
-            f"nobody. Give each peer a transfer of its own, into a part() of the buffer."
-        )
-    return []
-
-
-def _copy(beside: Op, way: str, source: Buffer | None, target: Buffer | None) -> list[Statement]:
+def _copy(
+    beside: Op,
+    way: str,
+    source: Buffer | None,
+    target: Buffer | None,
+    runs: Sequence[tuple[int, int]] | None = None,
+) -> list[Statement]:
     if source is None or target is None or source is target:
         return []
     if target.host and target.initial is not None:
         return []
+    copy = Copy(source, target, runs)
     family = beside.group or ""
     scope, _, transfer = family.rpartition(f"{beside.kind}_")
     group = f"{scope}{way}_{transfer}"
@@ -81,9 +115,9 @@ def _copy(beside: Op, way: str, source: Buffer | None, target: Buffer | None) ->
         "copy",
         beside.when,
         group=group,
-        bytes=float(min(source.nbytes, target.nbytes)),
+        bytes=float(copy.nbytes),
         source=beside.source,
         staging=True,
         iteration=beside.iteration,
     )
-    return [Statement(op, Copy(source, target), (source,), (target,))]
+    return [Statement(op, copy, (source,), (target,))]

@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import pairwise, product
 from typing import NamedTuple
 
+import networkx as nx
+
 from dse.core.structure import Op, compatible
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer
@@ -46,11 +48,15 @@ def check_transfers(ranks: Sequence[Sequence[Transfer]]) -> None:
     for column in columns:
         by_message[column[0].op.message, column[0].op.transfer].append(column)
         _check_ranks(column)
+    places = {column[0].op: place for place, column in enumerate(columns)}
     for column in columns:
         op = column[0].op
         for partners in by_message[op.message, op.transfer_kind.partner]:
             if compatible(partners[0].op.when, dict(op.when)):
                 _check_message(column, partners)
+                both_block = op.blocking in ("Send", "Recv") and partners[0].op.blocking
+                if both_block and places[op] < places[partners[0].op]:
+                    _check_no_ring(column, partners[0])
         if op.transfer_kind.family == "one-sided":
             _check_window(column)
         elif op.transfer_kind.family == "collective":
@@ -103,6 +109,18 @@ def _check_message(column: Sequence[Transfer], partners: Sequence[Transfer]) -> 
                 )
 
 
+def _check_no_ring(first: Sequence[Transfer], second: Transfer) -> None:
+    """A blocking call may last until its peer is past the same call, and in the second one."""
+    waits_for = nx.DiGraph(
+        (rank, run.peer) for rank, each in enumerate(first) for run in each.post.runs
+    )
+    if ring := next(nx.simple_cycles(waits_for), None):
+        raise ProgramError(
+            f"{first[0]} can block for ever: rank {min(ring)} waits in it, in a ring of peers that "
+            f"have all yet to reach {second}. Use exchange(..., blocking=True)."
+        )
+
+
 def _mismatch(
     what: str, ours: Transfer, rank: int, count: int, theirs: Transfer, peer: int, expected: int
 ) -> ProgramError:
@@ -149,7 +167,7 @@ def _check_collective(column: Sequence[Transfer], rank: int, members: Sequence[i
                 f"{member} has {_terms(other)} at {other.op.source}."
             )
     for member in members:
-        for problem in _misfits(column[member].post):
+        for problem in _size_problems(column[member].post):
             raise ProgramError(f"On rank {member}, {column[member]} {problem}.")
     if members and column[rank].post.kind.varying:
         for sender, receiver in product(members, members):
@@ -171,16 +189,18 @@ def _terms(transfer: Transfer) -> str:
         f"root {post.root}" if kind.at_root else "",
         "in place" if post.in_place and not kind.at_root else "",
     ]
-    size = f"{post.count} {transfer.dtype}{' for each rank' * bool(kind.split)}"
+    size = transfer.dtype if kind.varying else f"{post.count} {transfer.dtype}"
+    if kind.split and not kind.varying:
+        size += " for each rank"
     listed = ", ".join(filter(None, details))
-    return (transfer.dtype if kind.varying else size) + f" ({listed})" * bool(listed)
+    return f"{size} ({listed})" if listed else size
 
 
 def _count(post: Post, side: str, rank: int) -> int:
     return post.counts[side][rank] if side in post.kind.split else post.count
 
 
-def _misfits(post: Post) -> Iterator[str]:
+def _size_problems(post: Post) -> Iterator[str]:
     """How a collective's buffers and counts fail to suit the size of its communicator."""
     kind, ranks = post.kind, len(post.members)
     if post.root >= ranks:

@@ -1,13 +1,14 @@
 """Take down a plan's wiring: one rank's terms, and then all ranks' side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dse.core.wiring import Terms, Wiring
 from dse.program.access import ByValue
-from dse.program.buffers import Buffer, whole
+from dse.program.buffers import Buffer, has_gaps, whole
 from dse.program.foreign.calls import CCall
 from dse.program.foreign.values import is_pointer, pointer_value
+from dse.program.layout import axes_of, blocks_of, first_cell
 from dse.program.planning.plan import Plan
 from dse.program.ranks.wiring_calls import signature, written_out
 from dse.program.statements import (
@@ -75,9 +76,8 @@ class _Notes:
                     yield self._call(statement, kernel.cuda or kernel.cpu, arguments)
             case HostCall(function, arguments):
                 yield self._call(statement, function, arguments)
-            case Copy(source, target):
-                size = min(source.nbytes, target.nbytes)
-                yield {**self._at("source", source), **self._at("target", target), "bytes": size}
+            case Copy() as copy:
+                yield self._copy(copy)
             case Post() as post if post.kind.family == "collective":
                 yield self._collective(post)
             case Post() as post:
@@ -104,14 +104,17 @@ class _Notes:
         return f"{self._names[buffer]} ({_type(buffer)})"
 
     def _at(self, term: str, buffer: Buffer, start: int = 0) -> _Row:
-        root, first = whole(buffer), 0
+        root = whole(buffer)
         if not root.size and root not in self._declared:
             return {}
         self._used.add(root)
-        if buffer.box is not None and buffer.size:
-            for axis, length in zip(buffer.box, root.shape, strict=True):
-                first = first * length + axis.start
-        return {term: self._key(root), f"{term}_start": first + start}
+        return {term: self._key(root), f"{term}_start": first_cell(buffer) + start}
+
+    def _copy(self, copy: Copy) -> _Row:
+        row = self._at("source", copy.source) | self._at("target", copy.target)
+        if copy.is_plain:
+            return row | {"bytes": copy.nbytes}
+        return row | {"bytes": 0, "blocks": _listed(blocks_of(copy.source, copy.target, copy.runs))}
 
     def _call(self, statement: Statement, call: Any, arguments: Sequence[Any]) -> _Row:
         if not isinstance(call, CCall):
@@ -126,7 +129,7 @@ class _Notes:
                 row[f"{place}_value"] = text
             elif value is not None:
                 # State that is not behind a pointer is held in the type of its first parameter.
-                function = declared.name * (parameter.type.to is None)
+                function = declared.name if parameter.type.to is None else ""
                 state = {"name": parameter.name, "role": "argument", "size": int(not function)}
                 state |= {"function": function, "place": place}
                 same = pointer_value(value) if is_pointer(value) else id(value), function
@@ -136,7 +139,10 @@ class _Notes:
         return row
 
     def _runs(self, post: Post, unstaged: Any) -> _Row:
-        row: _Row = {"runs": ", ".join(" ".join(map(str, run)) for run in post.runs)}
+        row: _Row = {"runs": _listed(post.runs)}
+        if has_gaps(post.local):  # It is one item of a type of its own.
+            row["runs"] = _listed(run._replace(length=1) for run in post.runs)
+            row["axes"] = _listed(reversed(axes_of(post.local)))
         row |= {**self._at("buffer", post.local), "type": _type(post.local)}
         if window := post.window:
             row |= {**self._at("window", window), "window_bytes": window.nbytes}
@@ -156,6 +162,10 @@ class _Notes:
         if post.comm is not None:
             row |= {"color": next(iter(post.members), None), "key": post.rank}
         return row
+
+
+def _listed(rows: Iterable[Iterable[int]]) -> str:
+    return ", ".join(" ".join(map(str, row)) for row in rows)
 
 
 def _type(buffer: Buffer) -> str:

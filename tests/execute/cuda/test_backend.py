@@ -175,4 +175,4 @@ def test_nobody_falls_back_to_the_cpu_unawares(on_double, machine, words):
 
 
 def test_device_buffers_go_to_mpi_only_if_every_rank_says_so(on_double):
-    assert on_double["staging"] == [["none", "collectives", "all", "all", "none"]] * 2
+    assert on_double["staging"] == [["none", "reductions", "all", "all", "none"]] * 2

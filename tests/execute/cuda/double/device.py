@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 
 HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
+NOT_READY = 600
 # Device addresses carry this bit, so the host crashes on them as it would on real ones.
 DEVICE_BIT = 1 << 62
 _GUARD, _JUNK = 256, 0xFF  # Fresh memory reads as NaN or -1.
@@ -184,21 +185,22 @@ class Event:
         calls.append(("record", stream.ptr, self.ptr))
         self._mark = _Mark(stream)
 
-    @property
-    def done(self):
-        """The device gets there while the host asks for the third time."""
-        calls.append(("query", self.ptr))
-        if self._mark is not None and self._mark.time is None:
-            self._mark.queries += 1
-            if self._mark.queries < 3:
-                return False
-            self._mark.reach()
-        return True
-
     def synchronize(self):
         calls.append(("host wait", self.ptr))
         if self._mark is not None:
             self._mark.reach()
+
+
+def eventQuery(event):
+    """The device gets there while the host asks for the third time."""
+    calls.append(("query", event))
+    mark = handles[event]._mark
+    if mark is not None and mark.time is None:
+        mark.queries += 1
+        if mark.queries < 3:
+            return NOT_READY
+        mark.reach()
+    return 0
 
 
 def get_elapsed_time(start_event, end_event):

@@ -27,11 +27,11 @@ def _stream_wait(stream, event, flags):
 
 
 class _NotReady(Exception):
-    status = 600
+    status = device.NOT_READY
 
 
 def _query(event):
-    if not device.handles[event].done:
+    if device.eventQuery(event):
         raise _NotReady
 
 

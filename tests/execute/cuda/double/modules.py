@@ -27,7 +27,7 @@ MODULES = {
     "cupy.cuda.nvtx": {**_from(device, "RangePush RangePop"), "available": True},
     "cupy.cuda.runtime": {
         **_from(device, "getDevice getDeviceCount getDeviceProperties deviceSynchronize"),
-        **_from(device, "deviceGetAttribute memcpyAsync CUDARuntimeError"),
+        **_from(device, "deviceGetAttribute eventQuery memcpyAsync CUDARuntimeError"),
         **_from(device, "pointerGetAttributes hostRegister hostUnregister"),
         "driverGetVersion": lambda: 13000,
         "memcpyHostToDevice": device.HOST_TO_DEVICE,

@@ -101,3 +101,18 @@ def test_the_references_alternatives_build():
     exec(block, {"p": p, "x": x, "y": y, "np": np})
     structure = finish(p).structure
     assert len(structure.active_ops({"the number of pieces": 4})) == 4
+
+
+def test_the_references_sweep_is_cut_as_it_says():
+    p, n = dse.Program("sweep"), 8
+    new, old, norm = p.inputs(new=np.ones((n + 2, 4)), old=np.ones((n + 2, 4)), norm=np.ones(1))
+    omega = p.input("omega", np.ones(1), host=True)
+    [block] = (each for each in python_blocks(REFERENCE) if "dse.Range" in each)
+    exec(block, {**locals(), "dse": dse, "sweep": print, "width": 4})
+    edges = [new.part(str(row), np.s_[row : row + 1]) for row in (1, n)]
+    p.wait(*p.exchange(*edges, to=0, source=0))
+    structure = finish(p).structure
+    [cut] = structure.decisions
+    pieces = [op.name for op in structure.ops if op.piece_of]
+    assert len(pieces) == 3
+    assert all(f"`{name}`" in REFERENCE for name in (cut.name, *cut.values, *pieces))

@@ -1,0 +1,58 @@
+"""An exported schedule launches the pieces of a cut, and passes the values of each step."""
+
+import numpy as np
+import pytest
+
+import dse
+from dse.core.structure import IN_PIECES
+from dse.export import export
+from dse.space.encoding import arrange
+from dse.space.generated import GeneratedSpace
+from tests import jobs
+from tests.export.building import compiled
+from tests.export.records import record_of
+from tests.plans import plan_without_mpi
+from tests.program.foreign.building import build
+
+pytestmark = [pytest.mark.mpi, pytest.mark.slow]
+
+SCALE = "void scale(int start, int stop, double factor, double* x)"
+COUNT = "void count(double* factor)"
+CODE = f"""
+#include <stdio.h>
+{SCALE} {{ printf("%d:%d ", start, stop); while (start < stop) x[start++] *= factor; }}
+{COUNT} {{ ++*factor; }}
+"""
+MAIN = r"""
+#include <cstdio>
+int main() {
+  MPI_Init(nullptr, nullptr);
+  double x[] = {0, 1, 2, 3, 4, 5}, factor = 2;
+  schedule_scaling::Bindings b;
+  b.buffer_x = x, b.buffer_factor = &factor;
+  schedule_scaling::Schedule step(b);
+  step.iteration(), step.iteration();
+  std::printf("%g %g %g\n", x[0], x[3], x[5]);
+  return MPI_Finalize();
+}
+"""
+
+
+def test_the_pieces_get_their_rows_and_each_steps_value(tmp_path):
+    library = build(tmp_path / "libscale.so", CODE)
+
+    def scaling(comm):
+        p, rows = dse.Program("scaling"), dse.Range(1, 6)
+        x, factor = p.input("x", np.arange(6.0)), p.input("factor", np.ones(1), host=True)
+        given = rows.start, rows.stop, dse.value(factor), dse.updates(x, rows)
+        p.kernel("scale", dse.CFunction(library, SCALE), args=given)
+        p.host("count", dse.CFunction(library, COUNT), args=(dse.updates(factor),))
+        p.wait(*p.exchange(x.part("out", np.s_[5:]), x.part("in", np.s_[:1]), to=0, source=0))
+        return p
+
+    plan = plan_without_mpi(scaling, 1, {})[0]
+    schedule = arrange(GeneratedSpace(plan.structure, 1), {"launch of scale": IN_PIECES})
+    record = record_of(plan.structure, [schedule], ranks=1, wiring=plan.wiring)
+    main = compiled(tmp_path, export(record, "cuda") + MAIN, library)
+    assert jobs.run([*jobs.mpirun(1), main]).stdout == "5:6 1:5 5:6 1:5 30 18 30\n"
+    assert '"value_for_scale.inner",  # note the host\'s number' in export(record, "python")

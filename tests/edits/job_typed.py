@@ -5,6 +5,7 @@ The file that TEXTS names gives, for each case, the program, its settings and th
 
 import json
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from tests.edits.typist import Act, Typist, edits_in
 from tests.execute.cuda.ranks import executor, report, world
 
 STEPS = 3
+_PATIENCE = 60  # Seconds.
 _KINDS = {"kernel": "launch", "copy": "copy", "host": "host"}
 
 
@@ -82,7 +84,10 @@ class Loop:
         op, post = statement.op, statement.action
         if kind == "complete":
             for request in self.requests.pop(op.name):
-                request.Wait()
+                deadline = time.monotonic() + _PATIENCE
+                while not request.Test():
+                    assert time.monotonic() < deadline, f"{op.name} hangs."
+                    time.sleep(1e-4)
             return
         array = self.binder.memory.array(post.local).reshape(-1)
         begin = world().Isend if op.transfer == "send" else world().Irecv

@@ -100,7 +100,8 @@ def loops(tmp_path_factory):
     carried = cases["carried"] = edited("carried", streams={"right": 1})
     careless = re.sub(r".*before the next step\n", "", carried["text"]).replace("End each", "")
     cases["carried, with no last wait"] = carried | {"text": careless}
-    halos = cases["halos"] = edited("two_halos", ["post_recv_down"])
+    posts = ["post_recv_down", "post_recv_up", "post_send_up", "post_send_down"]
+    halos = cases["halos"] = edited("two_halos", posts)
     cases["halos, with one tag"] = halos | {"text": halos["text"].replace("distinct", "")}
     (folder / "texts.json").write_text(json.dumps(cases))
     variables = {"TEXTS": folder / "texts.json", "DOUBLE_AWARE_MPI": 1}

@@ -42,8 +42,8 @@ def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
             yield Change(number, text, (), ["Its diff does not fit here: see dse report --full."])
     if not findings.is_tuning and not record.header.structure.observed:
         yield Paragraph(
-            "Keep every sync that is listed, and no other. dse export --trial edit1 gives the code "
-            "after edit 1."
+            "A sync of yours that the program does not declare can cost the gain. "
+            "dse export --trial edit1 gives the code after edit 1."
         )
     yield Picture("edits")
 

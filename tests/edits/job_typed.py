@@ -36,6 +36,7 @@ class Loop:
     def answer(self, acts, eager=()):
         """The double puts all work off, but the `eager` streams do theirs as soon as they may."""
         calls = [(self._call(act), act.stream) for act in acts]
+        self.backend.drain()
         self.binder.memory.poison()
         for call, stream in calls * STEPS:
             if call:
@@ -76,11 +77,12 @@ class Loop:
             return self.backend.idle(stream) if event is None else self.backend.wait(number, stream)
         statement = self.statements[name]
         if statement.op.transfer in ("send", "recv"):
-            return lambda: self._message(kind, statement)
+            array = self.binder.memory.array(statement.action.local).reshape(-1)
+            return lambda: self._message(kind, statement, array)
         instruction = Instruction(_KINDS.get(statement.op.kind, kind), 0, statement.op, stream or 0)
         return self.binder.bind_op(instruction, statement, self.typist.decisions)
 
-    def _message(self, kind, statement):
+    def _message(self, kind, statement, array):
         op, post = statement.op, statement.action
         if kind == "complete":
             for request in self.requests.pop(op.name):
@@ -89,7 +91,6 @@ class Loop:
                     assert time.monotonic() < deadline, f"{op.name} hangs."
                     time.sleep(1e-4)
             return
-        array = self.binder.memory.array(post.local).reshape(-1)
         begin = world().Isend if op.transfer == "send" else world().Irecv
         tag = self.typist.tag(op.message)
         self.requests[op.name] = [

@@ -4,7 +4,7 @@ OPENMPI = .venv-openmpi
 # Many tests wait on ranks or on a watchdog, so even two cores gain from three workers.
 WORKERS ?= -n 3 --dist worksteal
 
-.PHONY: demo test test-slow lint test-openmpi test-install test-slurm gpu-kit test-gpu rehearse-gpu
+.PHONY: demo test test-slow lint test-openmpi test-install test-lowest test-slurm gpu-kit test-gpu rehearse-gpu
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/dse explore spmv -n 2 --set rows=15000 --out runs/demo
@@ -26,6 +26,9 @@ test-openmpi: $(OPENMPI)/.test
 
 test-install:
 	tests/install/run.sh $(PYTHON)
+
+test-lowest:
+	tests/install/lowest.sh $(PYTHON)
 
 # Needs root: it installs Slurm and starts a private one.
 test-slurm: $(VENV)/.test $(OPENMPI)/.test

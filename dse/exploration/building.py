@@ -15,7 +15,7 @@ from dse.inputs.parsing import bind_settings
 from dse.program.loader import ProgramFunction, call_program, load_program
 from dse.program.planning.cautions import warnings_about
 from dse.program.planning.plan import Plan, finish
-from dse.program.planning.staging import Staging
+from dse.program.planning.staging import LEVELS, Staging
 from dse.program.ranks.agreement import agree
 from dse.program.ranks.fingerprint import op_parts
 from dse.program.ranks.standin import on_ranks
@@ -52,7 +52,9 @@ def build_on(
     chosen = choose_backend(options.backend, world, executor)
     staging = cast(Staging, options.staging)
     if options.staging == "auto":
-        staging = choose_staging(chosen.backend.name, world)
+        # An earlier run may have staged more than this library needs, but never less.
+        stored = cast(Staging, earlier.staging if earlier else "none")
+        staging = max(choose_staging(chosen.backend.name, world), stored, key=LEVELS.index)
     on_gpu = chosen.backend.name == "cuda"
     died = f"dse: Rank {world.Get_rank()} died of {{}} while it built the program."
     with on_death(lambda name: print(died.format(name), file=sys.stderr, flush=True)):

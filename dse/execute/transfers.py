@@ -14,7 +14,7 @@ from dse.core.transfers import UNUSED_TAG, TransferKind
 from dse.core.wiring import IN_PLACE
 from dse.errors import ProgramError
 from dse.execute.memory import Memory
-from dse.program.buffers import Array, Buffer, has_gaps, whole
+from dse.program.buffers import Array, Buffer, has_gaps, is_fortran, whole
 from dse.program.kernels import Call
 from dse.program.layout import axes_of, first_cell
 from dse.program.planning.plan import Plan
@@ -27,7 +27,8 @@ def flat(memory: Memory, buffer: Buffer) -> Array:
     """The memory of a view from its first cell on, as one axis. With gaps, to the buffer's end."""
     start = first_cell(buffer)
     stop = None if has_gaps(buffer) else start + buffer.size
-    return memory.array(whole(buffer)).reshape(-1)[start:stop]
+    array = memory.array(whole(buffer))
+    return (array.transpose() if is_fortran(buffer) else array).reshape(-1)[start:stop]
 
 
 class Transfers:

@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from dse import mpi
@@ -13,7 +12,6 @@ from dse.exploration.options import ProgramOptions
 from dse.fatal import on_death
 from dse.inputs.parsing import bind_settings
 from dse.program.loader import ProgramFunction, call_program, load_program
-from dse.program.planning.cautions import warnings_about
 from dse.program.planning.plan import Plan, finish
 from dse.program.planning.staging import LEVELS, Staging
 from dse.program.ranks.agreement import agree
@@ -73,8 +71,7 @@ def _build(
     checked: bool = True,
 ) -> tuple[Plan, dict[str, str]]:
     plan, digests = agree(finish(call_program(function, own, given), staging, own, checked), comm)
-    warnings = plan.warnings + warnings_about(plan.draft, comm)
-    return replace(plan, warnings=warnings), digests | op_parts(plan, comm)
+    return plan, digests | op_parts(plan, comm)
 
 
 def _function_and_settings(

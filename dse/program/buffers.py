@@ -93,8 +93,22 @@ def has_gaps(buffer: Buffer) -> bool:
     """Whether the view skips cells, so that it is not one run of memory."""
     if buffer.box is None or not buffer.size:
         return False
-    first_long = next((axis for axis, n in enumerate(buffer.shape) if n > 1), len(buffer.shape))
-    return buffer.shape[first_long + 1 :] != whole(buffer).shape[first_long + 1 :]
+    slowest_first = slice(None, None, -1 if is_fortran(buffer) else 1)
+    shape, whole_shape = buffer.shape[slowest_first], whole(buffer).shape[slowest_first]
+    first_long = next((axis for axis, n in enumerate(shape) if n > 1), len(shape))
+    return shape[first_long + 1 :] != whole_shape[first_long + 1 :]
+
+
+def users_array(buffer: Buffer) -> Array:
+    """What the whole buffer was declared with, if anything."""
+    root = whole(buffer)
+    return root.initial if root.borrowed is None else root.borrowed
+
+
+def is_fortran(buffer: Buffer) -> bool:
+    """Whether the first axis is the fastest in memory, and the last is not."""
+    array = users_array(buffer)
+    return array is not None and not array.flags.c_contiguous and bool(array.flags.f_contiguous)
 
 
 def view(buffer: Buffer, array: Array) -> Array:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from dse.program.buffers import Buffer, has_gaps, whole
+from dse.program.buffers import Buffer, has_gaps, is_fortran, whole
 
 
 class Axis(NamedTuple):
@@ -42,14 +42,14 @@ def first_cell(buffer: Buffer) -> int:
     """How far into the whole buffer a view starts."""
     if buffer.box is None or not buffer.size:
         return 0
-    strides = _strides(whole(buffer).shape)
+    strides = _strides_in_memory(buffer)
     return sum(cells.start * stride for cells, stride in zip(buffer.box, strides, strict=True))
 
 
 def axes_of(buffer: Buffer) -> list[Axis]:
     """Those with more than one cell, the slowest first."""
-    axes = map(Axis, buffer.shape, _strides(whole(buffer).shape))
-    return [axis for axis in axes if axis.length > 1]
+    axes = [axis for axis in map(Axis, buffer.shape, _strides_in_memory(buffer)) if axis.length > 1]
+    return axes[::-1] if is_fortran(buffer) else axes
 
 
 def blocks_of(source: Buffer, target: Buffer, runs: Iterable[tuple[int, int]]) -> list[Block]:
@@ -61,6 +61,11 @@ def blocks_of(source: Buffer, target: Buffer, runs: Iterable[tuple[int, int]]) -
         for start, count in runs
         for block in _first_cells(axes, count, size, start * size, start * size)
     ]
+
+
+def _strides_in_memory(buffer: Buffer) -> list[int]:
+    shape = whole(buffer).shape
+    return _strides(shape[::-1])[::-1] if is_fortran(buffer) else _strides(shape)
 
 
 def _strides(shape: Iterable[int]) -> list[int]:

@@ -260,6 +260,12 @@ class Expectation:
 
 
 @dataclass(frozen=True)
+class Workspace:
+    buffer: Buffer
+    when: Assignment
+
+
+@dataclass(frozen=True)
 class Constraint:
     """An order that `ops` must keep or, with `stream`, the stream that they must use."""
 
@@ -292,6 +298,7 @@ class Draft:
     decisions: dict[str, Decision] = field(default_factory=dict)
     constraints: list[Constraint] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
+    workspaces: list[Workspace] = field(default_factory=list)
     priorities: list[tuple[str, Constraint]] = field(default_factory=list)  # With the parameter.
     memory_limits: list[MemoryLimit] = field(default_factory=list)
     restrictions: list[Restriction] = field(default_factory=list)

@@ -171,13 +171,20 @@ class Program(Computation, Communication, Choices):
         rtol: float | None = None,
         atol: float | None = None,
     ) -> None:
-        """Check this buffer after every schedule, against `reference` or the program as written."""
+        """Give this buffer a reference in place of the program as written, or its own tolerance."""
         if arguments.flatten("expect", buffer, self._recorder.known) != (buffer,):
             raise refusal(f"expect takes one buffer, not {buffer!r}.")
         arguments.check_reference(buffer, reference)
-        if hasattr(reference, "copy") and any(b.borrowed is not None for b in self._recorder.known):
+        if hasattr(reference, "copy"):
             reference = reference.copy()  # It may be the very memory that ops write.
         rtol, atol = arguments.checked_amount("rtol", rtol), arguments.checked_amount("atol", atol)
         self._recorder.draft.expectations.append(
             statements.Expectation(buffer, reference, rtol, atol, self._recorder.when, caller())
         )
+
+    def workspace(self, *buffers: Buffer) -> None:
+        """Nothing needs these after the step, so rivals may fill them in their own ways."""
+        for buffer in arguments.flatten("workspace", buffers, self._recorder.known):
+            self._recorder.draft.workspaces.append(
+                statements.Workspace(buffer, self._recorder.when)
+            )

@@ -20,6 +20,7 @@ from dse.program.parameters import parameters_of
 from dse.program.planning.concurrency import exclusions_of, pins_of, priorities_of
 from dse.program.planning.cuts import with_cuts
 from dse.program.planning.footprint import memory_restrictions
+from dse.program.planning.inputs import check_inputs
 from dse.program.planning.membership import placed
 from dse.program.planning.mistakes import check_acyclic, check_staged_names, check_statements
 from dse.program.planning.slivers import slivers_of
@@ -75,6 +76,7 @@ def finish(
     draft = placed(program._recorder.draft, comm)
     for choices in _combinations(draft):
         check_statements(draft, choices)
+    check_inputs(draft)
     restrictions = (*draft.restrictions, *memory_restrictions(draft))
     draft = with_cuts(draft, comm, checked)
     statements = tuple(with_values_taken(stage(draft.statements, staging)))

@@ -38,7 +38,12 @@ class ndarray:
     size = property(lambda self: self._values.size)
     nbytes = property(lambda self: self._values.nbytes)
     device = property(lambda self: Device(self._region.device))
-    flags = property(lambda self: SimpleNamespace(c_contiguous=self._values.flags.c_contiguous))
+    strides = property(lambda self: self._values.strides)
+
+    @property
+    def flags(self):
+        flags = self._values.flags
+        return SimpleNamespace(c_contiguous=flags.c_contiguous, f_contiguous=flags.f_contiguous)
 
     @property
     def data(self):
@@ -93,6 +98,9 @@ class ndarray:
         if not self.flags.c_contiguous:
             raise NotImplementedError("CuPy would silently copy this array")
         return ndarray(self._values.reshape(*shape), self._region)
+
+    def transpose(self, *axes):
+        return ndarray(self._values.transpose(*axes), self._region)
 
     def view(self, dtype=None):
         return ndarray(self._values.view(dtype), self._region)

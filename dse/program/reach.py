@@ -1,0 +1,147 @@
+"""What the ops' functions can get at without declaring it: through args, closures and globals."""
+
+import ctypes
+import gc
+import sys
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any
+
+import numpy as np
+
+from dse.program.foreign.calls import CCall
+from dse.program.kernels import Kernel, Prepared
+from dse.program.loader import is_users
+from dse.program.statements import HostCall, Launch, Statement
+
+C_DATA = ctypes.Array.__base__  # Of every ctypes value, pointer and function.
+LOWEST_ADDRESS = 2**20  # A smaller whole number is no pointer.
+
+
+@dataclass
+class Reached:
+    name: str  # Of the nearest variable or attribute that holds it, if any does.
+    value: Any
+    ops: list[Statement] = field(default_factory=list)  # The first two that reach it.
+
+
+def reachable(statements: Iterable[Statement]) -> list[Reached]:
+    """Each object once. It is opened for two ops at most, which is enough to know it is shared."""
+    found: dict[int, Reached] = {}
+    for statement in statements:
+        action = statement.action
+        if not isinstance(action, Launch | HostCall):
+            continue
+        work = action.kernels.values() if isinstance(action, Launch) else [action.function]
+        pending = [("", each) for each in (*work, *action.arguments)]
+        while pending:
+            name, value = pending.pop()
+            if _is_plain(value):
+                continue
+            reached = found.setdefault(id(value), Reached(name, value))
+            if len(reached.ops) < 2 and statement not in reached.ops:
+                reached.ops.append(statement)
+                for key, member in members_of(value).items():
+                    pending.append((key if isinstance(key, str) else name, member))
+    return list(found.values())
+
+
+def is_array(value: Any) -> bool:
+    on_device = hasattr(type(value), "__cuda_array_interface__") and hasattr(value, "device")
+    return (isinstance(value, np.ndarray) or on_device) and hasattr(value.dtype, "kind")
+
+
+def members_of(value: Any) -> dict[Any, Any]:
+    """What it holds, by name or index."""
+    if isinstance(value, dict):
+        return dict(value)
+    if isinstance(value, list | tuple | deque):
+        return dict(enumerate(value))
+    if isinstance(value, FunctionType):
+        return _variables(value)
+    if isinstance(value, partial):
+        return dict(enumerate([value.func, *value.args])) | value.keywords
+    if isinstance(value, MethodType | BuiltinFunctionType):
+        return {0: value.__self__, 1: getattr(value, "__func__", None)}
+    if isinstance(value, CCall):
+        return {0: value.function.address}
+    if isinstance(value, Kernel | Prepared | SimpleNamespace):
+        return dict(vars(value))
+    if is_array(value) or isinstance(value, ModuleType):
+        return {}
+    kind = value if isinstance(value, type) else type(value)
+    if _is_users_class(kind):
+        return _attributes(value, kind)
+    return {} if kind is value or kind.__module__.startswith("dse.") else _lent_by(value)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is int:
+        return value < LOWEST_ADDRESS
+    return value is None or isinstance(value, float | complex | bool | str | bytes | np.generic)
+
+
+def _variables(function: FunctionType) -> dict[Any, Any]:
+    found: dict[Any, Any] = {0: function.__defaults__, **(function.__kwdefaults__ or {})}
+    found |= vars(function)
+    names = _names_in(function.__code__) if _is_users_file(function.__code__.co_filename) else ()
+    found |= {name: function.__globals__[name] for name in names if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It may never have been assigned.
+            found[name] = cell.cell_contents
+    for prefix, module in list(found.items()):
+        if isinstance(module, ModuleType) and _is_users_module(module):
+            used = (name for name in names if name in vars(module))
+            found |= {f"{prefix}.{name}": vars(module)[name] for name in used}
+    return found
+
+
+@cache
+def _names_in(code: CodeType) -> tuple[str, ...]:
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return (*code.co_names, *(name for each in inner for name in _names_in(each)))
+
+
+def _attributes(value: Any, kind: type) -> dict[Any, Any]:
+    found: dict[Any, Any] = {}
+    for each in filter(_is_users_class, reversed(kind.__mro__)):
+        found |= vars(each)
+    if value is not kind:
+        for name in found.get("__slots__", ()):
+            found[name] = getattr(value, name, None)
+        found |= getattr(value, "__dict__", {})
+    return found
+
+
+def _lent_by(value: Any) -> dict[Any, Any]:
+    """Of a library's object, only its own arrays and functions. The rest may lead anywhere."""
+    held = gc.get_referents(value)
+    for _ in range(2):  # Its attributes, and the lists and caches among them.
+        held += gc.get_referents(*(each for each in held if isinstance(each, dict | list | tuple)))
+    wanted = (FunctionType, MethodType, partial, C_DATA)
+    return {id(each): each for each in held if is_array(each) or isinstance(each, wanted)}
+
+
+@cache
+def _is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return module is None or _is_users_module(module)
+
+
+def _is_users_module(module: ModuleType) -> bool:
+    file = vars(module).get("__file__")
+    return module.__name__ == "__main__" or (file is not None and _is_users_file(file))
+
+
+_is_users_file = cache(is_users)

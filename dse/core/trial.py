@@ -1,8 +1,8 @@
 """What is asked of a bench, and what comes back."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from dse.core.schedule import Schedule
 
@@ -12,13 +12,25 @@ Status = Literal["ok", "wrong", "failed", "timeout"]
 Purpose = Literal["search", "holdout", "written", "baseline", "edit", "recipe"]
 
 
+class Notes(TypedDict, total=False):
+    """What was known or meant when a schedule was proposed. It stays with the trial, as JSON."""
+
+    any_syncs: bool  # A baseline that left the placing of its syncs to us.
+    stated: float  # For a holdout, the seconds that its rule stated.
+    single_rule: float  # And those that one rule for all schedules stated.
+    scale: float  # The reference's seconds on the scale of those two.
+    settles: bool  # The last test of rules that had stopped changing.
+    foreseen: float  # By the run that this one started from, in log time above its usual time.
+    recipe: Sequence[Any]  # The conditions that this schedule was drawn to follow.
+
+
 @dataclass(frozen=True)
 class Proposal:
-    """A schedule to time. `notes` is plain JSON that stays with the trial, such as a prediction."""
+    """A schedule to time."""
 
     schedule: Schedule
     purpose: Purpose = "search"
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
 
 
 @dataclass(frozen=True)
@@ -32,7 +44,7 @@ class Trial:
     error: float | None = None  # The standard error of `seconds`, where it is known.
     message: str = ""  # Why the status is not `ok`.
     purpose: Purpose = "search"
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
     group: int = 0
     part: int = 0  # How many times the run had been resumed.
     beside: float | None = None  # The reference's time, if it took turns with these samples.

@@ -1,161 +1,132 @@
-"""What a person could change in a schedule in one go, each with the words that say exactly that."""
+"""What a person changes in one go: the actions of the search.
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain, combinations
-from typing import Literal, NamedTuple
+A move names ops and not places, so it can be made again after other moves, or under other choices.
+Ops that a sketch lacks are passed over. No move can make a sketch unsafe.
+"""
 
-from dse.edits.shifts import Shifter, Unit
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+from dse.core.schedule import Schedule, Value
 from dse.edits.sketch import Builder, Sketch
-from dse.features.wording import listing
 
-MOST_CHARACTERS = 160  # Of an edit, with its file and line.
-
-
-class Move(NamedTuple):
-    kind: Literal["decide", "order", "stream", "sync"]
-    text: str
-    where: str  # file:line, if known.
-    sketch: Sketch
-
-    @property
-    def fits(self) -> bool:
-        return len(f"{self.where}: {self.text}") <= MOST_CHARACTERS
-
-    def then(self, other: "Move") -> "Move":
-        file, _, line = other.where.rpartition(":")
-        place = f"line {line}" if self.where.startswith(f"{file}:") else other.where
-        at = f"at {place}, " if other.where not in ("", self.where) else ""
-        return other._replace(text=f"{self.text}; {at}{other.text}", where=self.where)
+_Setting = TypeVar("_Setting")
 
 
-def moves(builder: Builder, sketch: Sketch, target: Sketch) -> list[Move]:
-    """The moves from a sketch, each to another one. Decisions move only to the target's values."""
-    found: dict[Sketch, Move] = {}
-    for move in _Mover(builder, sketch, target).moves():
-        if move.sketch != sketch and move.fits and builder.may_build(move.sketch):
-            found.setdefault(move.sketch, move)
-    return list(found.values())
+@dataclass(frozen=True)
+class _Move(ABC, Generic[_Setting]):
+    aspect: ClassVar[str]
+    settings: tuple[tuple[str, _Setting], ...]  # For each op or decision that it is about.
+
+    @abstractmethod
+    def apply(self, sketch: Sketch, builder: Builder) -> Sketch: ...
+
+    def less(self, later: "Move") -> Self:
+        """Without what a later move sets anew, so that no move undoes or repeats another."""
+        if later.aspect != self.aspect:
+            return self
+        taken = dict(later.settings)
+        kept = tuple(pair for pair in self.settings if pair[0] not in taken)
+        return self if len(kept) == len(self.settings) else replace(self, settings=kept)
 
 
-def tidy_syncs(builder: Builder, sketch: Sketch) -> list[Move]:
-    """The first move for a schedule whose syncs follow no habit."""
-    mover = _Mover(builder, sketch, sketch)
-    return [move._replace(text=f"redo the syncs: {move.text}") for move in mover.habits()]
+Move = _Move[Any]
 
 
-class _Mover:
-    def __init__(self, builder: Builder, sketch: Sketch, target: Sketch) -> None:
-        self._builder, self._sketch, self._target = builder, sketch, target
-        self._dag = builder.dag(sketch.choices)
-        self._ops = {op.name: op for op in self._dag.ops}
-        self._streams = dict(sketch.launches)
-        self._order = list(self._streams)
+class Decide(_Move[Value]):
+    aspect = "decision"
 
-    def moves(self) -> Iterator[Move]:
-        """The plainest wording of a change comes first."""
-        shifter = Shifter(self._dag, self._order, [op for op, _ in self._target.launches])
-        yield from self._decisions()
-        yield from self.habits()
-        for unit in shifter.units:
-            yield from self._records(unit)
-            for words, streams in self._restreamed(unit):
-                yield self._move("stream", f"put {unit.said('every')} {words}", unit.ops, streams)
-            yield from self._dealt(unit)
-        yield from self._like_the_target()
-        shifts = sorted(shifter.shifts(), key=lambda shift: (shift.unnamed, len(shift.text)))
-        for unit, text, order, _ in (*shifts, *shifter.in_each_iteration(), *shifter.hugs()):
-            yield self._move("order", text, unit.ops, order=order)
-        for unit, text, order, _ in shifts:
-            for words, streams in self._restreamed(unit):
-                text_with = f"{text}, and put {unit.said('every')} {words}"
-                yield self._move("order", text_with, unit.ops, streams, order)
+    def apply(self, sketch: Sketch, builder: Builder) -> Sketch:
+        return builder.deciding(sketch, dict(self.settings))
 
-    def habits(self) -> Iterator[Move]:
-        kernels = self._builder.kernels
-        where = next((op.source for op in self._dag.ops if op.on_stream), "")
-        for early, place in (
-            (kernels, "right after its op"),
-            (frozenset(), "just before its wait"),
-        ):
-            text = f"record every event {place}"
-            yield Move("sync", text, where, self._sketch._replace(early=early))
 
-    def _decisions(self) -> Iterator[Move]:
-        ours, theirs = (dict(s.choices + s.parameters) for s in (self._sketch, self._target))
-        structure = self._builder.structure
-        differing = dict(theirs.items() - ours.items())
-        wanted = [decision for decision in structure.decisions if decision.name in differing]
-        sizes = (1, 2, 3) if len(wanted) <= 8 else (1, 2)
-        for some in chain(*(combinations(wanted, size) for size in sizes), [wanted] * bool(wanted)):
-            changes = {decision.name: theirs[decision.name] for decision in some}
-            if sketch := self._builder.deciding(self._sketch, changes):
-                name, users = some[0].name, self._builder.dag(sketch.choices).ops
-                asked = (
-                    op for op in users if name in (*op.parameters, *dict(op.when), op.priority)
-                )
-                where = next((op.source for op in asked), "")
-                yield Move("decide", self._builder.wording.settings(changes), where, sketch)
+class Restream(_Move[int]):
+    aspect = "stream"
 
-    def _records(self, unit: Unit) -> Iterator[Move]:
-        if self._builder.kernels.issuperset(unit.ops):
-            early, where = self._sketch.early, self._ops[unit.ops[0]].source
-            for changed, place in (
-                (early.union(unit.ops), "right after it"),
-                (early.difference(unit.ops), "just before the wait for it"),
-            ):
-                text = f"record the event for {unit.said('each')} {place}"
-                yield Move("sync", text, where, self._sketch._replace(early=changed))
+    def apply(self, sketch: Sketch, builder: Builder) -> Sketch:
+        dag, streams = builder.dag(sketch.choices), dict(sketch.launches)
+        for op, stream in self.settings:
+            if streams.get(op) is not None and dag.ops[dag.index[op]].pin is None:
+                streams[op] = stream
+        return sketch._replace(launches=tuple(streams.items()))
 
-    def _free(self, names: Sequence[str]) -> bool:
-        return all(self._ops[name].on_stream and self._ops[name].pin is None for name in names)
 
-    def _restreamed(self, unit: Unit) -> Iterator[tuple[str, dict[str, int]]]:
-        if not self._free(unit.ops):
-            return
-        others: dict[int, str] = {}
-        own = set(unit.ops)
-        for op, stream in self._streams.items():
-            if stream is not None and op not in own:
-                others.setdefault(stream, op)
-        if len(others) < self._builder.streams:
-            yield f"on {'one' if unit.ops[1:] else 'a'} new stream", dict.fromkeys(unit.ops, -1)
-        for stream, op in others.items():
-            if any(self._streams[name] != stream for name in unit.ops):
-                yield f"on the stream of {op}", dict.fromkeys(unit.ops, stream)
+class RecordEarly(_Move[bool]):
+    """Record an op's event right after it, or else just before the wait for it."""
 
-    def _dealt(self, unit: Unit) -> Iterator[Move]:
-        count = min(self._builder.streams, len(unit.ops))
-        if count > 1 and self._free(unit.ops):
-            text = f"deal the {unit.noun} ops out over the first {count} streams, in turn"
-            streams = {op: turn % count for turn, op in enumerate(unit.ops)}
-            yield self._move("stream", text, unit.ops, streams)
-            for op in self._order:
-                earlier = [p for p in self._dag.predecessors[op] if p in streams]
-                if earlier and op not in streams and self._free([op]):
-                    streams[op] = streams[max(earlier, key=self._order.index)]
-            text += ", each with the kernels and copies that follow from it"
-            yield self._move("stream", text, unit.ops, streams)
+    aspect = "event"
 
-    def _like_the_target(self) -> Iterator[Move]:
-        """Several ops that gain only by changing streams together."""
-        lanes = defaultdict(list)
-        for op, stream in self._target.launches:
-            if stream is not None and op in self._ops:
-                lanes[stream].append(op)
-        for names in lanes.values():
-            unit = Unit(listing(names), tuple(names))
-            for words, streams in self._restreamed(unit):
-                yield self._move("stream", f"put {unit.noun} {words}", names, streams)
+    def apply(self, sketch: Sketch, builder: Builder) -> Sketch:
+        early = {op for op, wanted in self.settings if wanted}
+        unchanged = sketch.early.difference(dict(self.settings))
+        return sketch._replace(early=unchanged | early, syncs_of=None)
 
-    def _move(
-        self,
-        kind: Literal["order", "stream"],
-        text: str,
-        ops: Sequence[str],
-        streams: dict[str, int] | None = None,
-        order: Sequence[str] = (),
-    ) -> Move:
-        lanes = self._streams | streams if streams else self._streams
-        sketch = self._sketch.launching((op, lanes[op]) for op in order or self._order)
-        return Move(kind, text, self._ops[ops[0]].source, sketch)
+
+class Resync(_Move[Schedule | None]):
+    """Take the syncs of a schedule with the same launches, or with None only those needed."""
+
+    aspect = "syncs"
+
+    @classmethod
+    def like(cls, schedule: Schedule | None) -> "Resync":
+        return cls((("", schedule),))
+
+    def apply(self, sketch: Sketch, builder: Builder) -> Sketch:
+        return sketch._replace(syncs_of=self.settings[0][1])
+
+
+class Place(NamedTuple):
+    """Just before the first of some ops, or just after the last.
+
+    With no ops, it is as early or as late as the op can go with no other op moving.
+    """
+
+    after: bool
+    ops: tuple[str, ...] = ()
+    distance: float = 0.5  # From 0 to 1. It orders the ops that go between the same two.
+
+
+class Shift(_Move[Place]):
+    """Launch ops elsewhere. What they depend on, or what depends on them, is taken along."""
+
+    aspect = "place"
+
+    def apply(self, sketch: Sketch, builder: Builder) -> Sketch:
+        order, streams = sketch.order, dict(sketch.launches)
+        now = {op: float(place) for place, op in enumerate(order)}
+        needs, needed_by = (
+            builder.dag(sketch.choices).predecessors,
+            builder.successors(sketch.choices),
+        )
+        places = dict(now)
+        for op, (after, anchors, distance) in self.settings:
+            if op not in now:
+                continue
+            if anchors:
+                present = [now[anchor] for anchor in anchors if anchor in now]
+                if not present:
+                    continue
+                places[op] = max(present) + distance if after else min(present) - distance
+            elif after:
+                places[op] = min((places[other] for other in needed_by[op]), default=len(order))
+            else:
+                places[op] = max((places[other] for other in needs[op]), default=-1)
+            _take_along(op, places, needs, -1)
+            _take_along(op, places, needed_by, 1)
+        # Ops in one place keep their order, which respects every edge.
+        order.sort(key=places.__getitem__)
+        return sketch._replace(launches=tuple((op, streams[op]) for op in order))
+
+
+def _take_along(
+    moved: str, places: dict[str, float], tied: Mapping[str, Sequence[str]], side: int
+) -> None:
+    """Bring to an op's place all that is tied to it, and is no longer on the proper side of it."""
+    place, left = places[moved], [moved]
+    while left:
+        for op in tied[left.pop()]:
+            if side * (places[op] - place) < 0:
+                places[op] = place
+                left.append(op)

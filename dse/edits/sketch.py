@@ -1,18 +1,15 @@
 """A schedule as its author thinks of it: decisions, launches, and a habit for the syncs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cache
-from itertools import pairwise
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from dse.core.schedule import Assignment, Schedule, Value
-from dse.core.structure import Structure
-from dse.features import Wording
+from dse.core.structure import Op, Structure
 from dse.space.base import Fork, answered, launches
 from dse.space.dag import Dag
-from dse.space.encoding import arrange
-from dse.space.generated import GeneratedSpace
 from dse.space.syncs import SyncPlacer
 
 Launches = tuple[tuple[str, int | None], ...]
@@ -25,102 +22,153 @@ class Sketch(NamedTuple):
     """
 
     choices: Assignment
-    parameters: Assignment
-    launches: Launches
-    early: frozenset[str] = frozenset()
+    parameters: Assignment  # Those that no op uses under these choices may be here too.
+    launches: Launches  # A stream keeps its number through all edits.
+    early: frozenset[str]
+    syncs_of: Schedule | None = None  # Its syncs stand for as long as its launches do.
 
     @classmethod
-    def of(cls, schedule: Schedule, early: frozenset[str] = frozenset()) -> "Sketch":
-        return cls(schedule.choices, schedule.parameters, tuple(launches(schedule)), early)
+    def of(cls, schedule: Schedule) -> "Sketch":
+        pairs = pairwise(schedule.steps)
+        early = frozenset(a.op for a, b in pairs if a.op and b.kind == "record")
+        return cls(
+            schedule.choices, schedule.parameters, tuple(launches(schedule)), early, schedule
+        )
 
-    def launching(self, pairs: Iterable[tuple[str, int | None]]) -> "Sketch":
-        numbers: dict[int, int] = {}
-        pairs = ((op, s if s is None else numbers.setdefault(s, len(numbers))) for op, s in pairs)
-        return self._replace(launches=tuple(pairs))
+    @property
+    def order(self) -> list[str]:
+        return [op for op, _ in self.launches]
 
 
 class Builder:
     """Turns one program's sketches into schedules: any, or only those `among` some."""
 
-    def __init__(
-        self, structure: Structure, streams: int, among: Iterable[Schedule] | None = None
-    ) -> None:
-        self.structure, self.streams = structure, streams
-        self.kernels = frozenset(op.name for op in structure.ops if op.on_stream)
-        self.wording = Wording(structure)
-        self.dag = cache(lambda choices: Dag(structure, choices))
-        self._any = among is None
-        self._among: dict[object, list[Schedule]] = defaultdict(list)
-        for schedule in among or ():
-            self._among[schedule.choices, schedule.parameters, schedule.order].append(schedule)
-        self._launches = cache(lambda schedule: tuple(launches(schedule)))
-
-    def may_build(self, sketch: Sketch) -> bool:
-        """Quick, unlike `schedule`."""
-        return self._any or bool(self._alike(sketch))
+    def __init__(self, structure: Structure, among: Iterable[Schedule] | None = None) -> None:
+        self.structure = structure
+        self.dag = lru_cache(256)(lambda choices: Dag(structure, choices))
+        self.successors = lru_cache(256)(self._successors)
+        self._choices = {each.name for each in structure.decisions if each.kind == "choice"}
+        self._completed = lru_cache(4096)(self._complete)
+        self._among: dict[object, list[Schedule]] | None = None
+        if among is not None:
+            self._among = defaultdict(list)
+            for each in among:
+                self._among[each.choices, each.parameters, tuple(launches(each))].append(each)
 
     def schedule(self, sketch: Sketch) -> Schedule | None:
-        schedule = self._with_syncs(sketch)
-        if self._any:
-            return schedule
-        return next((each for each in self._alike(sketch) if _gaps(each) == _gaps(schedule)), None)
-
-    def sketch(self, schedule: Schedule) -> Sketch | None:
-        """None if some sync is in a place that no sketch has."""
-        pairs = pairwise(schedule.steps)
-        some = frozenset(a.op for a, b in pairs if a.op and b.kind == "record")
-        habits = (Sketch.of(schedule, early) for early in (frozenset(), self.kernels, some))
-        return next((s for s in habits if _gaps(self._with_syncs(s)) == _gaps(schedule)), None)
-
-    def deciding(self, sketch: Sketch, changes: Mapping[str, Value]) -> Sketch | None:
-        """An op that the changes bring in goes right after the one that is written before it."""
-        made = self.structure.complete(dict(sketch.choices + sketch.parameters) | dict(changes))
-        if not changes.items() <= made.items():
+        """None if the program does not allow its values together, or it is not among those."""
+        if (decided := self._completed(sketch.choices, sketch.parameters)) is None:
             return None
-        decided = Schedule.of((), *self.structure.split(made))
-        if decided.choices == sketch.choices and not self._any:
-            return sketch._replace(parameters=decided.parameters)
-        order, place = [op for op, _ in sketch.launches], 0
-        for op in self.dag(decided.choices).ops:
-            if op.name not in order:
-                order.insert(place, op.name)
-            place = order.index(op.name) + 1
-        streams = {op: stream for op, stream in sketch.launches if stream is not None}
-        try:
-            schedule = arrange(GeneratedSpace(self.structure, self.streams), made, order, streams)
-        except ValueError:  # The program does not allow these values together.
-            return None
-        return Sketch.of(schedule, sketch.early) if schedule.decisions == made else None
+        launched, given = _renumbered(sketch.launches), sketch.syncs_of
+        if given and given.choices == decided.choices and tuple(launches(given)) == launched:
+            schedule = decided._replace(steps=given.steps)
+            if self._among is None or schedule in self.placings(sketch):
+                return schedule
+        if self._among is None:
+            return self._with_syncs(decided, launched, sketch.early)
+        placings = self.placings(sketch)
+        if len(placings) < 2:
+            return next(iter(placings), None)
+        wanted = _sync_places(self._with_syncs(decided, launched, sketch.early))
+        return min(placings, key=lambda placing: len(wanted ^ _sync_places(placing)))
 
-    def _alike(self, sketch: Sketch) -> list[Schedule]:
-        key = sketch.choices, sketch.parameters, tuple([op for op, _ in sketch.launches])
-        return [s for s in self._among.get(key, ()) if self._launches(s) == sketch.launches]
+    def placings(self, sketch: Sketch) -> Sequence[Schedule]:
+        """Those of the schedules to choose among that differ from the sketch in syncs alone."""
+        decided = self._completed(sketch.choices, sketch.parameters)
+        if decided is None or self._among is None:
+            return ()
+        key = decided.choices, decided.parameters, _renumbered(sketch.launches)
+        return self._among.get(key, ())
 
-    def _with_syncs(self, sketch: Sketch) -> Schedule:
-        predecessors = self.dag(sketch.choices).needs(sketch.launches)
-        places = {op: (place, stream) for place, (op, stream) in enumerate(sketch.launches)}
-        walk = SyncPlacer(sketch.launches, early_records=bool(sketch.early)).walk(predecessors)
+    def deciding(self, sketch: Sketch, values: Mapping[str, Value]) -> Sketch:
+        """An op that the values bring in goes right after the one that is written before it."""
+        made = dict(sketch.choices + sketch.parameters) | dict(values)
+        parameters = sorted(pair for pair in made.items() if pair[0] not in self._choices)
+        sketch = sketch._replace(parameters=tuple(parameters))
+        if self._choices.isdisjoint(values):
+            return sketch
+        chosen, _ = self.structure.split(self.structure.complete(made))
+        choices = tuple(sorted(chosen.items()))
+        if choices == sketch.choices:
+            return sketch
+        streams = self._streams_under(choices, sketch)
+        order = self._order_under(choices, sketch.order)
+        return sketch._replace(choices=choices, launches=tuple((op, streams[op]) for op in order))
+
+    def _order_under(self, choices: Assignment, old: Sequence[str]) -> list[str]:
+        dag = self.dag(choices)
+        places = {op: (place, 0) for place, op in enumerate(old)}
+        last = -1, 0
+        for op in dag.ops:
+            last = places.setdefault(op.name, (last[0], last[1] + 1))
+        order = sorted(dag.index, key=places.__getitem__)
+        # The new edges may hold an op back, and then it follows what it needs.
+        launched: dict[str, None] = {}
+        held: list[str] = []
+        for name in order:
+            held.append(name)
+            while ready := [op for op in held if all(p in launched for p in dag.predecessors[op])]:
+                launched[ready[0]] = None
+                held.remove(ready[0])
+        return list(launched)
+
+    def _streams_under(self, choices: Assignment, sketch: Sketch) -> dict[str, int | None]:
+        """A new op takes the stream of its pin, or else of another op from its line."""
+        old = {op: stream for op, stream in sketch.launches if stream is not None}
+        were = [op for op in self.dag(sketch.choices).ops if op.name in old]
+        of_line = {op.source: old[op.name] for op in were}
+        of_pin = {op.pin: old[op.name] for op in were if op.pin is not None}
+
+        def stream(op: Op) -> int:
+            if op.pin is None:
+                return old.get(op.name, of_line.get(op.source, 0))
+            if op.pin not in of_pin:
+                of_pin[op.pin] = next(free for free in count() if free not in of_pin.values())
+            return of_pin[op.pin]
+
+        return {op.name: stream(op) if op.on_stream else None for op in self.dag(choices).ops}
+
+    def _successors(self, choices: Assignment) -> dict[str, list[str]]:
+        dag = self.dag(choices)
+        return {
+            op.name: [dag.ops[index].name for index in after]
+            for op, after in zip(dag.ops, dag.successors, strict=True)
+        }
+
+    def _complete(self, choices: Assignment, parameters: Assignment) -> Schedule | None:
+        """With no steps, and just the decisions that matter."""
+        made = self.structure.complete(dict(choices + parameters))
+        return Schedule.of((), *self.structure.split(made)) if self.structure.allows(made) else None
+
+    def _with_syncs(self, decided: Schedule, launched: Launches, early: frozenset[str]) -> Schedule:
+        needs = self.dag(decided.choices).needs(launched)
+        places = {op: (place, stream) for place, (op, stream) in enumerate(launched)}
 
         def choose(fork: Fork) -> int:
-            if fork.kind == "record" and sketch.early:
-                awaited = (p for p in predecessors[fork.subject] if places[p][1] == fork.stream)
-                if max(awaited, key=places.__getitem__) in sketch.early:
+            if fork.kind == "record":
+                awaited = (op for op in needs[fork.subject] if places[op][1] == fork.stream)
+                if max(awaited, key=places.__getitem__) in early:
                     return 0
             return len(fork.options) - 1
 
-        return Schedule.of(answered(walk, choose), sketch.choices, sketch.parameters)
+        steps = answered(SyncPlacer(launched, early_records=True).walk(needs), choose)
+        return Schedule.of(steps, decided.choices, decided.parameters)
 
 
-def _gaps(schedule: Schedule) -> list[tuple[int, str, int]]:
-    """The syncs by the launch that they precede. A table may leave out those at the end."""
-    names: dict[int, int] = {}
-    for step in schedule.steps:
-        if step.op is not None and step.stream is not None:
-            names.setdefault(step.stream, len(names))
-    syncs: list[tuple[int, str, int]] = []
-    launched, total = 0, len(schedule.order)
+def _renumbered(launched: Launches) -> Launches:
+    numbers: dict[int, int] = {}
+    return tuple(
+        (op, None if stream is None else numbers.setdefault(stream, len(numbers)))
+        for op, stream in launched
+    )
+
+
+def _sync_places(schedule: Schedule) -> set[tuple[int, str, int | None]]:
+    """Each sync, with the number of launches before it."""
+    places, launched = set(), 0
     for kind, op, stream, _ in schedule.steps:
-        launched += op is not None
-        if op is None and launched < total:
-            syncs.append((launched, kind, -1 if stream is None else names.get(stream, -1)))
-    return sorted(syncs)
+        if op is None:
+            places.add((launched, str(kind), stream))
+        else:
+            launched += 1
+    return places

@@ -1,4 +1,4 @@
-"""The last trials of a run, which time the edits and test the recipe.
+"""The last trials of a run, which test the recipe.
 
 What to time next follows from the trials so far, so a resumed run carries on where it was.
 """
@@ -14,25 +14,19 @@ from dse.core.drift import corrected_trials
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal
-from dse.edits.sketch import Builder
 from dse.features.evaluation import follows
 from dse.features.keys import Answer, answers_from_json
-from dse.findings.edits import Planner, starting_point
-from dse.findings.finalists import ok_times, timing_error
+from dse.findings.finalists import ok_times
 from dse.findings.recipe import choose
 from dse.findings.recipe_sampling import Followers, grow_recipe
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
 from dse.rules.arrays import Floats
 from dse.search.base import Task
-from dse.space.checker import violations
-from dse.space.recorded import RecordedSpace
 from dse.space.size import listed
 
 _MOST_TESTS = 12
-_EDITS_SHARE = 0.6
-_MOVE_OPS = 30  # For each trial of the run, the ops in all the moves from one schedule.
-_DRAW_OPS = 30  # And those in the draws that each condition of a recipe is picked on.
+_DRAW_OPS = 30  # For each trial of the run, the ops in the draws that pick a condition.
 _LEAST_EFFORT = 0.05  # Trials for each op. With fewer, advice would cost more than the search.
 _MOST_PREDICTED = 10_000
 _CAUTION = 1.0  # Deviations that a prediction is taken to be too hopeful by.
@@ -48,7 +42,6 @@ class Advisor:
         while self._first and record.trials[self._first - 1].purpose in ("edit", "recipe"):
             self._first -= 1
         self._effort = min(self._first, 200) / max(len(self._structure.op_names), 10)
-        self._planner: Planner | None = None
 
     def ask(self) -> Proposal | None:
         """Every earlier proposal must have its trial by now. None when the advice is timed."""
@@ -56,9 +49,7 @@ class Advisor:
         if len(spent) >= self._reserve or len(self._searched) < 2 or self._effort < _LEAST_EFFORT:
             return None
         with one_thread():
-            left = math.ceil(_EDITS_SHARE * self._reserve) - len(spent)
-            edit = self._edit(left) if left > 0 and "recipe" not in spent else None
-            return edit or (self._test() if spent.count("recipe") < _MOST_TESTS else None)
+            return self._test() if spent.count("recipe") < _MOST_TESTS else None
 
     @cached_property
     def _searched(self) -> dict[int, float]:
@@ -84,27 +75,6 @@ class Advisor:
         doubt = 1 - self._learner.chance_of_working(points)
         guesses: Floats = forecast.mean + caution * np.sqrt(forecast.variance) + (doubt > 0.3)
         return guesses
-
-    def _edit(self, left: int) -> Proposal | None:
-        logs, start, space = self._logs(), starting_point(self._record), self._task.space
-        target = min(self._searched, key=self._searched.__getitem__)
-        if start is None or start not in logs:
-            return start and Proposal(start, "edit", {"toward": target})
-        noise = timing_error(self._record) or 0.0
-        if (logs[start] or 0) - math.log(ok_times(self._record)[target]) <= noise:
-            return None
-        if self._planner is None:
-            among = space.schedules if isinstance(space, RecordedSpace) else None
-            builder = Builder(self._structure, max(space.streams, start.stream_count), among)
-            goal, most = self._record.trials[target].schedule, int(_MOVE_OPS * self._effort) + 8
-            own = next(trial for trial in self._record.trials if trial.schedule == start)
-            self._planner = Planner(builder, own, goal, self._guess, most)
-        while True:
-            chain = self._planner.chain(logs, noise, left)
-            schedule = next((link.schedule for link in chain if not link.timed), None)
-            if schedule is None or not violations(self._structure, schedule):
-                return schedule and Proposal(schedule, "edit", {"toward": target})
-            logs[schedule] = None
 
     def _test(self) -> Proposal | None:
         """A schedule drawn at random from the untimed ones that follow the recipe."""

@@ -15,7 +15,7 @@ from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from dse.space.placings import placings
 
-_BUDGET_PER_PLACING, _MOST_PLACINGS = 4, 12
+_BUDGET_PER_PLACING, _MOST_PLACINGS = 12, 12
 
 
 def answer_key(plan: Plan) -> Schedule:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dse.core.record import Record
-from dse.findings.edits import Edit, starting_point, timed_chain, worth_making
+from dse.findings.edits import Edit, Way, starting_point
 from dse.findings.finalists import Ranking, timing_error
 
 # Where the times look like noise, whatever their stated errors, a gain must be so many times their
@@ -19,8 +19,11 @@ class Route(NamedTuple):
     seconds: float
     tie: bool  # It cannot be told from the best.
     edits: tuple[Edit, ...] = ()
-    trials: tuple[int, ...] = ()  # The start and those after each move, before any were joined.
-    early: frozenset[str] = frozenset()  # The ops whose events it records right after them.
+
+    @property
+    def trials(self) -> tuple[int, ...]:
+        """The start, and the trial after each edit."""
+        return self.start, *(edit.trial for edit in self.edits)
 
 
 def route(record: Record, only_noise: bool = False) -> Route | None:
@@ -38,8 +41,4 @@ def route(record: Record, only_noise: bool = False) -> Route | None:
     lucky = not behind.rounds and np.log(behind.value) < luck
     if behind.tie or lucky:
         return Route(start, behind.seconds, tie=True)
-    root, chain = timed_chain(record, ranking.times, start, timing_error(record) or 0)
-    trials = (start, *(trial for _, trial in chain))
-    edits = worth_making(chain, start, ranking.seconds, lambda a, b: ranking.is_faster(b, than=a))
-    early = root.early if root else frozenset()
-    return Route(start, ranking.seconds(start), False, tuple(edits), trials, early)
+    return Route(start, ranking.seconds(start), False, Way(record, ranking, start).edits())

@@ -13,9 +13,7 @@ def route_diffs(record: Record, way: Route) -> tuple[Diff, ...]:
         return ()
     later = [record.trials[edit.trial].schedule for edit in way.edits]
     schedules = [_users_code(record, way.start), *later]
-    return tuple(
-        diffs(record.header.structure, schedules, [getattr(edit, "ops", ()) for edit in way.edits])
-    )
+    return tuple(diffs(record.header.structure, schedules, [edit.ops for edit in way.edits]))
 
 
 def _users_code(record: Record, start: int) -> Schedule:

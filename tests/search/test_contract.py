@@ -9,11 +9,11 @@ from functools import cache
 
 import pytest
 
-from dse.core.schedule import Schedule, Step
+from dse.core.schedule import Schedule, Step, without_syncs
 from dse.core.trial import Proposal, Trial
 from dse.errors import InputError
 from dse.search import DEFAULT, STRATEGIES
-from dse.space.base import all_schedules
+from dse.space.base import all_schedules, launches
 from dse.space.checker import violations
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
@@ -48,7 +48,10 @@ def assert_new_and_legal(space, items):
     schedules = schedules_of(items)
     assert len(set(schedules)) == len(schedules)
     for schedule in schedules:
-        assert space.path(schedule) is not None
+        # An edit may record an event earlier than the space does.
+        streams = {op: stream for op, stream in launches(schedule) if stream is not None}
+        plain = arrange(space, schedule.decisions, schedule.order, streams)
+        assert without_syncs(plain) == without_syncs(schedule)
         assert violations(space.structure, schedule) == []
 
 

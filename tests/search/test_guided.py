@@ -14,8 +14,10 @@ from dse.model.timeline.platform import Platform
 from dse.records.source import read_source
 from dse.rulebook.learning import learn_rules
 from dse.search import Task
-from dse.search.guided import GuidedSearch, tree
+from dse.search.guided import GuidedSearch
+from dse.search.guided.acquisition import TimeOutlook
 from dse.space.base import draw
+from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from dse.space.recorded import space_of
 from tests import structures
@@ -146,35 +148,33 @@ def test_in_a_large_space_a_few_trials_beat_many_random_ones():
     assert min(bench.seconds(trial.schedule) for trial in record.trials) < 0.98 * blind
 
 
-@pytest.mark.parametrize("goal", ["rules", "fastest"])
-def test_the_tree_decides_what_is_weighed_and_timed_in_a_small_space(monkeypatch, goal):
-    trees = []
-
-    def grow(*arguments):
-        trees.append(tree.grow(*arguments))
-        return trees[-1]
-
-    monkeypatch.setattr("dse.search.guided.search.grow", grow)
-    schedules = [trial.schedule for trial in search(BENCH.measure, 12, goal).trials]
-    assert len(trees) == 8
-    for spent, nodes in enumerate(trees, 4):
-        assert len(nodes) < len(HEADER.candidates) / 2
-        assert any(node.children for node in nodes)
-        unseen = [node.schedule for node in nodes if node.schedule not in schedules[:spent]]
-        assert schedules[spent] == unseen[0]
+def test_one_tree_lasts_the_run_and_holds_the_measured_time_of_each_trial_that_gains():
+    strategy, trees = GuidedSearch(Task(GeneratedSpace(SPMV, 2), "fastest", 10, 0)), set()
+    for spent in range(10):
+        trial = BENCH.measure(strategy.ask().schedule)
+        if spent >= 4:
+            trees.add(strategy._tree)
+            assert trial.schedule in strategy._tree.nodes
+        strategy.tell(trial)
+    [tree] = trees
+    assert tree.start == arrange(GeneratedSpace(SPMV, 2))
+    outlook = TimeOutlook(strategy._learner.model)
+    strategy._climb.most_promising(outlook, {trial.schedule: 1e-9}, (), 0, random.Random(0))
+    assert tree.root.lowest == pytest.approx(np.log(1e-9), abs=0.05)
 
 
-def test_the_tree_deepens_where_the_scores_are_best():
-    rng = random.Random(0)
-
-    def expand(keys):
-        keys = keys.copy()
-        keys[rng.randrange(len(keys))] = rng.random() < 0.5
-        return keys, tuple(keys)
-
-    starts = [(keys, tuple(keys)) for keys in np.eye(8)]
-    nodes = tree.grow(starts, expand, lambda points: np.sum(points, axis=1), 200)
-    assert nodes[0].score == 5  # A step up in each of four waves.
+def test_a_resumed_search_goes_on_from_the_fastest_trial():
+    structure = grouped_halo(4)
+    bench, task = (
+        SimBench(structure, Platform(), 0),
+        Task(GeneratedSpace(structure, 3), "fastest", 9, 0),
+    )
+    rng, resumed = random.Random(0), GuidedSearch(task)
+    trials = [bench.measure(draw(task.space, rng)) for _ in range(5)]
+    for trial in (replace(bench.measure(arrange(task.space)), purpose="written"), *trials):
+        resumed.tell(trial)
+    resumed.ask()
+    assert min(trials, key=lambda trial: trial.seconds).schedule in resumed._tree.nodes
 
 
 @pytest.mark.slow

@@ -40,8 +40,9 @@ class Points(NamedTuple):
         rows = np.asarray(indices, int)
         return Points([self.compiled[row] for row in rows], self.features[rows])
 
-    def join(self, other: "Points") -> "Points":
-        return Points(self.compiled + other.compiled, np.vstack([self.features, other.features]))
+    def join(self, *others: "Points") -> "Points":
+        compiled = [rows for points in (self, *others) for rows in points.compiled]
+        return Points(compiled, np.vstack([points.features for points in (self, *others)]))
 
 
 class Forecast:

@@ -91,7 +91,9 @@ class Population:
             [self.prior.compiler.compile(schedule) for schedule in others],
             evaluate(self.keys, self.structure, others).astype(float, order="C"),
         )
-        return known.join(fresh).take(np.argsort(outside, kind="stable").argsort())
+        # The known rows come first, so each is put back in its schedule's place.
+        places = np.argsort(outside, kind="stable")
+        return known.join(fresh).take(np.argsort(places))
 
     def guesses(self, compiled: Sequence[Rows], most: int = 1000) -> Floats:
         """Log times on random platforms, a column for each. They owe nothing to any timing."""

@@ -23,11 +23,15 @@ class Ranking:
         ranks = ordered.searchsorted(logs, "left") + ordered.searchsorted(logs, "right")
         targets = ndtri(ranks / (2 * len(logs))) + (logs - logs.mean()) / (logs.std() or 1)
         targets /= targets.std() or 1
-        self.best = float(targets.min())
+        self._logs, self._targets = ordered, np.sort(targets)
         rest = targets - self._slope * inputs.trend
         if steps:
             self._tuner.tune(inputs.features, rest - rest.mean(), inputs.given(extra), steps)
         self._process = Process(self._tuner.kernel, inputs, extra, rest[None], 1.0)
+
+    def target(self, log: float) -> float:
+        """Where a log time stands among the targets."""
+        return float(np.interp(log, self._logs, self._targets))
 
     def predict(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Means and standard deviations."""

@@ -1,69 +1,62 @@
 """What timing a schedule would be worth, by the model's forecast."""
 
-from collections.abc import Callable
+import math
+from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtr
 
-from dse.model.surrogate.forecast import OVERCONFIDENCE, Forecast, Points, Surrogate
+from dse.model.surrogate.forecast import Forecast, Points, Surrogate
 from dse.model.timeline.tasks import Floats
 
-Worth = Callable[[Points], Floats]
+# By how many deviations a schedule that has no time yet is hoped to beat its forecast.
+_HOPE, _RANKED_HOPE = 1.0, 2.0
 
 
-def expected_gain(model: Surrogate, best: float, bold: bool) -> Worth:
-    """How far below the log time `best` each schedule is expected to come.
+class Outlook(Protocol):
+    """Puts forecasts and timings on one scale, which is about that of log times."""
 
-    A timeline that lacks an effect is sure of itself where it has never been tested. To be `bold`
-    is to add the doubt of the purely statistical model, and to take no interest in slight gains.
-    """
+    def hoped(self, points: Points) -> Floats: ...
 
-    def worth(points: Points) -> Floats:
-        forecast = model.predict(points)
-        deviations = OVERCONFIDENCE * forecast.deviations
-        if bold:
-            deviations = np.hypot(deviations, forecast.deviations[-1])
-        leads = best - bold * 0.1 * model.spread - forecast.means
-        total: Floats = forecast.weights @ _improvement(leads, deviations)
-        return total
-
-    return worth
+    def measured(self, seconds: float) -> float: ...
 
 
-def ranked_gain(model: Surrogate) -> Worth:
-    """The same by the process on ranks, put roughly in log time."""
+class TimeOutlook:
+    def __init__(self, model: Surrogate) -> None:
+        self._model = model
 
-    def worth(points: Points) -> Floats:
-        means, deviations = model.ranking.predict(model.inputs(points))
-        return model.spread * _improvement(model.ranking.best - means, OVERCONFIDENCE * deviations)
+    def hoped(self, points: Points) -> Floats:
+        forecast = self._model.predict(points)
+        return forecast.mean - _HOPE * np.sqrt(forecast.variance)
 
-    return worth
-
-
-def _improvement(leads: Floats, deviations: Floats) -> Floats:
-    scores = leads / deviations
-    density = np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi)
-    gains: Floats = leads * ndtr(scores) + deviations * density
-    return gains
+    def measured(self, seconds: float) -> float:
+        return math.log(seconds)
 
 
-def information(model: Surrogate, witnesses: Forecast, pending: Forecast | None) -> Worth:
-    """How much each schedule's time would tell of the witnesses, once the pending are timed."""
+class RankOutlook:
+    """For where the timeline explains little, as where block sizes decide the time."""
+
+    def __init__(self, model: Surrogate) -> None:
+        self._model = model
+
+    def hoped(self, points: Points) -> Floats:
+        means, deviations = self._model.ranking.predict(self._model.inputs(points))
+        return self._model.spread * (means - _RANKED_HOPE * deviations)
+
+    def measured(self, seconds: float) -> float:
+        return self._model.spread * self._model.ranking.target(math.log(seconds))
+
+
+def information(
+    model: Surrogate, candidates: Forecast, sample: Forecast, pending: Forecast | None
+) -> Floats:
+    """How much each candidate's time would tell of a sample, once the pending are timed."""
+    covariance, variance = model.covariance(sample, candidates), candidates.variance
     if pending:
         among = model.covariance(pending, pending)
         np.fill_diagonal(among, pending.variance)
-        inverse = np.linalg.pinv(among, hermitian=True)
-        explained = model.covariance(witnesses, pending)
-
-    def worth(points: Points) -> Floats:
-        forecast = model.predict(points)
-        covariance, variance = model.covariance(witnesses, forecast), forecast.variance
-        if pending:
-            shared = model.covariance(pending, forecast)
-            weights = inverse @ shared
-            covariance -= explained @ weights
-            variance = np.maximum(variance - (shared * weights).sum(axis=0), 1e-3 * variance)
-        told: Floats = (covariance**2).mean(axis=0) / variance
-        return told
-
-    return worth
+        shared = model.covariance(pending, candidates)
+        weights = np.linalg.pinv(among, hermitian=True) @ shared
+        covariance -= model.covariance(sample, pending) @ weights
+        variance = np.maximum(variance - (shared * weights).sum(axis=0), 1e-3 * variance)
+    told: Floats = (covariance**2).mean(axis=0) / variance
+    return told

@@ -22,8 +22,8 @@ class Range:
             self.rows = range(start, stop)
         except TypeError:
             raise refusal(f"A Range takes two whole numbers, not {start!r} and {stop!r}.") from None
-        if not 0 <= start <= stop:
-            raise refusal(f"A Range needs 0 <= start <= stop, but has {start} and {stop}.")
+        if not 0 <= start <= stop < 2**63:
+            raise refusal(f"A Range needs 0 <= start <= stop < 2**63, but has {start} and {stop}.")
         self.base, self.margin = self, 0
 
     def widened(self, rows: int) -> "Range":
@@ -64,7 +64,7 @@ class RangeNumber(Parameter):
 
     def on(self, piece: range) -> int:
         rows = self.of.around(piece)
-        return len(rows) if self.which == "size" else int(getattr(rows, self.which))
+        return rows.stop - rows.start if self.which == "size" else int(getattr(rows, self.which))
 
     def __repr__(self) -> str:
         return self.name

@@ -56,7 +56,7 @@ def test_markers_may_be_members_of_a_struct(p, x, y):
 def test_a_range_gives_numbers_to_args_sizes_and_costs(p, x):
     rows, tile = dse.Range(1, 3), p.categorical("tile", [1, 2])
     given = (dse.updates(x, rows), rows.widened(1).start, rows.stop - 1, rows.size // tile)
-    p.kernel("k", nothing, args=given, grid=(5, -(-rows.size // 32)), bytes=8 * rows.size)
+    p.kernel("k", nothing, args=given, grid=(5, -(-rows.size // 32)), bytes=np.int64(8) * rows.size)
     launch, [op] = launch_of(p, "k"), finish(p).structure.ops
     assert launch.arguments[1:] == (0, 2, 2 // tile)
     assert (launch.threads, op.bytes, op.rows, op.parameters) == ((5, 1), 16, (1, 3), ("tile",))

@@ -89,6 +89,18 @@ def test_rows_are_followed_through_packing_and_copies(p):
     assert pieces(finish(p).structure) == [("sweep.first", (1, 4)), ("sweep.inner", (4, N + 1))]
 
 
+def test_a_pack_may_have_a_range_of_its_own(p):
+    new, old, packed = fields(p, "new", "old", "packed")
+    sweep(p, "sweep", new, old)
+    for row in (1, N):
+        rows, index = dse.Range(row, row + 1), np.s_[row : row + 1]
+        given = dse.reads(new, rows), dse.writes(packed, rows), rows.start, rows.stop
+        p.kernel(f"pack_{row}", nothing, args=given)
+        out, into = packed.part(str(row), index), p.buffer(f"into_{row}", (1, 3))
+        p.wait(*p.exchange(out, into, to=0, source=0, name=str(row)))
+    assert [rows for _, rows in pieces(finish(p).structure)] == [(1, 2), (N, N + 1), (2, N)]
+
+
 def test_each_stencil_on_the_way_adds_a_row_until_the_next_exchange(p):
     a, b, c = fields(p, "a", "b", "c")
     for _ in p.iterations(3):
@@ -137,8 +149,21 @@ def pieces_would_overwrite_each_other(p, new, old):
     exchange(p, new)
 
 
+def a_name_is_taken(p, new, old):
+    sweep(p, "sweep", new, old)
+    exchange(p, new)
+    p.kernel("sweep.inner", nothing)
+
+
 @pytest.mark.parametrize(
-    "write", [no_message, all_is_sent, not_told_its_rows, pieces_would_overwrite_each_other]
+    "write",
+    [
+        no_message,
+        all_is_sent,
+        not_told_its_rows,
+        pieces_would_overwrite_each_other,
+        a_name_is_taken,
+    ],
 )
 def test_no_cut_is_offered(p, write):
     write(p, *fields(p, "new", "old"))

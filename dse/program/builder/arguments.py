@@ -51,7 +51,8 @@ def input_array(name: str, array: Any) -> Array:
     """A NumPy or device array of the same memory, wherever that can be."""
     if is_pointer(array):
         raise refusal(f"'{name}' is given a pointer. Use borrow(), with a shape and a dtype.")
-    if not isinstance(array := as_array(array), np.ndarray):
+    array = as_array(array)
+    if not isinstance(array, np.ndarray):
         return array
     # Neither MPI nor a GPU takes the other byte order, which many file formats have.
     return array.astype(checked_dtype(name, array.dtype), copy=False)

@@ -60,12 +60,12 @@ def usage_of(
         for buffer in flatten(op.name, buffers, known)
     ]
     marked = _marked(op, args, known)
-    for access in listed if marked else ():
-        if whole(access.given).borrowed is None:
+    for access in listed:
+        if marked and whole(access.given).borrowed is None:
             raise refusal(
                 f"The args of {op.name} are its whole call, so it would not get "
-                f"'{access.given.name}'. Put dse.{access.mode.replace('accumulates', 'updates')} "
-                f"of it in its place among them."
+                f"'{access.given.name}'. Put it in its place among them, in dse.reads, "
+                f"dse.updates or dse.writes."
             )
     accesses = (*marked, *listed)
     _check_accesses(op, accesses)

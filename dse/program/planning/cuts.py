@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from dse.core.schedule import Assignment
-from dse.core.structure import IN_PIECES, WHOLE, Decision, Op, compatible
+from dse.core.structure import IN_PIECES, WHOLE, Decision, compatible
 from dse.program.access import Access
 from dse.program.buffers import Buffer, overlap, whole
 from dse.program.statements import Draft, Statement, Sweep
@@ -51,25 +51,45 @@ def with_cuts(draft: Draft, comm: Any, checked: bool) -> Draft:
     """
     mine = _found(draft.statements, checked)
     everyones = [mine] if comm is None else comm.allgather(mine)
+    taken = {each.op.name for each in draft.statements} | draft.decisions.keys()
     statements: list[Statement] = []
     decisions = dict(draft.decisions)
     for statement in draft.statements:
-        op, sweep = statement.op, statement.sweep
-        key = op.name, op.when
-        pieces = {}
-        if sweep is not None and all(key in rank for rank in everyones):
-            pieces = _pieces(sweep.rows, [rank[key] for rank in everyones])
-        if sweep is None or not pieces:
-            statements.append(statement)
-            continue
+        op = statement.op
         stem = op.name.removesuffix(f"@{op.iteration}")
         choice = f"launch of {stem}"  # One for all iterations.
+        pieces = _cut(statement, stem, choice, everyones)
+        if not pieces or taken & {choice, *(each.op.name for each in pieces)}:
+            statements.append(statement)
+            continue
         decisions[choice] = Decision(choice, "choice", (WHOLE, IN_PIECES), WHOLE, cuts=stem)
-        statements.append(replace(statement, op=replace(op, when=(*op.when, (choice, WHOLE)))))
-        for name, rows in pieces.items():
-            piece = sweep.on(_piece_op(op, stem, choice, name, rows, sweep), rows)
-            statements.append(replace(piece, piece_of=statement))
+        uncut = replace(statement, op=replace(op, when=(*op.when, (choice, WHOLE))))
+        statements += [uncut, *pieces]
     return replace(draft, statements=statements, decisions=decisions)
+
+
+def _cut(
+    kernel: Statement, stem: str, choice: str, everyones: Sequence[dict[_Key, _Found]]
+) -> list[Statement]:
+    op, sweep = kernel.op, kernel.sweep
+    if sweep is None or not all((op.name, op.when) in rank for rank in everyones):
+        return []
+    pieces = []
+    for name, rows in _pieces(sweep.rows, [rank[op.name, op.when] for rank in everyones]).items():
+        portion = len(rows) / max(len(sweep.rows), 1)
+        piece = replace(
+            op,
+            name=f"{stem}.{name}{op.name.removeprefix(stem)}",
+            when=(*op.when, (choice, IN_PIECES)),
+            group=op.group if name == "inner" else f"{op.group or stem}.edges",
+            flops=op.flops and op.flops * portion,
+            bytes=op.bytes and op.bytes * portion,
+            rows=(rows.start, rows.stop),
+            piece_of=op.name,
+            portion=portion,
+        )
+        pieces.append(replace(sweep.on(piece, rows), piece_of=kernel))
+    return pieces
 
 
 def _pieces(rows: range, of_ranks: Sequence[_Found]) -> dict[str, range]:
@@ -90,21 +110,6 @@ def _pieces(rows: range, of_ranks: Sequence[_Found]) -> dict[str, range]:
 
 def _deepest(depths: Iterable[_Depths]) -> _Depths:
     return _Depths(*map(max, zip(_Depths(), *depths, strict=True)))
-
-
-def _piece_op(op: Op, stem: str, choice: str, name: str, rows: range, sweep: Sweep) -> Op:
-    share = len(rows) / max(len(sweep.rows), 1)
-    return replace(
-        op,
-        name=f"{stem}.{name}{op.name.removeprefix(stem)}",
-        when=(*op.when, (choice, IN_PIECES)),
-        group=op.group if name == "inner" else f"{op.group or stem}.edges",
-        flops=op.flops and op.flops * share,
-        bytes=op.bytes and op.bytes * share,
-        rows=(rows.start, rows.stop),
-        piece_of=op.name,
-        portion=share,
-    )
 
 
 def _found(statements: Sequence[Statement], checked: bool) -> dict[_Key, _Found]:
@@ -183,9 +188,10 @@ def _walk(statements: Sequence[Statement], start: str) -> dict[Statement, _Depth
 
 def _follow(sweep: Sweep, when: Assignment, trail: _Trail) -> _Depths:
     """The rows at each end that are tied to a transfer. Their own uses join the trail."""
-    rows, first, last, is_all_tied = sweep.rows, 0, 0, False
+    rows, first, last = sweep.rows, 0, 0
+    whole_ties = []
     for access in sweep.accesses:
-        for cells, _ in trail.conflicts(_use(access, rows, when)):
+        for cells, through_rows in trail.conflicts(_use(access, rows, when)):
             tied = _rows_that_meet(access, rows, cells)
             from_start, from_end = tied.stop - rows.start, rows.stop - tied.start
             if 2 * from_start <= len(rows):
@@ -193,10 +199,11 @@ def _follow(sweep: Sweep, when: Assignment, trail: _Trail) -> _Depths:
             elif 2 * from_end <= len(rows):
                 last = max(last, from_end)
             else:
-                is_all_tied = True
-    pieces = [rows[:first], rows[len(rows) - last :], rows if is_all_tied else rows[:0]]
-    uses = [_use(access, piece, when) for piece in pieces if piece for access in sweep.accesses]
-    trail.add(uses, through_rows=True)
+                whole_ties.append(through_rows)
+    for edge in filter(None, (rows[:first], rows[len(rows) - last :])):
+        trail.add((_use(access, edge, when) for access in sweep.accesses), through_rows=True)
+    if whole_ties:
+        trail.add((_use(access, rows, when) for access in sweep.accesses), all(whole_ties))
     return _Depths(first, last)
 
 

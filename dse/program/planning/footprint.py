@@ -23,8 +23,10 @@ _Uses = dict[Buffer, set[Assignment]]  # The alternatives in which ops use each 
 
 
 def memory_restrictions(draft: Draft) -> Iterator[Restriction]:
+    if not draft.memory_limits:
+        return
     uses: _Uses = defaultdict(set)
-    for statement in draft.statements if draft.memory_limits else ():
+    for statement in draft.statements:
         for buffer in map(whole, statement.reads + statement.writes):
             if not buffer.host:
                 uses[buffer].add(statement.op.when)
@@ -50,8 +52,10 @@ def _check_as_written(draft: Draft, uses: _Uses, limit: MemoryLimit) -> None:
 def _tabulated(draft: Draft, uses: _Uses, limit: MemoryLimit) -> Restriction:
     sizes: dict[frozenset[Assignment], int] = defaultdict(int)
     for buffer, whens in uses.items():
-        sizes[frozenset([()] if () in whens else whens)] += buffer.nbytes
-    names = sorted({name for whens in (*sizes, [limit.when]) for w in whens for name, _ in w})
+        is_always_used = () in whens
+        sizes[frozenset([()] if is_always_used else whens)] += buffer.nbytes
+    conditions = [limit.when, *(when for whens in sizes for when in whens)]
+    names = sorted({name for when in conditions for name, _ in when})
     values = {name: draft.decisions[name].values for name in names}
     shape = [len(each) for each in values.values()]
     if math.prod(shape) > MAX_COMBINATIONS:

@@ -26,41 +26,55 @@ class _Carrier(NamedTuple):
     is_packed: bool  # A kernel stands between these and the message.
 
 
-def slivers_of(statements: Sequence[Statement]) -> dict[Op, dict[str, float]]:
+_Carriers = dict[Buffer, dict[object, _Carrier]]  # By whole buffer.
+_Found = dict[Op, dict[str, float]]
+
+
+def slivers_of(statements: Sequence[Statement]) -> _Found:
     """For each such kernel, the neighbours in the DAG that share a sliver with it, and its size."""
-    found: dict[Op, dict[str, float]] = defaultdict(dict)
+    found: _Found = defaultdict(dict)
     _walk(reversed(statements), "post", found)
     _walk(statements, "wait", found)
     cut = {each.piece_of.op.name for each in statements if each.piece_of}
     return {op: shares for op, shares in found.items() if (op.piece_of or op.name) not in cut}
 
 
-def _walk(statements: Iterable[Statement], start: str, found: dict[Op, dict[str, float]]) -> None:
+def _walk(statements: Iterable[Statement], start: str, found: _Found) -> None:
     """Back from the posts through what they send, or on from the waits through what they bring."""
-    carriers: dict[Buffer, dict[object, _Carrier]] = defaultdict(dict)
+    carriers: _Carriers = defaultdict(dict)
     for statement in statements:
-        op, near, far = statement.op, statement.writes, statement.reads
-        if start == "wait":
-            near, far = far, near
-        onward: list[tuple[float, bool]] = []
+        op = statement.op
         if op.kind == start and op.transfer_kind.family != "collective":
-            far = statement.reads + statement.writes
-            onward.append((math.inf, False))
-        for cells in near if op.on_stream else ():
-            for carrier in _that_meet(op, cells, carriers[whole(cells)].values()):
-                shared = min(_shared_bytes(cells, carrier.cells), carrier.nbytes)
-                if op.kind == "copy":
-                    onward.append((shared, carrier.is_packed))
-                elif 0 < shared <= _SLIVER * cells.nbytes:
-                    found[op][carrier.op.name] = shared / cells.nbytes
-                elif not carrier.is_packed:
-                    onward.append((shared, True))
-        nbytes = sum(each for each, _ in onward)
-        is_packed = all(packed for _, packed in onward)
-        for cells in far if onward else ():
+            moved = statement.reads + statement.writes
+            onward = [_Carrier(op, cells, math.inf, is_packed=False) for cells in moved]
+        elif op.on_stream and start == "post":
+            onward = _through(op, statement.writes, statement.reads, carriers, found)
+        elif op.on_stream:
+            onward = _through(op, statement.reads, statement.writes, carriers, found)
+        else:
+            continue
+        for carrier in onward:
             # In an unrolled program, the nearest iteration stands for the others.
-            key = op.name.partition("@")[0], op.when, cells.name
-            carriers[whole(cells)][key] = _Carrier(op, cells, nbytes, is_packed)
+            key = op.name.partition("@")[0], op.when, carrier.cells.name
+            carriers[whole(carrier.cells)][key] = carrier
+
+
+def _through(
+    op: Op, near: Iterable[Buffer], far: Iterable[Buffer], carriers: _Carriers, found: _Found
+) -> list[_Carrier]:
+    """Note the op's slivers. If it only copies or packs a message, its far side carries that on."""
+    moved, is_packed = 0.0, True
+    for cells in near:
+        for carrier in _that_meet(op, cells, carriers[whole(cells)].values()):
+            shared = min(_shared_bytes(cells, carrier.cells), carrier.nbytes)
+            if op.kind == "copy":
+                moved += shared
+                is_packed = is_packed and carrier.is_packed
+            elif 0 < shared <= _SLIVER * cells.nbytes:
+                found[op][carrier.op.name] = shared / cells.nbytes
+            elif not carrier.is_packed:
+                moved += shared
+    return [_Carrier(op, cells, moved, is_packed) for cells in far] if moved else []
 
 
 def _that_meet(op: Op, cells: Buffer, carriers: Iterable[_Carrier]) -> list[_Carrier]:

@@ -40,6 +40,13 @@ class End(Line):
 
 
 @dataclass(frozen=True)
+class Anew(Line):
+    """What stands before it no longer counts, and its trials are to be run again."""
+
+    kind = "anew"
+
+
+@dataclass(frozen=True)
 class Stage(Line):
     """Stands before and after a re-timing, so that a crash can be traced to it."""
 

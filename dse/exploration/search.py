@@ -68,6 +68,7 @@ class Search:
         self._stops: deque[Proposal] | None = None
         self._settled = False
         self._queued: deque[Proposal] = deque()
+        self._outdated = iter(journal.contents.outdated)
         self._issued = {trial.schedule for trial in self.record.trials}
         self._statuses: Counter[str] = Counter()
         self._told = 0
@@ -208,6 +209,8 @@ class Search:
         if self._settled:
             self.ending = "settled"
             return None
+        if outdated := next((each for each in self._outdated if each not in self._issued), None):
+            return Proposal(outdated)
         proposal = self._strategy.ask()
         while proposal is not None and proposal.schedule in self._issued:
             proposal = self._strategy.ask()

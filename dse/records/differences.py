@@ -1,12 +1,14 @@
 """What stands in the way of resuming a stored run with a new command."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import fields, replace
 
 from dse.core.record import Header
 from dse.core.structure import Op, Structure
-from dse.program.ranks.fingerprint import CHECKS, CODE, FIXED
+from dse.program.ranks.fingerprint import METHOD
 
+WORKING_DATA = "changed by the ops"  # In place of a digest, for a part that is not compared.
 _NAMED = 4
 _FIXED = {
     "backend": "the backend",
@@ -24,68 +26,34 @@ def differences(stored: Header, wanted: Header) -> list[str]:
         for name, words in _FIXED.items()
         if getattr(stored, name) != getattr(wanted, name)
     ]
+    # A part that only one side has came with a change to another, or means nothing.
     changed = [
         name
-        for name in {**stored.fingerprint, **wanted.fingerprint}
-        if stored.fingerprint.get(name) != wanted.fingerprint.get(name)
-        and not name.startswith((*FIXED, CODE))
-    ]
-    for name in changed:
-        setting = name.removeprefix("setting ")
-        old, new = stored.settings.get(setting), wanted.settings.get(setting)
-        # A setting that only one side has came with an edit of the program, and may mean nothing.
-        if setting != name and setting in stored.settings and setting in wanted.settings:
-            found.append(
-                f"the content of {setting} ({new}) has changed"
-                if old == new
-                else f"the setting {setting} was {old} and is now {new}"
-            )
-    found += list(_structure_changes(stored.structure, wanted.structure))[:_NAMED]
-    # Other changes bring these with them, so they are named only when they stand alone.
-    return (
-        found
-        or [_change(stored, wanted, name) for name in _changed(stored, wanted, *FIXED)][:_NAMED]
-        or [f"the {name} changed" for name in changed if not name.startswith("setting ")]
-    )
-
-
-def launch_warnings(stored: Header, wanted: Header) -> list[str]:
-    """What to tell of the program, and of what has changed in it but does not stop a resume."""
-    warnings = list(wanted.environment.get("warnings", ()))
-    # Code is compared as bytecode, which every version of Python writes in its own way.
-    pythons = {
-        str(each.environment.get("libraries", {}).get("python")).rpartition(".")[0]
-        for each in (stored, wanted)
-    }
-    parts = _changed(stored, wanted, CODE)
-    if CHECKS in parts:
-        warnings.append(
-            "An expect() has changed since this run began, and its earlier trials are not checked "
-            "again. To start afresh, choose another --out."
-        )
-    if edited := [name.removeprefix(CODE) for name in parts if name != CHECKS]:
-        more = f" and {len(edited) - _NAMED} more" * (len(edited) > _NAMED)
-        changed = "has changed" if len(pythons) == 1 else "may have changed, as Python has,"
-        warnings.append(
-            f"The code of {', '.join(edited[:_NAMED])}{more} (or a value or library that it uses) "
-            f"{changed} since this run began, so its earlier times may not compare with the "
-            f"new ones. To start afresh, choose another --out."
-        )
-    return warnings
-
-
-def _changed(stored: Header, wanted: Header, *kinds: str) -> list[str]:
-    # An older run lacks these parts, and is compared on those that it has.
-    return [
-        name
         for name, now in wanted.fingerprint.items()
-        if name.startswith(kinds) and stored.fingerprint.get(name, now) != now
+        if stored.fingerprint.get(name, now) not in (now, WORKING_DATA)
     ]
+    for setting in (name for name in wanted.settings if f"setting {name}" in changed):
+        old, new = stored.settings.get(setting), wanted.settings[setting]
+        if old == new:
+            found.append(f"the content of {setting} ({new}) has changed")
+        else:
+            found.append(f"the setting {setting} was {old} and is now {new}")
+    found += list(_structure_changes(stored.structure, wanted.structure))[:_NAMED]
+    if found or not comparable(stored, wanted):
+        return found
+    # Other changes bring these with them, so they are named only when they stand alone.
+    return [_change(stored, wanted, name) for name in changed[:_NAMED]]
+
+
+def comparable(stored: Header, wanted: Header) -> bool:
+    """Whether a change of code would show. It would not across versions of dse or of Python."""
+    return stored.fingerprint.get(METHOD) == wanted.fingerprint.get(METHOD)
 
 
 def _change(stored: Header, wanted: Header, name: str) -> str:
     old, new = stored.fingerprint[name], wanted.fingerprint[name]
-    return f"the {name} changed" + ("" if "#" in old + new else f" from {old} to {new}")
+    quotable = all(re.fullmatch(r"[-+.,\d ()]+|True|False", each) for each in (old, new))
+    return f"the {name} changed from {old} to {new}" if quotable else f"the {name} changed"
 
 
 def _structure_changes(old: Structure, new: Structure) -> Iterator[str]:

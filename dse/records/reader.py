@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dse.core.journal import Roof, Traced
+from dse.core.journal import Anew, Part, Roof, Traced
 from dse.core.record import Header, Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Attempt, Retime, Trial
@@ -22,6 +22,7 @@ class Contents:
 
     record: Record
     attempts: dict[Schedule, list[Attempt]] = field(default_factory=dict)
+    outdated: list[Schedule] = field(default_factory=list)  # To be checked and timed anew.
     whole_bytes: int = 0  # How much of the file holds whole lines.
 
     def add(self, line: str | bytes) -> None:
@@ -37,6 +38,11 @@ class Contents:
             self.record.retimes.append(entry)
         elif isinstance(entry, Attempt):
             self.attempts.setdefault(entry.proposal.schedule, []).append(entry)
+        elif isinstance(entry, Anew):
+            record = self.record
+            self.outdated[:0] = [trial.schedule for trial in record.trials if trial.seconds]
+            record.trials, record.retimes, record.entries = [], [], [*record.lines(Part)]
+            self.attempts.clear()
         elif entry is not None:
             self.record.entries.append(entry)
 

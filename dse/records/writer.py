@@ -4,19 +4,23 @@ import errno
 import fcntl
 import json
 import os
+import shutil
 import socket
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dse.core.journal import Crash, End, Interrupt, Part
+from dse.core.journal import Anew, Crash, End, Interrupt, Part
 from dse.core.record import Header, Record
 from dse.errors import STOPPED, DseError, InputError
 from dse.files import holds_users_work, write_atomically
+from dse.program.ranks.describe import DATA
 from dse.records import codec
-from dse.records.differences import differences, launch_warnings
+from dse.records.differences import WORKING_DATA, comparable, differences
 from dse.records.reader import HEADER, JOURNAL, Contents, read_folder, read_header
 
 _REPORTS = ("report.txt", "report.json", "report.html")
@@ -38,6 +42,8 @@ class Journal:
     def __init__(self, folder: Path, header: Header) -> None:
         """Create the folder or take it over. A refusal leaves it as it was."""
         self.folder = folder
+        self.warnings = list(header.environment.get("warnings", ()))
+        self._fingerprint = header.fingerprint
         self._guard = threading.Lock()
         _check_resumable(folder, header)
         try:
@@ -49,11 +55,12 @@ class Journal:
             ) from None
         try:
             self.contents = self._take_over(header)
+            self.part = len(self.record.lines(Part))
+            if not comparable(self.record.header, header):
+                self._begin_anew(header)
         except BaseException:
             self.close()
             raise
-        self.part = len(self.record.lines(Part))
-        self.warnings = launch_warnings(self.record.header, header)
 
     @property
     def record(self) -> Record:
@@ -70,8 +77,48 @@ class Journal:
             for line in lines:
                 self.contents.add(line)
 
+    def note_working_data(self, parts: Mapping[str, str]) -> None:
+        """Take the fingerprint's parts as they are after ops have run.
+
+        Those that the ops have changed, such as a work array or a counter, are state and not
+        code. What they hold at a launch may be anything, so no resume compares them.
+        """
+        header = read_header(self.folder)
+        changed = {
+            name: WORKING_DATA
+            for name, now in parts.items()
+            if name.startswith(DATA) and self._fingerprint.get(name, now) != now
+        }
+        if not changed.items() <= header.fingerprint.items():
+            self._write_header(replace(header, fingerprint={**header.fingerprint, **changed}))
+
     def close(self) -> None:
         os.close(self._file)
+
+    def _write_header(self, header: Header) -> None:
+        text = json.dumps(codec.header_to_json(header), default=_plain, indent=1)
+        try:
+            write_atomically(self.folder / HEADER, text + "\n")
+        except OSError as error:
+            raise _write_failed(self.folder / HEADER, error) from None
+
+    def _begin_anew(self, header: Header) -> None:
+        """Nothing shows that the stored trials ran today's code, so they are all run again."""
+        if count := len(self.record.trials):
+            kept = self.folder / f"before-part-{self.part + 1}"
+            try:
+                kept.mkdir(exist_ok=True)
+                for name in (HEADER, JOURNAL):
+                    shutil.copyfile(self.folder / name, kept / name)
+            except OSError as error:
+                raise _write_failed(kept, error) from None
+            self.append(Anew(part=self.part))
+            self.warnings.append(
+                f"Another version of dse or Python made the first {count} trials, so they are "
+                f"checked and timed anew. {kept} keeps them as they were."
+            )
+        self._write_header(header)
+        self.record.header = read_header(self.folder)
 
     def _write(self, data: bytes) -> None:
         try:
@@ -89,11 +136,7 @@ class Journal:
         locked = self._lock()
         # Another writer may have created the run while this one waited.
         if not _check_resumable(self.folder, header):
-            text = json.dumps(codec.header_to_json(header), default=_plain, indent=1)
-            try:
-                write_atomically(self.folder / HEADER, text + "\n")
-            except OSError as error:
-                raise _write_failed(self.folder / HEADER, error) from None
+            self._write_header(header)
         self.contents = read_folder(self.folder)
         if not locked and _seems_live(self.record, os.fstat(self._file).st_mtime):
             # Status 75, since a batch script should try again once the lease has run out.
@@ -149,7 +192,8 @@ def _check_resumable(folder: Path, header: Header) -> bool:
     if changes := differences(read_header(folder), header):
         raise InputError(
             f"{folder} holds another run: {'; '.join(changes)}. Repeat the first command to "
-            f"resume it, or choose another --out."
+            f"resume it, or choose another --out. With `--from {folder}`, a new run starts from "
+            f"what this one learnt."
         )
     return True
 

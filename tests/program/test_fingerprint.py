@@ -1,18 +1,20 @@
 """A resumed run is the same experiment."""
 
 import json
+import sys
 
+import numpy as np
 import pytest
 
 import dse
-from dse.program.ranks.fingerprint import CODE, FIXED
 
 SOURCE = '''
-import ctypes, dataclasses
+import ctypes, dataclasses, functools, os
 import numba, numpy as np, scipy.sparse
 import dse
 
 FACTOR = 2.0
+TABLE = np.ones(3)
 
 @dataclasses.dataclass
 class Limits:
@@ -56,7 +58,16 @@ def scale(x, y, *_):
 def jitted(x, y):
     y[:] = inner(x)
 
-CUDA = """extern "C" __global__ void k(const double* x, double* y) { y[0] = x[0] / 4; }"""
+@functools.cache
+def cached(n=21):
+    return n * TABLE[0] * int(os.environ.get("EDITED_GAIN", 1))
+
+def late(x, y):
+    import edited_helpers
+    y[:] = getattr(edited_helpers, "used")(x) + cached()
+
+CUDA = """#include "edited.h"
+extern "C" __global__ void k(const double* x, double* y) { y[0] = x[0] / 4; }"""
 
 def program(comm):
     p = dse.Program("edited")
@@ -70,19 +81,29 @@ def program(comm):
     p.kernel("both", both, reads=x, writes=z, threads=8, block=128)
     p.kernel("closure", lambda x, w: np.add(x, shift, out=w), reads=x, writes=w)
     p.kernel("solver", Solver(), reads=x.part("half", slice(0, 4)), writes=p.buffer("v", 4))
+    p.kernel("late", late, reads=x, writes=p.buffer("u", 8))
     return p
 '''
+FILES = {
+    "edited.py": SOURCE,
+    "edited.h": "#define WIDTH 31\n",
+    "edited_helpers.py": "def used(x):\n    return x * 41\n\ndef unused(x):\n    return x * 51\n",
+}
 
 
 @pytest.fixture
 def resume(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("dse.report.write_reports", lambda *_: "")  # They take most of the time.
 
-    def explore(old="", new="", budget=2):
-        assert old in SOURCE
-        (tmp_path / "edited.py").write_text(SOURCE.replace(old, new))
+    def explore(old="", new="", budget=2, seed=0):
+        assert any(old in text for text in FILES.values())
+        for name, text in FILES.items():
+            (tmp_path / name).write_text(text.replace(old, new))
+        monkeypatch.delitem(sys.modules, "edited_helpers", raising=False)
         program = f"{tmp_path}/edited.py:program"
-        options = {"backend": "sim", "strategy": "random", "progress": "none"}
+        options = {"backend": "sim", "strategy": "random", "progress": "none", "seed": seed}
         return dse.explore(program, budget=budget, out=tmp_path / "run", **options)
 
     explore(budget=1)
@@ -93,63 +114,94 @@ def test_changed_arguments_and_sizes_are_refused_by_name(resume):
     for old, new, words in [
         ("args = 7", "args = 8", "the args of scale changed"),
         ("np.arange(5000.0)", "np.arange(5000.0) * (np.arange(5000) != 2500)", "args of scale"),
-        ("[1, 6]", "[1, 5]", "args of scale"),
-        ("Limits(0.5)", "Limits(0.25)", "args of scale"),
-        ("eye(9)", "eye(9) * 2", "args of scale"),
-        ("Settings(13)", "Settings(14)", "args of scale"),
+        ("[1, 6]", "[1, 5]", r"value of depth in scale\[1\] changed from 6 to 5"),
+        ("Limits(0.5)", "Limits(0.25)", "value of low in scale"),
+        ("eye(9)", "eye(9) * 2", "value of data in scale"),
+        ("Settings(13)", "Settings(14)", "value of depth in scale"),
         ('order="C"', 'order="F"', "args of scale"),
         ("float32(1)", "float64(1)", "args of scale"),
         ("np.sin", "np.cos", "args of scale"),
         ("slice(0, 4)", "slice(4, 8)", "the cells given to solver changed"),
         ("block=128", "block=64", "the block size of both changed from 128 to 64"),
         ("threads=8", "threads=4", "the threads of both changed from 8 to 4"),
-        ("lanes=1", "lanes=32", "the threads of both changed"),
+        ("lanes=1", "lanes=32", "the code of both changed"),
     ]:
         with pytest.raises(dse.InputError, match=words):
             resume(old, new)
 
 
-def test_an_edited_kernel_is_named_in_a_warning(resume, capsys):
-    for old, new, op in [
-        ("helper(x[i]) *", "helper(x[i]) /", "scale"),
-        ("x + 1", "x + 2", "scale"),
-        ("FACTOR = 2.0", "FACTOR = 3.0", "scale"),
-        ("x - 3", "x - 4", "both"),
-        ("x[0] / 4", "x[0] / 5", "both"),
-        ("shift = 5", "shift = 6", "closure"),
-        ("return 11", "return 12", "solver"),
-        ("            y[0] = 0", "        y[0] = 0", "solver"),
+def test_an_edited_kernel_is_refused_by_name(resume, monkeypatch, tmp_path):
+    stored = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
+    for old, new, part in [
+        ("helper(x[i]) *", "helper(x[i]) /", "code of scale in scale"),
+        ("x + 1", "x + 2", "code of helper in scale"),
+        ("FACTOR = 2.0", "FACTOR = 3.0", "value of FACTOR in scale changed from 2.0 to 3.0"),
+        ("x - 3", "x - 4", "code of inner in both"),
+        ("x[0] / 4", "x[0] / 5", "code of both"),
+        ("WIDTH 31", "WIDTH 32", "code of both"),
+        ("shift = 5", "shift = 6", "value of shift in closure"),
+        ("return 11", "return 12", "code of gain in solver"),
+        ("            y[0] = 0", "        y[0] = 0", "code of __call__ in solver"),
+        ("x * 41", "x * 42", "code of used in late"),
+        ("n=21", "n=22", "value of n in late"),
+        ("np.ones(3)", "np.zeros(3)", "value of TABLE in late"),
+        ("    return p", "    p.expect(y)\n    return p", "calls of expect"),
     ]:
-        assert f"The code of {op} (" in resume(old, new).report()
-        assert f"warning: The code of {op} (" in capsys.readouterr().err
+        with pytest.raises(dse.InputError, match=f"the {part}.*--from"):
+            resume(old, new)
+    monkeypatch.setenv("EDITED_GAIN", "2")
+    with pytest.raises(dse.InputError, match="code of cached in late"):
+        resume()
+    assert stored == {path: path.read_bytes() for path in stored}
 
 
-def test_a_changed_check_is_warned_of(resume, capsys):
-    assert (
-        "An expect() has changed"
-        in resume("    return p", "    p.expect(y)\n    return p").report()
-    )
-    assert "The code of" not in capsys.readouterr().err
-
-
-def test_comments_and_moved_lines_change_nothing(resume, capsys):
+def test_comments_and_moved_lines_change_nothing(resume):
     for old, new in [
         ("FACTOR = 2.0", "# Moves all below.\n\n\nFACTOR = 2.0"),
         ('"""Scales."""', "# Was a docstring."),
         ("helper(x[i]) * FACTOR", "(\n  helper(x[i])  # Why.\n  * FACTOR\n)"),
         ("{ y[0]", "{  // Why.\n  /* How. */ y[0]"),
+        ("#define WIDTH", "// Why.\n#define WIDTH"),
+        ("x * 51", "x * 52"),
     ]:
         assert len(resume(old, new).trials) == 2
-        assert "since this run began" not in capsys.readouterr().err
 
 
-def test_a_run_that_stored_fewer_parts_is_compared_on_those(resume, tmp_path):
+def test_trials_that_another_version_made_are_run_anew(resume, tmp_path):
+    first = resume(budget=5)
     path = tmp_path / "run" / "run.json"
     header = json.loads(path.read_text())
-    header["fingerprint"] = {
-        k: v for k, v in header["fingerprint"].items() if not k.startswith((*FIXED, CODE))
-    }
+    del header["fingerprint"]["method"]
     path.write_text(json.dumps(header))
-    assert len(resume().trials) == 2
-    with pytest.raises(dse.InputError, match="buffers and arguments changed"):
-        resume("args = 7", "args = 8")
+    again = resume("x + 1", "x + 2", budget=5, seed=1)
+    assert [row["schedule"] for row in again.trials] == [row["schedule"] for row in first.trials]
+    assert "checked and timed anew" in " ".join(again.report().split())
+    assert dse.load(tmp_path / "run" / "before-part-3").trials == first.trials
+    with pytest.raises(dse.InputError, match="code of helper"):
+        resume()
+
+
+def working(garbage, factor):
+    def program(comm):
+        work, calls = np.full(4, garbage), [garbage, factor]
+
+        def double(x, y, scratch, factor):
+            calls[0] += 1
+            scratch[:] = work[:] = x * factor * calls[1]
+            y[:] = work
+
+        p = dse.Program("working")
+        x, y = p.input("x", np.ones(4)), p.buffer("y", 4)
+        p.kernel("double", double, reads=x, writes=y, args=(np.full(4, garbage), factor))
+        return p
+
+    return program
+
+
+@pytest.mark.mpi
+def test_what_ops_overwrite_is_not_compared_but_what_lies_beside_it_is(tmp_path):
+    options = {"backend": "cpu", "executor": "python", "progress": "none", "out": tmp_path}
+    dse.explore(working(0.25, 2), budget=1, **options)
+    assert len(dse.explore(working(0.75, 2), budget=1, **options).trials) == 1
+    with pytest.raises(dse.InputError, match=r"args of double .*calls in double\[1\] changed"):
+        dse.explore(working(0.25, 3), budget=1, **options)

@@ -8,6 +8,7 @@ from dse import mpi
 from dse.core.schedule import Schedule
 from dse.measure.bench import LiveBench, TrialFailedError
 from dse.measure.heartbeat import StopRequestedError
+from dse.program.ranks.fingerprint import op_parts
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -47,3 +48,7 @@ class RankGroup:
 def retime(bench: LiveBench, schedule: Schedule) -> tuple[float, ...]:
     """Samples of a schedule whose answer has been checked before."""
     return bench.samples(bench.bind(schedule))
+
+
+def fingerprint(bench: LiveBench) -> dict[str, str]:
+    return op_parts(bench.binder.plan, bench.comm)

@@ -12,11 +12,12 @@ from dse.core.statistic import estimate
 from dse.core.trial import Retime
 from dse.exploration.playoff import play_off_and_explain
 from dse.exploration.ranks.dispatch import Dispatch, Dispatcher, RemoteDispatch
-from dse.exploration.ranks.rank_group import RankGroup, retime
+from dse.exploration.ranks.rank_group import RankGroup, fingerprint, retime
 from dse.exploration.search import Search
 from dse.measure.bench import LiveBench, TrialFailedError
 from dse.measure.heartbeat import StopRequestedError
 from dse.measure.sampling import SHORT_SECONDS
+from dse.records.writer import WriteFailedError
 
 _TRIALS_BETWEEN_RETIMES = 8
 
@@ -51,6 +52,7 @@ def direct(
         search.cut_short(str(request))
     except TrialFailedError as error:
         search.display.say(f"warning: the last measurements were left out. {error}")
+    _note_working_data(search, rank_group)
     rank_group.dismiss()
 
 
@@ -94,9 +96,17 @@ def _open(search: Search, dispatch: Dispatcher, rank_group: RankGroup) -> _Refer
             pass
     except StopRequestedError as request:
         search.cut_short(str(request))
+    _note_working_data(search, rank_group)  # Now too, since the job may be killed.
     rank_group.dismiss()
     found = reference() if search.has_work() else None
     return found if steady or found is None else found._replace(schedule=None)
+
+
+def _note_working_data(search: Search, rank_group: RankGroup) -> None:
+    try:
+        search.journal.note_working_data(rank_group.do(fingerprint))
+    except WriteFailedError as error:
+        search.cut_short(str(error))
 
 
 def _nothing_to_check_against(search: Search, bench: LiveBench) -> bool:

@@ -1,0 +1,292 @@
+"""Describe a function or a value, with all that it reaches, in a way that lasts between launches.
+
+Pickle's protocol opens most objects. Pickle itself would not do: it stores a function by name, or
+with its line numbers. Nothing here may depend on an address, a line or the order of a set.
+"""
+
+import ctypes
+import dis
+import importlib.util
+import os
+import re
+import sys
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cache
+from numbers import Number
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from dse.core.digest import digest
+from dse.program.buffers import Buffer, to_numpy
+from dse.program.builder.program import Program
+from dse.program.foreign import library
+from dse.program.foreign.includes import source_digest
+from dse.program.kernels import CudaSource
+from dse.program.loader import is_users
+from dse.program.parameters import Parameter
+
+ARGS, VALUE = "args of ", "value of "
+DATA = ARGS, VALUE  # The parts that ops may change as they run.
+_NAME = re.compile(r"[\w.]{1,60}")
+_CUPY_KERNELS = ("RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel")
+_CUPY_TEXTS = ("name", "code", "preamble", "operation", "map_expr", "reduce_expr", "post_map_expr")
+_LITERAL = 40  # A shorter description is stored as it is, so that a refusal can quote it.
+_MOST_NAMED, _MOST_ITEMS = 200, 32  # A larger mapping or sequence is described as a whole.
+
+
+class Describer:
+    """Each function and each named value that is reached becomes a part of its own."""
+
+    def __init__(self) -> None:
+        self.parts: dict[str, list[str]] = defaultdict(list)
+        self._known: dict[int, tuple[object, str]] = {}  # Holding a value keeps its id unique.
+        self._pending: deque[tuple[str, int, object]] = deque()
+        self._user = self._part = ""
+        self._heap = _heap()
+
+    def add(self, part: str, value: object, user: str) -> None:
+        """`user` is the op by which the further parts are named."""
+        self._user = user
+        self._set_apart(part, value)
+        while self._pending:
+            self._part, place, value = self._pending.popleft()
+            self.parts[self._part][place] = self._describe(value)
+
+    def _set_apart(self, part: str, value: object) -> str:
+        """Describe it later, so that no chain of helpers is too long. Returns a reference."""
+        self._pending.append((part, len(self.parts[part]), value))
+        self.parts[part].append("")
+        return f"{part} {len(self.parts[part])}"
+
+    def _describe(self, value: Any) -> str:
+        if id(value) not in self._known:
+            self._known[id(value)] = value, "itself"
+            try:
+                text = self._text(value)
+            except Exception:  # A lock or a handle cannot be opened, and holds no code.
+                text = type(value).__name__
+            self._known[id(value)] = value, text if len(text) <= _LITERAL else f"#{digest([text])}"
+        return self._known[id(value)][1]
+
+    def _text(self, value: Any) -> str:
+        kind, describe = type(value).__name__, self._describe
+        if value is os.environ:
+            return "the environment"  # It holds the job's number. See `_environment`.
+        if type(value) is int and _is_address(value, self._heap):
+            return "an address"
+        if value is None or isinstance(value, Number | np.bool_ | range | slice | np.dtype):
+            return f"{kind}({value})" if isinstance(value, np.number) else str(value)
+        if isinstance(value, str | bytes):
+            return f"#{digest([value])}"  # Never quoted, since it may be a secret.
+        if isinstance(value, list | tuple):
+            subclass = "" if type(value) in (list, tuple) else describe(type(value))
+            return f"{subclass}({', '.join(self._items(value))})"
+        if isinstance(value, set | frozenset):
+            return f"{{{', '.join(sorted(map(describe, value)))}}}"
+        if isinstance(value, Mapping):
+            return f"{{{', '.join(sorted(self._entries(value)))}}}"
+        if code := _users_code(value):
+            return self._set_apart(f"code of {value.__name__} in {self._user}", code)
+        if _is_array(value):
+            array = to_numpy(value)
+            if array.dtype.hasobject or array.dtype.names:  # Padding holds anything.
+                return describe(array.tolist())
+            cells = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            mask = np.ma.getmask(value)
+            return f"#{digest([array.dtype.str, array.shape, np.isfortran(array), cells, mask])}"
+        return kind + describe(_contents(value))
+
+    def _items(self, sequence: Sequence[Any]) -> Iterator[str]:
+        # What ops may change gets its own part, so that the items beside it are still compared.
+        divided = self._part.startswith(DATA) and len(sequence) <= _MOST_ITEMS
+        for place, item in enumerate(sequence):
+            if divided and (isinstance(sequence, list) or not _is_fixed(item)):
+                yield self._set_apart(f"{self._part}[{place}]", item)
+            else:
+                yield self._describe(item)
+
+    def _entries(self, mapping: Mapping[Any, Any]) -> Iterator[str]:
+        for key, value in mapping.items():
+            if isinstance(key, str) and len(mapping) <= _MOST_NAMED and _NAME.fullmatch(key):
+                yield self._set_apart(f"{VALUE}{key} in {self._user}", value)
+            else:
+                yield f"{self._describe(key)}: {self._describe(value)}"
+
+
+def _is_address(number: int, heap: list[range]) -> bool:
+    """Such as a handle, which differs in every launch."""
+    # A Python that is not position-independent has a low heap, where a round size may lie too.
+    looks_random = number % 8 == 0 and number % 1000 != 0 and number % 4096 != 0
+    return 2**46 <= number < 2**48 or (looks_random and any(number in each for each in heap))
+
+
+def _heap() -> list[range]:
+    found = re.findall(rb"^(\w+)-(\w+) .*\[heap\]$", Path("/proc/self/maps").read_bytes(), re.M)
+    return [range(int(start, 16), int(end, 16)) for start, end in found]
+
+
+def _is_fixed(value: object) -> bool:
+    """Whether its description stays as it is when ops run."""
+    kinds = Number, str, tuple, dict, type, FunctionType, Buffer, Parameter
+    return value is None or isinstance(value, kinds)
+
+
+def _is_array(value: Any) -> bool:
+    protocols = ("__array__", "__cuda_array_interface__")
+    return any(hasattr(type(value), each) for each in protocols) and hasattr(value, "dtype")
+
+
+def _users_code(value: Any) -> object:
+    """What a function or class of the user's consists of. None for anything else."""
+    if isinstance(value, FunctionType) and is_users(value.__code__.co_filename):
+        return value.__code__, _environment(value)
+    if isinstance(value, type) and _is_users(sys.modules.get(value.__module__)):
+        members = {
+            name: member
+            for name, member in vars(value).items()
+            if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+        }
+        return value.__bases__, members
+    return None
+
+
+def _contents(value: Any) -> object:
+    """What decides how an object behaves."""
+    if isinstance(value, Buffer | Parameter | PurePath | Program):
+        return value.name
+    if isinstance(value, CudaSource):
+        source = source_digest(value.file, str(value.code), value.options)
+        rest = (each.name for each in fields(value) if each.name not in ("code", "options", "file"))
+        return source, [getattr(value, name) for name in rest]
+    if type(value).__name__ in _CUPY_KERNELS:
+        text = "\n".join(str(getattr(value, name, "")) for name in _CUPY_TEXTS)
+        return source_digest(Path("kernel.cu"), text, getattr(value, "options", ()))
+    if isinstance(value, CodeType):
+        return list(_instructions(value))
+    if isinstance(value, ModuleType):
+        return _users_names(value) if _is_users(value) else _release_of(value)
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, property):
+        return value.fget, value.fset
+    if isinstance(value, ctypes.CDLL):
+        return list(library.digests(value).values())
+    if isinstance(value, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        return getattr(value, "__name__", None), list((value._objects or {}).values())
+    if isinstance(value, ctypes.Structure):
+        return {
+            n: getattr(value, n) for n, kind, *_ in value._fields_ if kind is not ctypes.c_void_p
+        }
+    if is_dataclass(value) and not isinstance(value, type):
+        state = {
+            each.name: getattr(value, each.name, None) for each in fields(value) if each.compare
+        }
+        return (type(value), state) if _is_users(_module_of(value)) else tuple(state.values())
+    if callable(value) or isinstance(value, classmethod):
+        # Numba's and the standard decorators keep the function.
+        if inner := getattr(value, "py_func", None) or getattr(value, "__wrapped__", None):
+            return inner, tuple(getattr(value, "targetoptions", {}).items())
+        if hasattr(value, "__name__") and not _is_users(_module_of(type(value))):
+            owner = getattr(value, "__self__", None)  # As of `matrix.dot`.
+            bound_to = None if isinstance(owner, ModuleType) else owner
+            return value.__name__, bound_to, _release_of(_module_of(value))
+    reduced = value.__reduce_ex__(2)
+    # The arguments that rebuild it and its state, and then any items and entries.
+    return *reduced[1:3], *(tuple(each or ()) for each in reduced[3:5])
+
+
+def _module_of(value: Any) -> ModuleType | None:
+    return sys.modules.get(getattr(value, "__module__", None) or "")
+
+
+def _is_users(module: ModuleType | None) -> bool:
+    """Whether it is Python source of the user's."""
+    if module is None or module.__name__ == "__main__":
+        return module is not None
+    file = getattr(module, "__file__", None)
+    return hasattr(module, "__path__") if file is None else file.endswith(".py") and is_users(file)
+
+
+def _users_names(module: ModuleType) -> dict[str, Any]:
+    return {name: value for name, value in vars(module).items() if not name.startswith("__")}
+
+
+def _release_of(module: ModuleType | None) -> str | None:
+    """Of an installed package or a compiled module. Python's and dse's own do not count."""
+    if module is None or not getattr(module, "__file__", None):
+        return None
+    package = module.__name__.partition(".")[0]
+    if package == "dse" or package in sys.stdlib_module_names:
+        return None
+    version = getattr(sys.modules.get(package), "__version__", None)
+    return f"{version} {_file_digest(str(module.__file__))}"
+
+
+@cache
+def _file_digest(file: str) -> str:
+    return digest([np.fromfile(file, np.uint8)])
+
+
+def _instructions(code: CodeType) -> Iterator[object]:
+    # Offsets shift with the no-ops that mark lines. Docstrings are never loaded.
+    kept = [op for op in dis.get_instructions(code) if op.opname not in ("NOP", "EXTENDED_ARG")]
+    offsets = [each.offset for each in kept]
+    yield code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    for each in kept:
+        jumps = each.opcode in dis.hasjrel + dis.hasjabs
+        yield each.opname, bisect_left(offsets, each.argval) if jumps else each.argval
+
+
+def _environment(function: FunctionType) -> dict[str, Any]:
+    """The values that it takes from outside, by name, including those in the user's modules."""
+    codes = [function.__code__]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    steps = [step for code in codes for step in dis.get_instructions(code)]
+    # Any word in the code may name an attribute, through getattr if need be.
+    words = sorted({step.argval for step in steps if isinstance(step.argval, str)})
+    loaded = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+    found = {name: function.__globals__[name] for name in loaded if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It may never have been assigned.
+            found[name] = cell.cell_contents
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    found |= zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
+    found |= function.__kwdefaults__ or {}
+    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+        found[f"import.{name}"] = _imported(name, function.__globals__.get("__package__"))
+    if {"environ", "getenv"} & set(words):
+        found |= {f"environ.{word}": os.environ[word] for word in words if word in os.environ}
+    return _with_modules_opened(found, words)
+
+
+def _imported(name: str, package: str | None) -> ModuleType | None:
+    """A module of the user's that a function imports when it is called."""
+    for candidate in (name, f".{name}"):
+        with suppress(ImportError, ValueError):
+            spec = importlib.util.find_spec(candidate, package)
+            if spec and is_users(spec.origin or "<frozen") and spec.has_location:
+                return importlib.import_module(candidate, package)
+    return None
+
+
+def _with_modules_opened(found: dict[str, Any], words: list[str]) -> dict[str, Any]:
+    """Of a module of the user's, only the attributes that the function names count."""
+    opened, seen, pending = {}, set(), list(found.items())
+    for name, value in pending:
+        if not (isinstance(value, ModuleType) and _is_users(value)):
+            opened[name] = value
+        elif value not in seen:
+            seen.add(value)
+            used = [(f"{name}.{word}", vars(value)[word]) for word in words if word in vars(value)]
+            pending += used
+            if not used:  # It is handed on as a whole.
+                opened[name] = value
+    return opened

@@ -23,6 +23,7 @@ _TIME = re.compile(r"((kernel|execution|run)[ _]?)?time|duration")
 _FAILED_TIME = 1e20  # Old releases of Kernel Tuner give a failure this time, or more.
 _FAILURES = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig")
 _STATUSES: dict[str, Status] = {"correctness": "wrong", "timeout": "timeout"}
+_STATUSES |= dict.fromkeys(("compile", "runtime", "constraints"), "failed")
 
 
 class EntryError(Exception):
@@ -55,9 +56,11 @@ def t4_entry(result: Json, document: Json) -> Entry:
     invalidity = _folded(result.get("invalidity", "correct"))
     if invalidity == "correct" and _value(result.get("correctness")) == 0:
         invalidity = "correctness"
-    if invalidity != "correct":
-        status = _STATUSES.get(invalidity, "failed")
+    if status := _STATUSES.get(invalidity):
         return Entry(values, status=status, message=f"recorded as invalid: {invalidity}")
+    if invalidity != "correct":
+        known = ", ".join(["correct", *_STATUSES])
+        raise EntryError(f"its invalidity is {excerpt(invalidity)}, but T4 has only {known}.")
 
     measurement = _time_among(result)
     samples = (result.get("times") or {}).get("runtimes")
@@ -122,8 +125,8 @@ def _listed(names: Any) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _folded(name: str) -> str:
-    return name.strip().casefold()
+def _folded(name: object) -> str:
+    return str(name).strip().casefold()
 
 
 def _in_seconds(unit: str) -> float | None:

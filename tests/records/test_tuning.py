@@ -179,6 +179,7 @@ def test_lists_and_mixed_values_are_categories(read):
         (cache([FIRST]).replace('"time"', '"energy"'), "holds 'energy', 'times' but no time"),
         (t4([result(FIRST | {"times": []}, "J", "energy")]), "holds 'energy' but no time"),
         ('{"Metadata": {"KttVersion": "2.1.0"}, "Results": []}', "KTT's own format.*write T4"),
+        (t4([result(FIRST) | {"invalidity": "fine"}]), "its invalidity is 'fine'"),
         (t4(timeunit=None), "has no unit"),
         (t4(timeunit="cycles"), "'cycles' is not a unit of time"),
         (stopped_cache([]), "no whole entry"),

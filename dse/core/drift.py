@@ -11,7 +11,7 @@ from statistics import median
 
 import numpy as np
 
-from dse.core.journal import Part
+from dse.core.journal import Part, Roof, Traced
 from dse.core.record import Record
 from dse.core.statistic import estimate
 from dse.core.trial import Retime, Trial
@@ -79,9 +79,36 @@ def corrected(trial: Trial, slowdown: float) -> Trial:
 
 def play_off_times(record: Record) -> dict[int, float]:
     """The finalists' times in the latest play-off, by trial, on the run's scale."""
-    pace, usual = _reference_in_play_off(record), usual_seconds(record)
-    slowdown = pace / usual if pace and usual else 1.0
+    slowdown = _final_slowdown(record)
     return {i: estimate(each)[0] / slowdown for i, each in record.play_off.samples.items()}
+
+
+def corrected_roof(record: Record) -> Roof | None:
+    """The latest roofline, on the run's scale. It was measured just after the play-off."""
+    roof, slowdown = next(reversed(record.lines(Roof)), None), _final_slowdown(record)
+    if roof is None:
+        return None
+    ops = [op._replace(seconds=op.seconds and op.seconds / slowdown) for op in roof.ops]
+    return replace(roof, ops=ops, bandwidth=roof.bandwidth * slowdown, flops=roof.flops * slowdown)
+
+
+def corrected_traces(record: Record) -> dict[int, Traced]:
+    """By trial. A trace is one iteration at one moment, so it is stretched to its trial's time."""
+    traces = {line.trial: line for line in record.lines(Traced) if line.spans}
+    if not record.drift_checks:
+        return traces
+    trials, finals = corrected_trials(record), play_off_times(record)
+    for index, trace in traces.items():
+        seconds = finals.get(index) or trials[index].seconds
+        length = max(span.end for span in trace.spans)
+        if seconds and length > 0:
+            iterations = record.header.structure.iterations(trials[index].schedule.choices)
+            by = seconds * iterations / length
+            spans = [
+                span._replace(start=span.start * by, end=span.end * by) for span in trace.spans
+            ]
+            traces[index] = replace(trace, spans=spans)
+    return traces
 
 
 def repeat_scatter(record: Record) -> float | None:
@@ -134,6 +161,11 @@ def _mean_over_stated(record: Record, part: int) -> float:
         return 1.0
     checks = (each for each in record.retimes if (each.purpose, each.part) == ("drift", part))
     return median([estimate(c.samples)[0] / c.seconds for c in checks if c.samples] or [1.0])
+
+
+def _final_slowdown(record: Record) -> float:
+    pace, usual = _reference_in_play_off(record), usual_seconds(record)
+    return pace / usual if pace and usual else 1.0
 
 
 def _reference_in_play_off(record: Record) -> float | None:

@@ -7,10 +7,12 @@ from itertools import pairwise
 from dse.core.drift import corrected_trials
 from dse.core.journal import OpAlone, Roof, Traced
 from dse.core.place import Place
+from dse.core.record import Record
 from dse.core.statistic import estimate
 from dse.core.trial import Retime
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search
+from dse.findings.edits import Way
 from dse.findings.finalists import Ranking, best_trial
 from dse.findings.route import route
 from dse.measure.bench import LiveBench
@@ -30,13 +32,13 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
         return
     own = record.users_baseline
     rivals = [i for i in ranked if trials[i].purpose == "written" or i == own]
-    edited = list(way.trials) if (way := route(record)) else []
+    edited = _edited_trials(record)
     # The reference takes part, since it ties the play-off to the run's scale.
     entrants = list(dict.fromkeys([*rivals, min(ranked), *edited, *ranked[:_FINALISTS]]))
 
     def in_doubt() -> bool:
         ranking = Ranking(record)
-        claims = [*((rival, ranking.best) for rival in rivals), *pairwise(edited)]
+        claims = [*((rival, ranking.best) for rival in rivals), *pairwise(_edited_trials(record))]
         return any(ranking.in_doubt(fast, than=slow) for slow, fast in claims)
 
     def play_off() -> None:
@@ -68,3 +70,10 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
             search.stage(f"the trace of trial {index}", partial(timeline, index))
     if all(line.trial != best for line in record.lines(Roof)):
         search.stage("the roofline", partial(roofline, best))
+
+
+def _edited_trials(record: Record) -> list[int]:
+    """The user's schedule, and the trial after each edit that may gain."""
+    if (start := record.baseline) is None:
+        return []
+    return [start, *(edit.trial for edit in Way(record, Ranking(record), start).edits())]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dse.core.journal import Traced
+from dse.core.drift import corrected_traces
 from dse.core.spans import Span, lanes_of, stacked
 from dse.export.pick import Picked
 from dse.findings.timelines import Model
@@ -34,10 +34,9 @@ def trace_json(picked: Picked) -> str:
 
 def _timeline(picked: Picked) -> tuple[list[Span], str]:
     record = picked.record
-    traced = [line for line in record.lines(Traced) if line.trial == picked.index]
-    if traced:
+    if traced := corrected_traces(record).get(picked.index):
         source = f"a traced run outside the timer, {record.header.provenance}"
-        return list(traced[-1].spans), source
+        return list(traced.spans), source
     source = f"predicted by the timeline model of times {record.header.provenance}"
     return Model(record).spans(picked.schedule), source
 

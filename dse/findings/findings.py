@@ -111,8 +111,7 @@ class Findings:
         record, best = self.record, self.best
         if best is None or self.is_tuning:
             return None
-        raw = [trial.seconds for trial in record.trials if trial.seconds]
-        fastest = min(*self.times.values(), *raw, *(retime.seconds for retime in record.retimes))
+        fastest = min(best.seconds, *self.times.values())
         if self.roofline:
             return measured_floor(record, self.roofline, fastest)
         winner = record.trials[best.trial].schedule

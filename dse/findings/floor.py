@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import networkx as nx
 
-from dse.core.journal import Roof
+from dse.core.drift import corrected_roof
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.structure import Op, Structure
@@ -73,7 +73,7 @@ class Floor:
 
 
 def roofline(record: Record) -> Roofline | None:
-    line = next(reversed(record.lines(Roof)), None)
+    line = corrected_roof(record)
     if line is None or not (line.bandwidth > 0 and line.flops > 0):
         return None
     schedule = record.trials[line.trial].schedule

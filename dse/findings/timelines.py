@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from dse.core.journal import Traced
+from dse.core.drift import corrected_traces
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.spans import Span
@@ -128,7 +128,7 @@ class Model:
 
 def timelines(record: Record, model: Model, trials: Sequence[int]) -> tuple[Timeline, ...]:
     """From traces if all of these trials have one, and else from the model."""
-    traces = {line.trial: line for line in record.lines(Traced) if line.spans}
+    traces = corrected_traces(record)
     traced = set(trials) <= set(traces)
     found = []
     for index in trials:

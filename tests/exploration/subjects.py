@@ -69,17 +69,26 @@ ACTIONS = {
 }
 
 
+class _Machine:
+    """Stands for the hardware, which is no part of a program's fingerprint."""
+
+    slowdown = 1.0
+
+    def __getstate__(self):
+        return None
+
+
 def sleeper(comm, ops: int = 6, seconds: float = 0.002):
     """Independent sleeps. SLOWDOWN stretches them, on the job's rank SLOW_RANK or on all."""
     from dse import mpi
 
     p = dse.Program("sleeper")
-    slow_rank = os.environ.get("SLOW_RANK")
+    machine, slow_rank = _Machine(), os.environ.get("SLOW_RANK")
     if slow_rank is None or int(slow_rank) == mpi.api().COMM_WORLD.Get_rank():
-        seconds *= float(os.environ.get("SLOWDOWN", 1))
+        machine.slowdown = float(os.environ.get("SLOWDOWN", 1))
 
     def nap(out):
-        time.sleep(seconds)
+        time.sleep(seconds * machine.slowdown)
         out[0] = 1
 
     for index in range(ops):

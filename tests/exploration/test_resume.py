@@ -68,7 +68,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path):
         "import os, resource\n"
         "from tests.exploration.subjects import sleeper\n"
         "if 'CRAMPED' in os.environ:\n"
-        "    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))\n"
+        "    resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))\n"
     )
     command = explore("sleeper", folder, "--budget", 12)
     command[command.index("explore") + 1] = f"{program}:sleeper"

@@ -74,7 +74,7 @@ def play_off(record, rounds, part=0):
     """`rounds` gives each finalist's µs in every round."""
     for trial, micros in rounds.items():
         samples = tuple(value * MICRO for value in micros)
-        seconds = float(np.quantile(samples, 0.1))
+        seconds = float(np.mean(samples))
         after = len(record.trials)
         record.retimes.append(Retime(trial, "final", seconds, samples, after, part=part))
     return record

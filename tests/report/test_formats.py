@@ -14,6 +14,7 @@ from dse.core.journal import End, Part, Roof
 from dse.core.trial import Retime
 from dse.errors import InputError
 from dse.findings.findings import analyse
+from dse.measure.sim import SimBench
 from dse.model.timeline.platform import Platform
 from dse.records.source import open_source
 from dse.report import render, write_reports
@@ -24,7 +25,7 @@ from dse.report.sections import document
 from dse.report.text import as_text
 from tests import structures
 from tests.report.awkward import NAMES, awkward_run
-from tests.report.records import fail, live, play_off, run, with_roofline
+from tests.report.records import MICRO, fail, live, play_off, run, with_roofline
 
 
 class Reports:
@@ -149,12 +150,15 @@ def test_any_run_gets_a_report_that_says_how_it_stands(build, words):
 
 @settings(max_examples=15)
 @given(structures.programs(max_ops=5, max_messages=1))
-def test_random_programs_get_a_floor_under_their_best(program):
+def test_no_simulated_schedule_of_a_random_program_beats_a_bound(program):
     structure, streams = program
-    record = run(4, lambda _: 200, structure, backend="sim", streams=streams)
+    bench = SimBench(structure, Platform(), seed=0)
+    record = run(4, lambda each: bench.seconds(each) / MICRO, structure, 0, "sim", streams)
     record.header = replace(record.header, environment={"platform": Platform().to_json()})
-    data = Reports(record).data
-    assert (data["floor"]["seconds"] or 0) <= data["best"]["seconds"]
+    reports = Reports(record)
+    # A report leaves out a bound that is beaten, so those count here too.
+    for bound in reports.findings.floor.bounds:
+        assert bound.seconds <= reports.data["best"]["seconds"] * (1 + 1e-9), bound
 
 
 def test_a_wrong_schedule_comes_first_and_is_not_ranked():

@@ -243,9 +243,9 @@ class Transfers:
             issue = [
                 call(kind.call, array, 1, a, peer, np.intp(0), 1, b, window) for a, peer, b in moves
             ]
-            return in_turn([end] * kind.fenced + issue), end
+            return in_turn([end, *issue] if kind.fenced else issue), end
         move = getattr(window, kind.call)
-        steps = [window.Fence] * kind.fenced
+        steps = [window.Fence] if kind.fenced else []
         steps += [partial(move, [array, 1, a], peer, (0, 1, b)) for a, peer, b in moves]
         return lambda: [step() for step in steps], window.Fence if kind.fenced else window.Flush_all
 

@@ -38,19 +38,24 @@ class Memory:
 
     def bindings(self) -> Iterator[str]:
         for key, buffer in self._buffers.items():
-            name, sizes = self._names[key], ", ".join(map(str, self._sizes[key]))
             if buffer["role"] == "argument":
                 function, place = buffer["function"], buffer["place"] or 0
                 kind = f"Given<decltype(::{function}), {place}>" if function else "const void*"
-                yield f"{kind} {name}{{}};  // {quoted(key)}"
+                yield f"{kind} {self._names[key]}{{}};  // {quoted(key)}"
             elif buffer["role"] == "buffer":
-                kind = "const " * (not buffer["written"]) + _C_TYPES.get(buffer["type"], "void")
-                width = f" of {self._width(key)} bytes" * (buffer["type"] not in _C_TYPES)
-                yield (
-                    f"{kind}* {name}{{}};  // {quoted(key)}, "
-                    f"{'pinned' if buffer['host'] else 'on the device'}. "
-                    f"Elements{width}{' by rank' * (',' in sizes)}: {sizes}."
-                )
+                yield self._declared(key)
+
+    def _declared(self, key: str) -> str:
+        buffer, sizes = self._buffers[key], self._sizes[key]
+        kind = _C_TYPES.get(buffer["type"], "void")
+        elements = f"Elements of {self._width(key)} bytes" if kind == "void" else "Elements"
+        if len(sizes) > 1:
+            elements += " by rank"
+        if not buffer["written"]:
+            kind = f"const {kind}"
+        place = "pinned" if buffer["host"] else "on the device"
+        comment = f"{quoted(key)}, {place}. {elements}: {', '.join(map(str, sizes))}."
+        return f"{kind}* {self._names[key]}{{}};  // {comment}"
 
     def pinned(self) -> Iterator[str]:
         for key in self._in_use("staged"):
@@ -65,7 +70,8 @@ class Memory:
 
     def field(self, key: str) -> str:
         self._used.add(key)
-        return "b." * (self._buffers[key]["role"] != "staged") + self._names[key]
+        name = self._names[key]
+        return name if self._buffers[key]["role"] == "staged" else f"b.{name}"
 
     def pointer(self, terms: Terms, term: str) -> str:
         keys, starts = terms.get(term, [None]), terms.get(f"{term}_start", [0])

@@ -1,11 +1,16 @@
 import sys
+import threading
+from contextlib import closing
 from functools import partial
 
 import numba
 import numpy as np
 import pytest
 
+from dse.execute.backends.base import Work
 from dse.execute.backends.choose import choose_executor
+from dse.execute.backends.cpu import CpuBackend
+from dse.program.kernels import Kernel
 
 
 @numba.njit
@@ -71,3 +76,21 @@ def test_no_python_runs_between_native_steps():
         sys.setprofile(None)
     assert values[0] == 3000
     assert len(entered) < 20
+
+
+def test_polling_makes_its_call_until_the_stream_gets_to_the_event(executor):
+    polled, ended = threading.Event(), []
+    with closing(CpuBackend(executor)) as backend:
+        kernel = Kernel(cpu=lambda: ended.append(polled.wait(20)))
+        launch = backend.launch(Work(kernel, (), 1, 1), 0)
+        executor.loop([launch, backend.record(0, 0), backend.poll(0, polled.set)]).run()
+        assert ended == [True]
+
+
+def test_a_device_sync_waits_for_every_stream(executor):
+    ended = []
+    with closing(CpuBackend(executor)) as backend:
+        kernel = Kernel(cpu=lambda: ended.append(threading.Event().wait(0.02)))
+        launches = [backend.launch(Work(kernel, (), 1, 1), stream) for stream in range(3)]
+        executor.loop([*launches, backend.synchronize(3)]).run()
+        assert len(ended) == 3

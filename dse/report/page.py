@@ -8,18 +8,20 @@ from markupsafe import Markup
 from dse.findings.findings import Findings
 from dse.report.blocks import Document
 from dse.report.pictures import PICTURES
-from dse.report.pictures.svg import class_style
+from dse.report.pictures.canvas import as_svg, class_colour, house_style
 from dse.report.words import printable
 
 
 def as_html(document: Document, findings: Findings) -> str:
     """In ASCII, so that no reader or pipe can mistake its encoding."""
-    page = _template().render(
-        document=document,
-        kind=lambda block: type(block).__name__,
-        draw=lambda name: PICTURES[name](findings),
-        class_style=lambda index: class_style(index, len(findings.book.classes)),
-    )
+    with house_style():
+        page = _template().render(
+            document=document,
+            kind=lambda block: type(block).__name__,
+            draw=lambda name: PICTURES[name](findings),
+            as_svg=as_svg,
+            class_colour=lambda index: class_colour(index, len(findings.book.classes)),
+        )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 

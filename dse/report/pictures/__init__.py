@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from dse.findings.findings import Findings
 from dse.report.pictures import dag, roofline, timelines, times, tree
-from dse.report.pictures.svg import Figure
+from dse.report.pictures.canvas import Drawing
 
-PICTURES: dict[str, Callable[[Findings], Figure | None]] = {
+PICTURES: dict[str, Callable[[Findings], Drawing | None]] = {
     "times": times.sorted_times,
     "edits": timelines.before_and_after,
     "timelines": timelines.best_and_slow,

@@ -1,21 +1,22 @@
-"""Each kernel under the roof: by arithmetic intensity, and as a share of the roof above it."""
+"""Each kernel under the roof, and as a share of it. The bars are the key to the dots' colours."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from markupsafe import Markup
+from matplotlib.axes import Axes
 
 from dse.findings.findings import Findings
 from dse.findings.floor import KernelCost, Roofline
-from dse.report.pictures.svg import HALF, Figure, Scale, Svg, text_width, x_axis, y_axis
+from dse.report.pictures import canvas
+from dse.report.pictures.canvas import Drawing
 from dse.report.words import duration, percent, rate
 
-_HEIGHT, _TOP, _BOTTOM = 280, 24, 244
-_MOST_BARS = 10
+_MOST_BARS = 10  # Matplotlib's default cycle has as many colours.
 _GIGA = 1e9
+_Families = Mapping[str, Sequence[KernelCost]]
 
 
-def roofline(findings: Findings) -> Figure | None:
+def roofline(findings: Findings) -> Drawing | None:
     roof = findings.roofline
     if roof is None or not roof.kernels:
         return None
@@ -24,66 +25,58 @@ def roofline(findings: Findings) -> Figure | None:
     for kernel in roof.kernels:
         group = groups[kernel.name] if len(roof.kernels) > _MOST_BARS else None
         families[group or kernel.name].append(kernel)
-    named = {f"{name} × {len(k)}" if len(k) > 1 else k[0].name: k for name, k in families.items()}
+    longest = sorted(families.items(), key=lambda family: -_seconds(family[1]))[:_MOST_BARS]
+    named = {f"{name} × {len(k)}" if len(k) > 1 else k[0].name: k for name, k in longest}
+
+    figure = canvas.new_figure(290)
+    _dots(canvas.add_axes(figure, 72, 28, 400, 220), roof, named)
+    _bars(canvas.add_axes(figure, 660, 28, 250, min(220, 34 * len(named))), named)
     caption = (
         f"Each kernel was run alone, {findings.record.header.provenance}, with its work as the "
         f"program declares it. One with no arithmetic appears only among the bars."
     )
+    if len(families) > _MOST_BARS:
+        caption += f" Only the {_MOST_BARS} longest are shown."
     if any(kernel.share > 1 for kernel in roof.kernels):
         caption += " A kernel above the roof runs from cache, or declares too much work."
-    return Figure("Roofline", [_roof(roof, named), _shares(named)], [], caption)
+    return Drawing("Roofline", figure, caption)
 
 
-def _roof(roof: Roofline, families: Mapping[str, Sequence[KernelCost]]) -> Markup:
-    points = {
-        kernel: (kernel.flops / kernel.bytes, kernel.flops / kernel.seconds / _GIGA)
-        for kernel in roof.kernels
-        if kernel.flops and kernel.bytes
-    }
-    ridge, peak = roof.flops / roof.bandwidth, roof.flops / _GIGA
-    across = [ridge / 10, ridge, *(intensity for intensity, _ in points.values())]
-    x = Scale(min(across) / 3, max(across) * 8, 46, HALF - 10, log=True)
-    start = x.low * roof.bandwidth / _GIGA
-    heights = [start, peak, *(speed for _, speed in points.values())]
-    y = Scale(min(heights) / 2, max(heights) * 2.5, _BOTTOM, _TOP, log=True)
-    svg = Svg(HALF, _HEIGHT, "Roofline")
-    x_axis(svg, x, _TOP, _BOTTOM, "arithmetic intensity, flop per byte")
-    y_axis(svg, y, x, "Gflop/s, on one rank")
-    svg.line([(x.start, y(start)), (x(ridge), y(peak)), (x.end, y(peak))], "roof")
-    svg.text(x.end, y(peak) - 6, rate(roof.flops, "flop/s"), "end")
-    middle = (x.start + x(ridge)) / 2, (y(start) + y(peak)) / 2
-    svg.text(middle[0] - 4, middle[1] - 6, rate(roof.bandwidth, "B/s"), "end")
-    for kernel, (intensity, speed) in points.items():
-        svg.add("circle", "solid c0", kernel.name, cx=x(intensity), cy=y(speed), r=4)
-    labels = [(n, points[k[0]]) for n, k in list(families.items())[:_MOST_BARS] if k[0] in points]
-    taken: list[tuple[float, float, float]] = []
-    for name, (intensity, speed) in sorted(labels, key=lambda label: -label[1][1]):
-        left, base = x(intensity) + 8, y(speed) + 8
-        right = left + min(text_width(name), 160)
-        base = max([base, *(other + 13 for a, b, other in taken if a < right and left < b)])
-        # A label that others have pushed far from its dot would mislead; the dot has a tip.
-        if base < min(y(speed) + 40, _BOTTOM):
-            taken.append((left, right, base))
-            svg.text(left, base, name, room=160)
-    return svg.markup()
+def _dots(axes: Axes, roof: Roofline, families: _Families) -> None:
+    ridge = roof.flops / roof.bandwidth
+    intensities = [ridge / 10, ridge]
+    for number, family in enumerate(families.values()):
+        kernels = [kernel for kernel in family if kernel.flops and kernel.bytes]
+        across = [kernel.flops / kernel.bytes for kernel in kernels]
+        up = [kernel.flops / kernel.seconds / _GIGA for kernel in kernels]
+        axes.plot(across, up, "o", color=f"C{number}")
+        intensities += across
+    corners = [min(intensities) / 3, ridge, max(intensities) * 5]
+    heights = [min(intensity * roof.bandwidth, roof.flops) / _GIGA for intensity in corners]
+    axes.loglog(corners, heights, color=canvas.INK, linewidth=2)
+    axes.set(xlabel="arithmetic intensity, flop per byte", ylabel="Gflop/s, on one rank")
+    axes.set_title(f"The roof: {rate(roof.bandwidth, 'B/s')} and {rate(roof.flops, 'flop/s')}")
+    canvas.plain_log_ticks(axes.xaxis)
+    canvas.plain_log_ticks(axes.yaxis)
+    axes.grid()
 
 
-def _shares(families: Mapping[str, Sequence[KernelCost]]) -> Markup:
-    totals = [
-        (name, seconds, sum(kernel.share * kernel.seconds for kernel in kernels) / seconds)
-        for name, kernels in families.items()
-        if (seconds := sum(kernel.seconds for kernel in kernels))
-    ]
-    bars = sorted(totals, key=lambda total: -total[1])[:_MOST_BARS]
-    step = min(34, (_BOTTOM - _TOP) / len(bars))
-    bottom = _TOP + step * len(bars)
-    svg = Svg(HALF, bottom + 36, "Share of the roof")
-    x = Scale(0, 100 * max(1, *(share for _, _, share in bars)) * 1.02, 130, HALF - 110)
-    x_axis(svg, x, _TOP, bottom, "share of its roof, %")
-    for row, (name, seconds, share) in enumerate(bars):
-        middle, end = _TOP + (row + 0.5) * step, x(100 * share)
-        svg.text(x.start - 8, middle + 4, name, "end", x.start - 8)
-        svg.add("rect", "solid c0", x=x.start, y=middle - 7, width=end - x.start, height=14)
-        svg.text(HALF, middle + 4, f"{percent(share)}, {duration(seconds)}", "end")
-    svg.line([(x(100), _TOP), (x(100), bottom)], "roof")
-    return svg.markup()
+def _bars(axes: Axes, families: _Families) -> None:
+    shares = []
+    for row, kernels in enumerate(families.values()):
+        seconds = _seconds(kernels)
+        share = sum(kernel.share * kernel.seconds for kernel in kernels) / seconds
+        shares.append(100 * share)
+        figures = f"{percent(share)}, {duration(seconds)}"
+        axes.text(1.03, row, figures, transform=axes.get_yaxis_transform(), va="center")
+    rows = range(len(families))
+    axes.barh(rows, shares, 0.55, color=[f"C{row}" for row in rows])
+    axes.set_yticks(rows, [canvas.fitted(name, 160) for name in families])
+    axes.axvline(100, color=canvas.INK, linewidth=2)
+    axes.set(xlabel="share of its roof, %", ylim=(len(rows) - 0.5, -0.5))
+    axes.locator_params("x", nbins=4)
+    axes.grid(axis="x")
+
+
+def _seconds(kernels: Sequence[KernelCost]) -> float:
+    return sum(kernel.seconds for kernel in kernels)

@@ -1,153 +1,170 @@
-"""Two schedules side by side, on one time scale."""
+"""Two schedules, one above the other on one time scale.
+
+Within a lane, an op steps down a row wherever its name would run into another's.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Patch
 
 from dse.core.spans import Span, lanes_of, stacked
 from dse.findings.findings import Findings
 from dse.findings.timelines import Timeline
-from dse.report.pictures.svg import FULL, HALF, Figure, Scale, Svg, text_width, x_axis
+from dse.report.pictures import canvas
+from dse.report.pictures.canvas import SMALL, Drawing
 from dse.report.reasons import length, source
 from dse.report.words import duration, time_unit
 
-_LEFT, _TOP, _BAR, _NOTE = 68, 34, 22, 13
-_MESSAGE_LANE = 66  # The most pixels that overlapping messages may take.
-_MOST_STEPS = 60
-_STYLES = {
-    "stream work": ("work", "kernel or copy"),
-    "host work": ("hostwork", "host op"),
-    "MPI": ("mpi", "MPI call or message"),
-    "launches and syncs": ("call", "launch or event call"),
-    "delays": ("wait", "waiting"),
+_LEFT, _ACROSS = 76, canvas.WIDTH - 96  # Pixels, as are the next.
+_ROW, _LANE_GAP, _PAD, _LONGEST_NAME = 16, 8, 3, 200
+_LEGEND, _ABOVE, _BELOW = 28, 26, 40
+_MOST_NAMES = 200
+_LOOKS: dict[str, dict[str, Any]] = {
+    "stream work": {"facecolor": "#9cc7ee", "label": "kernel or copy"},
+    "host work": {"facecolor": "#cdbdea", "label": "host op"},
+    "MPI": {"facecolor": "#f5cf82", "label": "MPI call or message"},
+    "launches and syncs": {"facecolor": "#c3c9d1", "label": "launch or event call"},
+    "delays": {"facecolor": "white", "hatch": "////", "edgecolor": "#aab1ba", "label": "waiting"},
 }
+_CRITICAL: dict[str, Any] = {"facecolor": "none", "edgecolor": canvas.RED, "linewidth": 1.3}
 
 
-class _Lane(NamedTuple):
-    top: float
+class _Name(NamedTuple):
+    text: str
+    left: float  # In pixels along the axis, as are the next two.
+    start: float  # With `end`, the room that the name and its bars take together.
+    end: float
+
+
+class _Layout(NamedTuple):
+    """Heights are in pixels from the top."""
+
+    lanes: dict[str, float]
+    tops: dict[Span, float]
+    names: dict[Span, _Name]
     height: float
-    notes: int  # Rows under it, for the names that do not fit in their bars.
 
 
-class _Box(NamedTuple):
-    x: float
-    y: float
-    width: float
-    height: float
-
-
-def before_and_after(findings: Findings) -> Figure | None:
-    if not (lines := findings.before_and_after) or not (way := findings.route):
+def before_and_after(findings: Findings) -> Drawing | None:
+    lines, way = findings.before_and_after, findings.route
+    if not lines or not way:
         return None
     last = way.edits[-1]
     titles = {way.start: ("Before", way.seconds), last.trial: ("After", last.seconds)}
-    return _side_by_side(findings, "Before and after the edits", lines, titles)
+    return _drawing(findings, "Before and after the edits", lines, titles)
 
 
-def best_and_slow(findings: Findings) -> Figure | None:
-    if not (lines := findings.timelines) or not (best := findings.best):
+def best_and_slow(findings: Findings) -> Drawing | None:
+    lines, best = findings.timelines, findings.best
+    if not lines or not best:
         return None
     titles = {line.trial: ("Slow", findings.times[line.trial]) for line in lines}
-    return _side_by_side(
-        findings, "Timelines", lines, titles | {best.trial: ("Best", best.seconds)}
-    )
+    titles[best.trial] = "Best", best.seconds
+    return _drawing(findings, "Timelines", lines, titles)
 
 
-def _side_by_side(
+def _drawing(
     findings: Findings,
     heading: str,
     lines: Sequence[Timeline],
     titles: Mapping[int, tuple[str, float]],
-) -> Figure:
-    # Hundreds of steps need the page's whole width, and leave no room for notes.
-    crowded = any(len(line.schedule.steps) > _MOST_STEPS for line in lines)
-    lanes, top = {}, float(_TOP)
-    for name in lanes_of(span for line in lines for span in line.spans):
-        rows = max(max(_rows(_on(line, name)), default=0) for line in lines) + 1
-        height = min(_BAR * rows, _MESSAGE_LANE) if name == "messages" else _BAR
-        lanes[name] = _Lane(top, height, 0 if crowded or name == "messages" else 2)
-        top += height + lanes[name].notes * _NOTE + 8
-    longest = max(line.seconds for line in lines)
-    width = FULL if crowded or len(lines) == 1 else HALF
-    panels = []
-    for line in lines:
+) -> Drawing:
+    longest = 1.005 * max(line.seconds for line in lines)
+    layouts = [_layout(line, _ACROSS / longest) for line in lines]
+    figure = canvas.new_figure(_LEGEND + sum(_ABOVE + each.height + _BELOW for each in layouts))
+    top = float(_LEGEND)
+    for line, layout in zip(lines, layouts, strict=True):
+        axes = canvas.add_axes(figure, _LEFT, top + _ABOVE, _ACROSS, layout.height)
         role, seconds = titles[line.trial]
-        title = f"{role}: trial {line.trial}, {duration(seconds)}"
-        panels.append(_panel(Svg(width, top + 36, title), title, line, lanes, longest))
-    used = {_style(line, span) for line in lines for span in line.spans}
-    legend = [*(pair for pair in _STYLES.values() if pair[0] in used), ("rule", "critical path")]
-    detail = (
-        "Stamps around every step make a trace slower than the timed loop. It is the slowest "
-        "rank's, and a message is drawn from its post to the end of its wait."
-        if lines[0].traced
-        else f"Its platform is {findings.platform}."
-    )
-    caption = (
-        f"These timelines are {source(lines[0])}. {detail} "
-        f"The times in the titles are {findings.record.header.provenance}."
-    )
-    return Figure(heading, panels, legend, caption)
+        axes.set_title(f"{role}: trial {line.trial}, {duration(seconds)}")
+        _panel(axes, line, layout, longest)
+        top += _ABOVE + layout.height + _BELOW
+    used = {_look(line, span) for line in lines for span in line.spans}
+    keys = [Patch(**look) for activity, look in _LOOKS.items() if activity in used]
+    canvas.add_legend(figure, [*keys, Patch(label="critical path", **_CRITICAL)])
+
+    sentences = [f"These timelines are {source(lines[0])}."]
+    if lines[0].traced:
+        sentences.append(
+            "Stamps around every step make a trace slower than the timed loop. It is the slowest "
+            "rank's, and a message is drawn from its post to the end of its wait."
+        )
+    else:
+        sentences.append(f"Its platform is {findings.platform}.")
+    sentences.append(f"The times in the titles are {findings.record.header.provenance}.")
+    if any(len(layout.names) == _MOST_NAMES for layout in layouts):
+        sentences.append(f"Only the {_MOST_NAMES} longest ops and messages are named.")
+    return Drawing(heading, figure, " ".join(sentences))
 
 
-def _panel(
-    svg: Svg, title: str, line: Timeline, lanes: Mapping[str, _Lane], longest: float
-) -> Markup:
-    unit, size = time_unit(longest)
-    x = Scale(0, longest / size * 1.01, _LEFT, svg.width - 8)
-    svg.text(0, 14, title, "title")
+def _panel(axes: Axes, line: Timeline, layout: _Layout, longest: float) -> None:
+    name, unit = time_unit(longest)
     word = "traced" if line.traced else "predicted"
-    svg.text(svg.width - 8, 14, f"{word}: {length(line)}", "end faint")
-    x_axis(svg, x, _TOP - 6, svg.height - 36, f"{word} time, {unit}")
-    boxes: dict[Span, _Box] = {}
-    for name, lane in lanes.items():
-        svg.text(0, lane.top + 15, name, room=_LEFT)
-        spans = _on(line, name)
-        rows = _rows(spans) if name == "messages" else [0] * len(spans)
-        height = min(_BAR, lane.height / (max(rows, default=0) + 1))
-        for span, row in zip(spans, rows, strict=True):
-            left, right = x(span.start / size), x(span.end / size)
-            boxes[span] = box = _Box(left, lane.top + row * height, max(right - left, 0.8), height)
-            style = f"bar {_style(line, span)}{' slim' * (box.width < 5)}"
-            tip = f"{span.label}: {duration(span.end - span.start)}"
-            svg.add("rect", style, tip, **box._asdict())
-    path, clock = [], 0.0
-    for span in line.critical:
-        path += [(x(time / size), boxes[span].y) for time in (max(clock, span.start), span.end)]
-        clock = span.end
-    svg.line(path, "critical slim")
-    for stretch in zip(path[::2], path[1::2], strict=True):
-        svg.line(stretch, "critical")
-    for name, lane in lanes.items():
-        # A step may have several spans in a lane, and its name goes on the longest.
-        by_length = sorted(_on(line, name), key=lambda span: span.end - span.start)
-        named = {span.step: span for span in by_length if line.classify(span)[1]}
-        _name_bars(svg, {span: boxes[span] for _, span in sorted(named.items())}, lane.notes)
-    return svg.markup()
+    axes.set(xlim=(0, longest / unit), ylim=(layout.height, 0))
+    axes.set_xlabel(f"{word} time, {name}: {length(line)} in all")
+    axes.set_yticks([top + _ROW / 2 for top in layout.lanes.values()], list(layout.lanes))
+    axes.grid(axis="x")
+    borders = [top - _LANE_GAP / 2 for top in layout.lanes.values()]
+    axes.hlines(borders[1:], 0, longest / unit, canvas.GREY, linewidth=0.5)
+
+    def bars(spans: Sequence[Span], **look: Any) -> None:
+        corners = []
+        for span in spans:
+            left, right = span.start / unit, max(span.end, span.start + longest / _ACROSS) / unit
+            top, bottom = layout.tops[span] + 1, layout.tops[span] + _ROW - 1
+            corners.append([(left, top), (right, top), (right, bottom), (left, bottom)])
+        axes.add_collection(PolyCollection(corners, **look), autolim=False)
+
+    for activity, look in _LOOKS.items():
+        spans = [span for span in line.spans if _look(line, span) == activity]
+        bars(spans, **{"edgecolor": canvas.FAINT, "linewidth": 0.4, **look})
+    bars(line.critical, **_CRITICAL)
+    for span, label in layout.names.items():
+        left = label.left / _ACROSS * longest / unit
+        axes.text(left, layout.tops[span] + _ROW - 4, label.text, size=SMALL)
 
 
-def _name_bars(svg: Svg, boxes: Mapping[Span, _Box], note_rows: int) -> None:
-    free = [0.0] * note_rows  # Where each row of notes has room again.
-    for span, (left, top, width, height) in boxes.items():
-        label = span.label.removeprefix("message after ")
-        room = text_width(label) * 0.9
-        start = min(left, svg.width - room)
-        note = next((row for row, edge in enumerate(free) if edge <= start), None)
-        if room + 4 <= width and height > _NOTE:
-            svg.text(left + width / 2, top + height / 2 + 5, label, "middle small")
-        elif note is not None:
-            free[note], y = start + room + 5, top + height + _NOTE * (note + 1) - 1
-            svg.line([(left, top + height), (left, y - 9)], "edge")
-            svg.text(start, y, label, "small")
+def _layout(line: Timeline, pixels_per_second: float) -> _Layout:
+    # A step may have several spans in a lane, which share a row and a name.
+    steps: dict[tuple[str, int], list[Span]] = {}
+    for span in line.spans:
+        if line.classify(span)[1]:
+            steps.setdefault((span.lane, span.step), []).append(span)
+    by_length = sorted(steps.values(), key=lambda spans: sum(s.start - s.end for s in spans))
+    named = [(_name(spans, pixels_per_second), spans) for spans in by_length[:_MOST_NAMES]]
+    named.sort(key=lambda pair: pair[0].start)
+
+    lanes, tops, height = {}, {}, 0.0
+    for lane in lanes_of(line.spans):
+        lanes[lane] = height
+        own = [(name, spans) for name, spans in named if spans[0].lane == lane]
+        with_names = {span for _, spans in own for span in spans}
+        # Launches and waits have no names, and get the lane's first row to themselves.
+        if others := {span for span in line.spans if span.lane == lane} - with_names:
+            tops.update(dict.fromkeys(others, height))
+            height += _ROW
+        rows = stacked((name.start, name.end) for name, _ in own)
+        for (_, spans), row in zip(own, rows, strict=True):
+            tops.update(dict.fromkeys(spans, height + row * _ROW))
+        height += _ROW * (max(rows, default=-1) + 1) + _LANE_GAP
+    return _Layout(lanes, tops, {spans[0]: name for name, spans in named}, height)
 
 
-def _on(line: Timeline, lane: str) -> list[Span]:
-    return sorted((span for span in line.spans if span.lane == lane), key=lambda span: span.start)
+def _name(spans: Sequence[Span], pixels_per_second: float) -> _Name:
+    """Inside the bar if it fits, else after it, else before it."""
+    start = min(span.start for span in spans) * pixels_per_second
+    end = max(span.end for span in spans) * pixels_per_second
+    text = canvas.fitted(spans[0].label.removeprefix("message after "), _LONGEST_NAME, SMALL)
+    room = canvas.text_width(text, SMALL) + 2 * _PAD
+    if room <= end - start:
+        return _Name(text, (start + end - room) / 2 + _PAD, start, end)
+    if end + room <= _ACROSS:
+        return _Name(text, end + _PAD, start, end + room + _PAD)
+    return _Name(text, start - room + _PAD, start - room - _PAD, end)
 
 
-def _rows(spans: Sequence[Span]) -> list[int]:
-    return stacked((span.start, span.end) for span in spans)
-
-
-def _style(line: Timeline, span: Span) -> str:
-    return "wait" if span.waiting else _STYLES[line.classify(span)[0]][0]
+def _look(line: Timeline, span: Span) -> str:
+    return "delays" if span.waiting else line.classify(span)[0]

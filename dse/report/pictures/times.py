@@ -1,88 +1,96 @@
 """Every schedule's time: sorted and coloured by class, and in the order of the search."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Collection
-from itertools import accumulate
+from collections.abc import Collection
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from dse.findings.findings import Findings
-from dse.report.pictures.svg import FULL, Figure, Scale, Svg, class_style, x_axis, y_axis
+from dse.report.pictures import canvas
+from dse.report.pictures.canvas import Drawing
 from dse.report.words import time_unit
+from dse.rules.classes import label
 
-_HEIGHT, _LEFT, _TOP, _BOTTOM = 220, 52, 24, 184
-_Place = Callable[[float, float], tuple[float, float]]
+_MOST_DOTS = 1000  # Of one colour. More would only weigh the page down.
 
 
-def sorted_times(findings: Findings) -> Figure | None:
+def sorted_times(findings: Findings) -> Drawing | None:
     times, classes, best = findings.times, findings.book.classes, findings.best
     if best is None or len(times) < 2:
         return None
+    figure, axes, unit = _plot(times.values(), "schedules, fastest first")
     ranked = sorted(times, key=times.__getitem__)
-    svg, place = _plot("Sorted times", len(ranked), times.values(), "schedules, fastest first")
-    bounds = [each.high for each in classes[:-1]]
-    legend = []
+    seconds = np.array([times[trial] for trial in ranked])
+    labels = label(seconds, np.array([each.high for each in classes[:-1]]))
     for index, each in enumerate(classes):
-        style = class_style(index, len(classes))
-        members = [(n, t) for n, t in enumerate(ranked) if bisect_right(bounds, times[t]) == index]
-        svg.dots((place(rank, times[trial]) for rank, trial in members), style)
-        legend.append((style, f"{each.name} ({each.count:,})"))
-    marks = {"best": best, "as written": best.over_written, "your baseline": best.over_baseline}
-    names: dict[int, list[str]] = {}
-    for name, mark in marks.items():
+        ranks, colour = np.flatnonzero(labels == index), canvas.class_colour(index, len(classes))
+        _dots(axes, ranks, seconds[ranks] / unit, colour, f"{each.name} ({each.count:,})")
+    # The legend names the marks, since they often lie too close together for labels.
+    marks = (
+        ("best", "o", best),
+        ("as written", "s", best.over_written),
+        ("your baseline", "D", best.over_baseline),
+    )
+    for name, shape, mark in marks:
         if mark:
-            names.setdefault(mark.trial, []).append(name)
-    for row, (trial, words) in enumerate(names.items()):
-        x, y = place(ranked.index(trial), times[trial])
-        rise = (22 + 14 * row) * (-1 if y > _TOP + 60 else 1)
-        svg.add("circle", "ring", cx=x, cy=y, r=5.5)
-        svg.line([(x, y + (6 if rise > 0 else -6)), (x, y + rise)], "edge")
-        side = -1 if x > FULL * 0.8 else 1
-        svg.text(x + 4 * side, y + rise + 4, ", ".join(words), "end" if side < 0 else "")
+            place = ranked.index(mark.trial), times[mark.trial] / unit
+            axes.plot(*place, shape, markersize=11, color=canvas.INK, fillstyle="none", label=name)
     caption = f"Each dot is one schedule, {findings.record.header.provenance}."
     if best.rounds:
         caption += " These are the search's times; the play-off picked the best afterwards."
-    return Figure("Sorted times", [svg.markup()], legend if len(classes) > 1 else [], caption)
+    return _finished("Sorted times", figure, caption, len(times))
 
 
-def search_progress(findings: Findings) -> Figure | None:
+def search_progress(findings: Findings) -> Drawing | None:
     record, times = findings.record, findings.times
     if len(times) < 2:
         return None
-    checks = record.drift_checks
-    shown = [*times.values(), *(check.seconds for check in checks)]
-    svg, place = _plot("Search progress", len(record.trials), shown, "trial")
-    drawn = {index for index in times if record.trials[index].purpose == "holdout"}
-    layers: dict[tuple[str, str], list[tuple[float, float]]] = {
-        ("plain", "searched"): [place(i, times[i]) for i in times if i not in drawn],
-        ("c4", "drawn at random, to test the rules"): [place(i, times[i]) for i in drawn],
-        ("c2", "the reference again, uncorrected"): [
-            place(check.after - 0.5, check.seconds) for check in checks
-        ],
-        ("bad", "wrong or failed"): [
-            (place(i, shown[0])[0], _TOP - 6) for i in range(len(record.trials)) if i not in times
-        ],
-    }
-    for (style, _), points in layers.items():
-        if points:
-            svg.dots(points, style)
-    indices, lows = list(times), list(accumulate(times.values(), min))
-    stairs = [place(indices[0], lows[0])]
-    for index, before, low in zip(indices[1:], lows, lows[1:], strict=False):
-        if low < before:
-            stairs += [place(index, before), place(index, low)]
-    svg.line([*stairs, place(len(record.trials) - 1, lows[-1])], "stairs")
-    legend = [*(key for key, points in layers.items() if points), ("c0 rule", "best so far")]
+    figure, axes, unit = _plot(times.values(), "trial")
+    trials, heights = np.array(list(times)), np.array(list(times.values())) / unit
+    drawn = np.array([record.trials[index].purpose == "holdout" for index in times])
+    _dots(axes, trials[~drawn], heights[~drawn], canvas.GREY, "searched")
+    _dots(axes, trials[drawn], heights[drawn], "#e5812b", "drawn to test the rules")
+    moments = [check.after - 0.5 for check in record.drift_checks]
+    repeats = [check.seconds / unit for check in record.drift_checks]
+    _dots(axes, moments, repeats, "#2a9d8f", "the reference, uncorrected")
+    if broken := [index for index in range(len(record.trials)) if index not in times]:
+        ticks = broken[:: 1 + len(broken) // _MOST_DOTS]
+        top, in_height = [0.97] * len(ticks), axes.get_xaxis_transform()
+        axes.plot(ticks, top, "x", color=canvas.RED, label="wrong or failed", transform=in_height)
+    lows = np.minimum.accumulate(heights)
+    axes.step(trials, lows, where="post", color=canvas.class_colour(0, 2), label="best so far")
     order = "table's rows" if findings.progress.state == "table" else "search"
     caption = f"In the order of the {order}. Times are {record.header.provenance}."
-    return Figure("Search progress", [svg.markup()], legend, caption)
+    return _finished("Search progress", figure, caption, len(times))
 
 
-def _plot(label: str, count: int, seconds: Collection[float], across: str) -> tuple[Svg, _Place]:
-    low, high = min(seconds), max(seconds)
-    unit, size = time_unit((low * high) ** 0.5)
-    margin = max((high / low) ** 0.06, 1.001)
-    svg = Svg(FULL, _HEIGHT, label)
-    x = Scale(-0.5 - count / 100, count - 0.5 + count / 100, _LEFT, FULL - 16)
-    y = Scale(low / size / margin, high / size * margin, _BOTTOM, _TOP, log=high > 5 * low)
-    x_axis(svg, x, _TOP, _BOTTOM, across, whole=True)
-    y_axis(svg, y, x, f"time, {unit}")
-    return svg, lambda index, time: (x(index), y(time / size))
+def _plot(seconds: Collection[float], across: str) -> tuple[Figure, Axes, float]:
+    """Empty axes for these times, and the size of their unit."""
+    name, unit = time_unit((min(seconds) * max(seconds)) ** 0.5)
+    figure = canvas.new_figure(240)
+    axes = canvas.add_axes(figure, 72, 32, canvas.WIDTH - 100, 168)
+    axes.set(xlabel=across, ylabel=f"time, {name}", xmargin=0.015, ymargin=0.08)
+    axes.set_yscale("log" if max(seconds) > 5 * min(seconds) else "linear")
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.grid()
+    return figure, axes, unit
+
+
+def _dots(axes: Axes, across: ArrayLike, up: ArrayLike, colour: str, name: str) -> None:
+    if count := np.size(across):
+        every = 1 + count // _MOST_DOTS
+        axes.plot(across, up, "o", markersize=4, color=colour, label=name, markevery=every)
+
+
+def _finished(title: str, figure: Figure, caption: str, count: int) -> Drawing:
+    [axes] = figure.axes
+    if axes.get_yscale() == "log":
+        canvas.plain_log_ticks(axes.yaxis)
+    canvas.add_legend(figure, axes.lines)
+    if count >= _MOST_DOTS:
+        caption += f" At most {_MOST_DOTS:,} dots of a colour are drawn."
+    return Drawing(title, figure, caption)

@@ -1,56 +1,49 @@
 """The decision tree as an outline, since its questions are too long for boxes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from dse.findings.findings import Findings
-from dse.report.pictures.svg import FULL, Figure, Svg, class_style
-from dse.report.words import count, duration
+from dse.report.pictures import canvas
+from dse.report.pictures.canvas import Drawing
+from dse.report.words import duration
 from dse.rulebook.types import RuleNode
 
-_ROW, _INDENT, _OUTCOME, _BAR = 21, 22, 700, 110
+_ROW, _INDENT, _OUTCOME, _BAR = 21, 22, 720, 90  # Pixels.
 
 
-class _Row(NamedTuple):
-    text: str
-    node: RuleNode
-    depth: int
-
-
-def decision_tree(findings: Findings) -> Figure | None:
+def decision_tree(findings: Findings) -> Drawing | None:
     book = findings.book
     if book.tree is None:
         return None
     rows = list(_outline("all schedules", book.tree, 0))
-    svg = Svg(FULL, _ROW * len(rows) + 6, "Decision tree")
+    figure = canvas.new_figure(_ROW * len(rows) + 6)
+    axes = canvas.pixel_axes(figure)
     names = [each.name for each in book.classes]
-    slowest = book.rules[-1].seconds
     latest: dict[int, float] = {}  # By depth, the height of the last row.
     for number, (text, node, depth) in enumerate(rows):
         x, y = 6 + depth * _INDENT, 12 + number * _ROW
         latest[depth] = y
         if depth:
-            svg.line([(x - _INDENT, latest[depth - 1] + 4), (x - _INDENT, y), (x - 4, y)], "edge")
-        style = "plain"
+            elbow = [x - _INDENT, x - _INDENT, x], [latest[depth - 1] + 6, y, y]
+            axes.plot(*elbow, color=canvas.GREY, linewidth=0.9)
+        axes.text(x + 4, y + 4, canvas.fitted(text, _OUTCOME - x - 12))
         if node.rule is not None:
             rule = book.rules[node.rule]
-            style = class_style(names.index(rule.class_name), len(names))
-            width = _BAR * rule.seconds / slowest
-            svg.line([(x, y + _ROW / 2), (FULL, y + _ROW / 2)], "grid")
-            svg.add("rect", f"solid {style}", x=_OUTCOME, y=y - 6, width=width, height=12)
-            svg.text(_OUTCOME + _BAR + 58, y + 4, duration(rule.seconds), "end")
-            svg.text(_OUTCOME + _BAR + 68, y + 4, f"{rule.class_name}, rule {node.rule + 1}")
-        svg.add("circle", f"solid {style}", count(node.support, "schedule"), cx=x, cy=y, r=4)
-        svg.text(x + 9, y + 4, text, room=_OUTCOME - x - 12)
+            colour = canvas.class_colour(names.index(rule.class_name), len(names))
+            bar = _BAR * rule.seconds / book.rules[-1].seconds
+            axes.plot([_OUTCOME, _OUTCOME + bar], [y, y], colour, lw=12, solid_capstyle="butt")
+            outcome = f"{duration(rule.seconds)}, {rule.class_name}, rule {node.rule + 1}"
+            axes.text(_OUTCOME + _BAR + 8, y + 4, outcome)
+            axes.plot([x, canvas.WIDTH], [y + _ROW / 2] * 2, color=canvas.GRID, linewidth=0.8)
     caption = (
         "Follow the lines that hold of a schedule down to its rule. The faster branch comes "
         "first. The rules above leave out conditions that others imply."
     )
-    return Figure("Decision tree", [svg.markup()], [], caption)
+    return Drawing("Decision tree", figure, caption)
 
 
-def _outline(text: str, node: RuleNode, depth: int) -> Iterator[_Row]:
-    yield _Row(text, node, depth)
+def _outline(text: str, node: RuleNode, depth: int) -> Iterator[tuple[str, RuleNode, int]]:
+    yield text, node, depth
     if node.question and node.denial and node.yes and node.no:
         branches = ((node.question.text, node.yes), (node.denial.text, node.no))
         for words, child in sorted(branches, key=lambda branch: branch[1].seconds):

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from dse.core.schedule import Value
-from dse.core.structure import Structure
+from dse.core.structure import KEPT, WHOLE, Structure
 from dse.features.evaluation import DECISION_KINDS, accepts
 from dse.features.keys import Answer, Key, Moment, can_tie, groups_of, moments_of
 from dse.features.presence import Presence
@@ -36,7 +36,7 @@ class Wording:
 
     def __init__(self, structure: Structure) -> None:
         self._presence = Presence(structure)
-        self._groups = groups_of(structure)
+        self._ops, self._groups = structure.ops, groups_of(structure)
         self._on_streams = {op.name for op in structure.ops if op.on_stream}
         self._decisions = {decision.name: decision for decision in structure.decisions}
         self._priorities = {op.priority for op in structure.ops}
@@ -82,8 +82,9 @@ class Wording:
             certain = self._presence.always_on_stream(op)
             certain &= self._presence.certain(Moment("record", group, "first"))
             return text if truth or certain else f"{text}, if both run on a stream"
-        bound = f"at least {key[2]}" if truth else f"at most {key[2] - 1}"
-        ending = "" if key[2] - (not truth) == 1 else "s"
+        limit = key[2] if truth else key[2] - 1
+        bound = f"at least {limit}" if truth else f"at most {limit}"
+        ending = "" if limit == 1 else "s"
         if key[0] == "spread":
             subject = f"put the {_plural(key[1])} on" if key[1] else "use"
             return f"{subject} {bound} stream{ending}"
@@ -119,16 +120,28 @@ class Wording:
 
     def settings(self, values: Mapping[str, Value]) -> str:
         """The instruction to make some decisions."""
-        phrases: dict[str, list[str]] = {"use": [], "set": [], "give": []}
+        objects: dict[str, list[str]] = {}
         for name, value in values.items():
-            if op := self._decisions[name].op:
-                phrases["use"].append(f"the {shown(value)} kernel for {op}")
-            elif name in self._priorities:
-                stream = f"the stream of {name.removeprefix('priority of ')}"
-                phrases["give"].append(f"{stream} {value} priority")
-            else:
-                phrases["set"].append(f"{name} to {shown(value)}")
-        return ", and ".join(f"{verb} {listing(each)}" for verb, each in phrases.items() if each)
+            verb, rest = self._instruction(name, value)
+            objects.setdefault(verb, []).append(rest)
+        return ", and ".join(f"{verb} {listing(each)}" for verb, each in objects.items())
+
+    def _instruction(self, name: str, value: Value) -> tuple[str, str]:
+        """A verb, and what follows it."""
+        decision = self._decisions[name]
+        if decision.op:
+            return "use", f"the {shown(value)} kernel for {decision.op}"
+        if name in self._priorities:
+            return "give", f"the stream of {name.removeprefix('priority of ')} {value} priority"
+        if decision.cuts and value == WHOLE:
+            return "launch", f"{decision.cuts} whole"
+        if decision.cuts:
+            return "launch", f"the edge rows of {decision.cuts} apart from the rest"
+        if decision.of_syncs:
+            places = (op.source for op in self._ops if op.source and (name, KEPT) in op.when)
+            place = next(places, None)
+            return "keep" if value == KEPT else "delete", f"the sync at {place}" if place else name
+        return "set", f"{name} to {shown(value)}"
 
     def _plain_order(self, key: Key, truth: bool) -> tuple[Moment, Moment] | None:
         """The earlier and the later moment, if the answer says that both happen and are apart."""
@@ -170,29 +183,28 @@ class Wording:
             return all(accepts(key, value) == truth for key, truth in conditions)
 
         left = [value for value in decision.values if allowed(value)]
-        subject = name
         if not left:
-            return f"{subject} is unused"
+            return f"{name} is unused"
         low, high = decision.values.index(left[0]), decision.values.index(left[-1])
         a_range = decision.ordered and high - low == len(left) - 1
-        if name in self._priorities and len(left) == 1:
+        is_action = name in self._priorities or decision.cuts or decision.of_syncs
+        if is_action and len(left) == 1:
             text = self.settings({name: left[0]})
         elif decision.op:
             text = f"{decision.op} uses the {listing(map(shown, left), 'or')} kernel"
         elif not a_range and len(left) > _MOST_LISTED > len(decision.values) - len(left):
             others = (value for value in decision.values if value not in left)
-            text = f"{subject} is anything but {listing(map(shown, others), 'or')}"
+            text = f"{name} is anything but {listing(map(shown, others), 'or')}"
         elif not a_range or len(left) == 1 or isinstance(left[0], str | tuple):
-            text = f"{subject} is {listing(map(shown, left), 'or')}"
+            text = f"{name} is {listing(map(shown, left), 'or')}"
         elif left[-1] == decision.values[-1]:
-            text = f"{subject} is at least {shown(left[0])}"
+            text = f"{name} is at least {shown(left[0])}"
         elif left[0] == decision.values[0]:
-            text = f"{subject} is at most {shown(left[-1])}"
+            text = f"{name} is at most {shown(left[-1])}"
         else:
-            text = f"{subject} is from {shown(left[0])} to {shown(left[-1])}"
+            text = f"{name} is from {shown(left[0])} to {shown(left[-1])}"
         if allowed(None) and not self._presence.always_made(name):
-            instruction = decision.op or name in self._priorities
-            text += ", or that choice is unused" if instruction else ", or unused"
+            text += ", or that choice is unused" if decision.op or is_action else ", or unused"
         return text
 
     def _order(self, key: Key, truth: bool) -> str:
@@ -208,7 +220,8 @@ class Wording:
         if doubtful[0].kind == "stream_wait":
             return f"{text}, or never" if doubtful[0] == second else f"{text}, if it does"
         where = "" if doubtful[0].kind == "run" else " on a stream"
-        return f"{text}, if {'any ' * bool(doubtful[0].rank)}{doubtful[0].name} runs{where}"
+        subject = f"any {doubtful[0].name}" if doubtful[0].rank else doubtful[0].name
+        return f"{text}, if {subject} runs{where}"
 
     def _launched(self, moment: Moment) -> bool:
         names = self._groups.get(moment.name, ()) if moment.rank else [moment.name]

@@ -14,7 +14,7 @@ from dse.export import export
 from dse.features.evaluation import follows
 from dse.features.keys import answers_from_json
 from dse.findings.findings import analyse
-from dse.findings.recipe_sampling import Followers
+from dse.findings.recipe_sampling import SteeredDraws
 from dse.findings.route import route
 from dse.measure.sim import SimBench
 from dse.model.timeline.platform import Platform
@@ -123,7 +123,7 @@ def test_few_simulated_times_that_are_far_apart_still_give_their_edit():
 def test_steered_draws_are_eager_and_one_that_holds_an_op_back_is_not():
     structure, eager = structures.spmv(), [(("eager",), True)]
     space = GeneratedSpace(structure, 2)
-    drawn = Followers(space).draw(eager, range(40))
+    drawn = SteeredDraws(space).draw(eager, range(40))
     assert len(drawn) > 10
     for schedule in drawn:
         first_wait = [step.kind for step in schedule.steps].index("host_wait")

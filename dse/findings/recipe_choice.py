@@ -1,0 +1,181 @@
+"""Pick a recipe's conditions: from all schedules where they are few, and else from draws."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from dse.core.schedule import Schedule
+from dse.core.structure import Structure
+from dse.features import Wording, embed, evaluate
+from dse.features.keys import Answer
+from dse.features.logic import simplify
+from dse.features.readability import awkward, codable
+from dse.findings.recipe_sampling import EAGER, SteeredDraws
+from dse.rules.arrays import Bools, Floats
+from dse.space.base import Space
+
+_MOST_CONDITIONS, _MOST_CHARACTERS = 5, 100
+_FEWEST_SCHEDULES = 5  # That follow a recipe. Fewer would be a schedule spelt out.
+_LEADERS = 3  # One of so many of the fastest schedules follows it.
+_BEAM, _SHORTLIST = 24, 4
+_PRICE, _AWKWARD_PRICE = 0.001, 0.003  # What a condition must gain, as a share of the time.
+_LUCK = 3  # Of many small sets of noisy times, the best is so many standard errors ahead.
+_SURVEYED = 400  # Schedules that are enough to find the features that vary.
+
+
+class Edited(NamedTuple):
+    """The schedules before the report's first edit and after its last."""
+
+    before: Schedule
+    after: Schedule
+
+
+def undoes(answers: Sequence[Answer], structure: Structure, edited: Edited | None) -> Bools:
+    """Which conditions tell the user to take an edit back."""
+    if edited is None:
+        return np.zeros(len(answers), bool)
+    before, after = _met(answers, structure, edited)
+    return np.asarray(before & ~after)
+
+
+def choose_recipe(
+    structure: Structure,
+    schedules: Sequence[Schedule],
+    logs: Floats,
+    edited: Edited | None,
+    noise: float = 0.0,
+    untimed: Bools | None = None,
+) -> tuple[Answer, ...]:
+    """A beam search over schedules that are all that there are, with the fastest timed ones first.
+
+    Some of the `untimed` ones must follow the recipe, so that a run can test it.
+    """
+    conditions, prices = _conditions(structure, schedules, edited)
+    met = np.ascontiguousarray(_met(conditions, structure, schedules))
+    excess = logs - logs.min()
+    leaders = np.arange(len(logs)) < _LEADERS
+    untimed = np.ones(len(logs), bool) if untimed is None else untimed
+    fewest = max(_FEWEST_SCHEDULES, len(logs) // 400)
+
+    def risk(columns: list[int], rows: Bools) -> float:
+        """Mostly the time of the slowest schedules that follow the conditions."""
+        slow = 0.7 * np.quantile(excess[rows], 0.9) + 0.3 * excess[rows].mean()
+        luck = _LUCK * noise / np.sqrt(rows.sum())
+        untested = _PRICE * max(_FEWEST_SCHEDULES - (rows & untimed).sum(), 0)
+        return float(slow + luck + untested + prices[columns].sum())
+
+    beam: list[tuple[list[int], Bools]] = [([], np.ones(len(logs), bool))]
+    best = beam[0]
+    for _ in range(_MOST_CONDITIONS):
+        grown: dict[bytes, tuple[float, list[int], Bools]] = {}
+        for columns, rows in beam:
+            scores = _typical_excess(met[rows], excess[rows]) + prices + prices[columns].sum()
+            usable = met[rows].sum(axis=0) >= fewest
+            usable &= met[rows & leaders].any(axis=0) & met[rows & untimed].any(axis=0)
+            for column in _lowest(np.where(usable, scores, np.inf), _BEAM):
+                left = rows & met[:, column]
+                grown.setdefault(left.tobytes(), (scores[column], [*columns, column], left))
+        ranked = sorted(grown.values(), key=lambda entry: entry[0])
+        beam = [(columns, rows) for _, columns, rows in ranked[:_BEAM]]
+        best = min([best, *beam], key=lambda entry: risk(*entry))
+    return tuple(conditions[column] for column in best[0])
+
+
+def grow_recipe(
+    space: Space,
+    fastest_first: Sequence[Schedule],
+    edited: Edited | None,
+    predict_logs: Callable[[Sequence[Schedule]], Floats],
+    draws: int,
+) -> tuple[Answer, ...]:
+    """Adds the condition that does most for schedules drawn to follow the recipe, and again.
+
+    What the timed schedules share may be chance, so they only suggest conditions to try: those
+    that random draws hardly ever meet.
+    """
+    structure, steered = space.structure, SteeredDraws(space)
+    drawn = steered.draw((), range(draws))
+    conditions, prices = _conditions(structure, [*fastest_first, *drawn], edited)
+    price = dict(zip(conditions, 3 * prices, strict=True))  # Draws are noisier than a whole space.
+    floor = predict_logs(fastest_first[:_LEADERS]).min()
+
+    def suggested_by(schedules: Sequence[Schedule]) -> list[Answer]:
+        if not schedules:
+            return []
+        excess = (predict_logs(schedules) - floor).clip(0)
+        met = _met(conditions, structure, schedules)
+        scores = _typical_excess(met, excess, doubt=len(met) / 20 + 2) + 3 * prices
+        return [conditions[column] for column in _lowest(scores, _SHORTLIST)]
+
+    @cache
+    def risk(recipe: tuple[Answer, ...]) -> float:
+        # Every recipe starts from the same random keys, so that they differ by little else.
+        seeds = range(draws // 4)
+        found = steered.draw(recipe, seeds)
+        if len(found) < len(seeds) / 3:
+            return np.inf
+        excess = (predict_logs(found) - floor).clip(0)
+        return float(np.sqrt(np.mean(excess**2)) + sum(price[each] for each in recipe))
+
+    recipe: tuple[Answer, ...] = ()
+    # A new condition may imply an earlier one, which makes room for another.
+    for _ in range(_MOST_CONDITIONS + 2):
+        following = _met(recipe, structure, fastest_first).all(axis=1)
+        timed = list(compress(fastest_first, following))
+        offered = [EAGER, *suggested_by(drawn), *suggested_by(timed)]
+        longer = [(*recipe, each) for each in offered if each in price and each not in recipe]
+        grown = min([recipe, *longer], key=risk)
+        if grown == recipe:
+            break
+        recipe = tuple(simplify([grown], structure, space.streams)[0])
+        if len(recipe) == _MOST_CONDITIONS:
+            break
+        drawn = steered.draw(recipe, range(draws))
+    return recipe
+
+
+def _conditions(
+    structure: Structure, fastest_first: Sequence[Schedule], edited: Edited | None
+) -> tuple[list[Answer], Floats]:
+    """What a recipe may ask, and the price of each: what holds of a leader and undoes no edit."""
+    leaders = fastest_first[:_LEADERS]
+    sample = [*leaders, *fastest_first[:: 1 + len(fastest_first) // _SURVEYED]]
+    values = [("is", name, value) for each in leaders for name, value in each.decisions.items()]
+    keys = list(dict.fromkeys([*values, *embed(structure, sample).keys]))
+    answers = [(key, truth) for key in keys for truth in (True, False)]
+    holds = _met(answers, structure, leaders).any(axis=0)
+    # No searched schedule is ever quite eager, but many that people write are.
+    answers = [*compress(answers, holds), EAGER]
+    usable = codable([key for key, _ in answers]) & ~undoes(answers, structure, edited)
+    wording = Wording(structure)
+    kept = [
+        answers[column]
+        for column in np.flatnonzero(usable)
+        if len(wording.text(*answers[column])) <= _MOST_CHARACTERS
+    ]
+    return kept, np.where(awkward([key for key, _ in kept], structure), _AWKWARD_PRICE, _PRICE)
+
+
+def _met(answers: Sequence[Answer], structure: Structure, schedules: Sequence[Schedule]) -> Bools:
+    """A row for each schedule, and a column for each condition."""
+    matrix = evaluate([key for key, _ in answers], structure, schedules)
+    return np.asarray(matrix == np.array([truth for _, truth in answers], bool))
+
+
+def _typical_excess(met: Bools, excess: Floats, doubt: float = 0.0) -> Floats:
+    """For each column that parts the rows, the root mean square excess of those that meet it.
+
+    Each is given `doubt` more rows that are average, so that a few lucky ones do not win.
+    """
+    counts = met.sum(axis=0)
+    squares = (excess**2).astype(np.float32) @ met.astype(np.float32)
+    means = (squares + doubt * np.mean(excess**2)) / (counts + doubt).clip(1)
+    return np.where((counts > 0) & (counts < len(met)), np.sqrt(means), np.inf)
+
+
+def _lowest(scores: Floats, count: int) -> list[int]:
+    order: list[int] = np.argsort(scores, kind="stable")[:count].tolist()
+    return [column for column in order if scores[column] < np.inf]

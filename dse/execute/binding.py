@@ -13,7 +13,7 @@ from dse.core.schedule import Schedule, Value
 from dse.errors import DseError, ProgramError
 from dse.execute.backends.base import Backend, Work
 from dse.execute.c_calls import Statuses, bind_c
-from dse.execute.cuda_source.grid import sized
+from dse.execute.cuda_source.grid import names_by_source, sized
 from dse.execute.executors import Loop
 from dse.execute.memory import Memory
 from dse.execute.transfers import Transfers, flat
@@ -96,6 +96,7 @@ class Binder:
         self.backend = backend
         self.memory = Memory(plan, backend)
         self.statuses = Statuses(plan.statements)
+        self._cuda_names = names_by_source(plan.draft)
         self.transfers = Transfers(plan, self.memory, comm, backend.executor.name == "native")
 
     def bind(self, schedule: Schedule) -> Bound:
@@ -151,7 +152,7 @@ class Binder:
         if isinstance(action, Launch):
             kernel = action.kernels.get(None) or action.kernels[decisions[action.choice]]
             work = Work(kernel, arguments, (), (), str(statement), self.statuses.of(statement))
-            return self.backend.launch(sized(work, action, decisions), stream)
+            return self.backend.launch(sized(work, action, decisions, self._cuda_names), stream)
         if isinstance(action, HostCall):
             if isinstance(action.function, CCall):
                 return bind_c(action.function, arguments, self.backend.executor)

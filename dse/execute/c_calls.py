@@ -1,20 +1,18 @@
 """Make an op's call of a C function, for either executor."""
 
 import ctypes
-import platform
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dse.execute.executors import Executor
+from dse.program.foreign import registers
 from dse.program.foreign.calls import CCall, c_calls
-from dse.program.foreign.types import CType, leaves
+from dse.program.foreign.types import CType
 from dse.program.foreign.values import Bytes
 from dse.program.kernels import Call, Cell
 from dse.program.statements import Statement
-
-_INTEGER_REGISTERS, _FLOAT_REGISTERS, _WORD = 6, 8, 8
 
 
 def bind_c(call: CCall, arguments: Sequence[Any], executor: Executor, stream: Any = None) -> Call:
@@ -27,21 +25,20 @@ def bind_c(call: CCall, arguments: Sequence[Any], executor: Executor, stream: An
         else function.converted(place, _for_reference(parameter.type, each), owners)
         for place, (parameter, each) in enumerate(pairs)
     ]
-    cells = {place: each for place, (_, each) in enumerate(pairs) if isinstance(each, Cell)}
-    flat = _as_numbers(values)
-    if flat is not None and cells:
-        in_place = all(each.dtype.kind in "biuf" and each.dtype != np.float16 for each in values)
-        flat = [cells.get(place, each) for place, each in enumerate(flat)] if in_place else None
-    if executor.name == "native" and flat is not None:
+    are_numbers = all(map(registers.is_number, values))
+    if executor.name == "native" and (are_numbers or registers.are_known()):
         from dse.execute.native.calls import foreign
 
-        return foreign(function.address, flat, owners=owners, keep=kept)
-    run, passed = function.through_ctypes(values)
-    for place, cell in cells.items():
-        passed[place] = type(passed[place]).from_address(cell.array.ctypes.data)
+        cells = [each.array for _, each in pairs if isinstance(each, Cell)]
+        numbers: list[Any] = [
+            Cell(each) if any(np.shares_memory(each, cell) for cell in cells) else each[()]
+            for each in (values if are_numbers else registers.as_numbers(function.declared, values))
+        ]
+        return foreign(function.address, numbers, owners=owners, keep=kept)
+    run = function.through_ctypes(values)
 
     def through_ctypes(_: object = owners) -> None:
-        if (status := run(*passed)) and kept is not None:
+        if (status := run()) and kept is not None:
             kept[...] = status
 
     return through_ctypes
@@ -81,35 +78,3 @@ class Statuses:
 
 def _for_reference(kind: CType, value: Any) -> Any:
     return ctypes.pointer(value) if kind.is_stream and kind.reference else value
-
-
-def _as_numbers(values: Sequence[Bytes]) -> list[Any] | None:
-    """Integers and reals that put the same bits in the same registers, and on the stack.
-
-    None if there is a struct, on a machine whose rules for those are not known here. This follows
-    the System V ABI for AMD64, section 3.2.3.
-    """
-    if all(each.dtype.kind in "biuf" and each.dtype != np.float16 for each in values):
-        return [each[()] for each in values]
-    if platform.machine() != "x86_64":
-        return None
-    integers: list[Any] = []
-    reals: list[Any] = []
-    stack: list[Any] = []
-    for value in values:
-        widened = value.astype(np.int64) if value.dtype.kind == "i" else value
-        raw = widened.tobytes()
-        words = np.frombuffer(raw + bytes(-len(raw) % _WORD), np.uint64)
-        # A word that holds nothing but reals goes in a vector register.
-        whole = {at // _WORD for at, kind in leaves(value.dtype) if kind.char not in "fdFD"}
-        if (
-            len(words) > 2
-            or len(integers) + len(whole) > _INTEGER_REGISTERS
-            or len(reals) + len(words) - len(whole) > _FLOAT_REGISTERS
-        ):
-            stack += list(words)
-        else:
-            integers += [word for i, word in enumerate(words) if i in whole]
-            reals += [word.view(np.float64) for i, word in enumerate(words) if i not in whole]
-    unused = [np.uint64(0)] * (_INTEGER_REGISTERS - len(integers))
-    return [*reals, *integers, *unused, *stack]

@@ -19,7 +19,8 @@ class CudaSource:
     """A `__global__` function in CUDA C++. `code` is its source, or the path of a file.
 
     `lanes` threads are started for each of the op's `threads` along x: 32 gives each a warp.
-    `shared_bytes`, the values of `macros` and the arguments in `template` may be parameters.
+    `constants` has the values of `__constant__` variables, by name. They, `shared_bytes`, the
+    values of `macros` and the arguments in `template` may be parameters.
     """
 
     code: str | os.PathLike[str]
@@ -30,6 +31,7 @@ class CudaSource:
     _: KW_ONLY
     macros: Mapping[str, Value | Parameter] = field(default_factory=dict, hash=False)
     template: Sequence[Value | Parameter] = ()
+    constants: Mapping[str, Any] = field(default_factory=dict, compare=False)
     # The file that the code was read from, or else the Python file that gave it.
     file: Path = field(default_factory=lambda: calling_line()[0].absolute())
 
@@ -37,11 +39,11 @@ class CudaSource:
         if names_a_file(self.code):
             with blamed():
                 vars(self)["file"], vars(self)["code"] = read_source(self.code)
-        if not isinstance(self.macros, Mapping):
-            raise refusal(f"macros must map names to values, not be {self.macros!r}.")
-        vars(self).update(
-            options=axes(self.options), macros=dict(self.macros), template=axes(self.template)
-        )
+        for field_name, given in (("macros", self.macros), ("constants", self.constants)):
+            if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
+                raise refusal(f"{field_name} must map names to values, not be {given!r}.")
+            vars(self)[field_name] = dict(given)
+        vars(self).update(options=axes(self.options), template=axes(self.template))
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ def parameters_in(
     """The names of the parameters that a launch depends on."""
     used = list(arguments)
     if isinstance(source := kernel.cuda, CudaSource):
-        used += [*axes(block), *axes(threads), source.shared_bytes, source.macros, source.template]
+        used += [*axes(block), *axes(threads), source.shared_bytes]
+        used += [source.macros, source.template, source.constants]
     return parameters_of(used)
 
 

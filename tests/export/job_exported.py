@@ -5,8 +5,9 @@ from functools import partial
 import cupy
 
 from dse import mpi
-from dse.execute.cuda_source.signature import parameters_in_probe, typed_arguments
-from dse.execute.cuda_source.unit import names_of, unit_of
+from dse.execute.backends.base import Work
+from dse.execute.backends.cuda import load
+from dse.execute.cuda_source.kernel import Compiler
 from dse.execute.transfers import flat
 from dse.export import export
 from dse.measure.checking.answers import Answers
@@ -17,6 +18,8 @@ from dse.program.parameters import Parameter
 from dse.program.statements import Copy, HostCall, Launch, Post
 from tests.execute.cuda.ranks import bench_of, bundled, report, varied_schedules, world
 from tests.export.records import record_of
+
+COMPILER = Compiler(int(cupy.cuda.Device().compute_capability))
 
 
 def hook(statement, memory, decisions):
@@ -36,10 +39,10 @@ def hook(statement, memory, decisions):
     given = action.kernels[decisions.get(statement.op.name)].cuda
     if not isinstance(given, CudaSource):
         return bind_function(given, arguments)
-    names, (text, options) = names_of(given), unit_of(given)
-    module = cupy.RawModule(code=text, options=options, name_expressions=names)
-    kernel, probe = map(module.get_function, names)
-    typed = typed_arguments(given.function, parameters_in_probe(probe.name), arguments)
+    work = Work(action.kernels[decisions.get(statement.op.name)], arguments, (), ())
+    compiled = COMPILER.kernel(given)
+    kernel = load(compiled, {}).get_function(compiled.symbol)
+    typed = tuple(each[()] for each in compiled.arguments(work, []))
     return partial(kernel, (2,), (resolve(action.block),), typed)
 
 

@@ -9,6 +9,7 @@ from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array
 from dse.program.kernels import Call, Kernel
 from dse.program.layout import Block
+from dse.program.statements import Launch
 
 
 class Work(NamedTuple):
@@ -20,6 +21,8 @@ class Work(NamedTuple):
     block: int | tuple[int, ...]
     label: str = ""  # Its op.
     refusal: Any = None  # An int32 array that keeps the status of a launch that CUDA refuses.
+    launch: Launch | None = None  # With none, the arguments are in the kernel's own order.
+    beside: tuple[str, ...] = ()  # What the program takes from the same CUDA source.
 
 
 class Backend(Protocol):

@@ -5,7 +5,9 @@ since leaving any `with stream` block, in any library, forgets an earlier `use()
 """
 
 from collections import defaultdict
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from threading import Thread
 from time import perf_counter
 from typing import Any
@@ -18,15 +20,16 @@ from dse.errors import ProgramError
 from dse.execute.backends.base import Work
 from dse.execute.c_calls import bind_c
 from dse.execute.cuda_source.grid import Grid, grid_of
-from dse.execute.cuda_source.signature import KernelParameter, parameters_in_probe, typed_arguments
-from dse.execute.cuda_source.unit import compile_error, names_of, unit_of
+from dse.execute.cuda_source.kernel import CompiledKernel, Compiler
 from dse.execute.executors import Executor, Stamp
 from dse.program.buffers import Array, address_of, to_numpy
 from dse.program.foreign.calls import CCall
-from dse.program.kernels import Call, CudaSource, Function, bind_function
+from dse.program.foreign.values import Bytes
+from dse.program.kernels import Call, Cell, CudaSource, Function, bind_function
 from dse.program.layout import Block
 
-_Compiled = tuple[Any, tuple[KernelParameter, ...]]
+Arguments = Sequence[Bytes | Cell]
+_READ_ONLY = 8  # cudaHostRegisterReadOnly
 NOT_READY = 600  # A status of both the runtime and the driver.
 _UNREGISTERED = 0  # cudaMemoryTypeUnregistered
 _MPS_ENABLED, _MPS_SINCE = 133, 12030  # A device attribute, and the first driver that has it.
@@ -47,7 +50,10 @@ class CudaBackend:
         self._twins: dict[int, Any] = defaultdict(partial(stream, priority=-1))
         self._urgent: frozenset[int] = frozenset()
         self._events: dict[int, Any] = defaultdict(partial(cupy.cuda.Event, disable_timing=True))
-        self._kernels: dict[object, _Compiled | str] = {}
+        driver_major = cupy.cuda.runtime.driverGetVersion() // 1000
+        self._compiler = Compiler(int(self._device.compute_capability), driver_major)
+        self._modules: dict[object, Any] = {}
+        self._kernels: dict[object, Any] = {}
         self._pinned: list[Array] = []
         self._origin, self._origin_on_host = cupy.cuda.Event(), 0.0
         # Filling needs NVRTC, so a broken toolkit shows here and not in every trial.
@@ -99,7 +105,7 @@ class CudaBackend:
         # An asynchronous copy blocks the host unless the memory is pinned.
         runtime, start = cupy.cuda.runtime, address_of(array)
         if host and array.size and runtime.pointerGetAttributes(start).type == _UNREGISTERED:
-            runtime.hostRegister(start, array.nbytes, 0)
+            _pin(array)
             self._pinned.append(array)
 
     def launch(self, work: Work, stream: int) -> Call | None:
@@ -117,13 +123,14 @@ class CudaBackend:
             return bind_c(given, work.arguments, self.executor, self._streams[stream])
         if not isinstance(given, CudaSource):
             return self._function(given, work.arguments, self._streams[stream])
-        kernel, parameters = self._compiled(given)
-        arguments = typed_arguments(given.function, parameters, work.arguments)
+        compiled, owners = self._compiler.kernel(given, work.beside), list[Any]()
+        arguments = compiled.arguments(work, owners)
+        kernel = self._loaded(compiled, compiled.constant_values(given, owners))
         grid = grid_of(given, work, kernel.max_threads_per_block)
         _allow_shared(kernel, given.function, grid.shared_bytes)
         if not all(grid.blocks):  # CUDA refuses an empty grid.
             return None
-        return self._kernel(kernel, grid, arguments, self._streams[stream], work.refusal)
+        return self._kernel(kernel, grid, arguments, self._streams[stream], work.refusal, owners)
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
         runtime = cupy.cuda.runtime
@@ -198,12 +205,15 @@ class CudaBackend:
         self._streams.clear()
         self._twins.clear()
 
-    def _kernel(self, kernel: Any, grid: Grid, arguments: Any, stream: Any, refusal: Any) -> Call:
+    def _kernel(
+        self, kernel: Any, grid: Grid, arguments: Arguments, stream: Any, refusal: Any, owners: Any
+    ) -> Call:
         blocks, block, shared = grid
+        passed = tuple(map(_for_cupy, arguments))
 
-        def launch() -> None:
+        def launch(_: object = owners) -> None:
             try:
-                kernel(blocks, block, arguments, shared_mem=shared, stream=stream)
+                kernel(blocks, block, passed, shared_mem=shared, stream=stream)
             except cupy.cuda.driver.CUDADriverError as error:
                 if refusal is None:
                     raise
@@ -227,24 +237,52 @@ class CudaBackend:
 
         return on_stream
 
-    def _compiled(self, source: CudaSource) -> _Compiled:
-        key = source.code, source.file, source.function, source.options
-        if key not in self._kernels:
-            self._kernels[key] = _compile(source)
-        if isinstance(found := self._kernels[key], str):
-            raise ProgramError(found)
-        return found
+    def _loaded(self, compiled: CompiledKernel, constants: dict[str, bytes]) -> Any:
+        # A kernel with constants has a module of its own, so that no other can change them.
+        key = id(compiled.compiled), (compiled.symbol, *constants.items()) if constants else ()
+        if key not in self._modules:
+            self._modules[key] = load(compiled, constants)
+            self.drain()
+        if (key, compiled.symbol) not in self._kernels:
+            self._kernels[key, compiled.symbol] = self._modules[key].get_function(compiled.symbol)
+        return self._kernels[key, compiled.symbol]
 
 
-def _compile(source: CudaSource) -> _Compiled | str:
-    """Or else what is wrong with it, which is worth keeping too."""
-    (text, options), names = unit_of(source), names_of(source)
-    module = cupy.RawModule(code=text, options=options, name_expressions=names)
-    try:
-        kernel, probe = map(module.get_function, names)
-    except cupy.cuda.compiler.CompileException as error:
-        return str(compile_error(source, str(error)))
-    return kernel, parameters_in_probe(probe.name)
+def load(compiled: CompiledKernel, constants: dict[str, bytes]) -> Any:
+    """A new module. CuPy takes one only from a file, and knows it by its path."""
+    with NamedTemporaryFile(suffix=".cubin", dir=_scratch().name, delete=False) as file:
+        file.write(compiled.compiled.image)
+    module = cupy.RawModule(path=file.name)
+    for name, value in constants.items():
+        cells = np.frombuffer(value, np.uint8)
+        module.get_global(name).copy_from_host(address_of(cells), cells.size)
+    return module
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="dse-")
+
+
+def _pin(array: Array) -> None:
+    """Pages that are mapped read-only need a flag, which not every device takes."""
+    runtime = cupy.cuda.runtime
+    for flags in (0, _READ_ONLY):
+        try:
+            runtime.hostRegister(address_of(array), array.nbytes, flags)
+            return
+        except runtime.CUDARuntimeError as error:
+            cause = error
+    raise ProgramError(f"CUDA cannot pin its memory ({cause}). Use input(), which makes a copy.")
+
+
+def _for_cupy(value: Bytes | Cell) -> Any:
+    """CuPy passes an array of one element by value, as it is at each launch."""
+    if not isinstance(value, Cell) and value.dtype.kind != "V":
+        return value[()]
+    array = value.array if isinstance(value, Cell) else value
+    raw = [("bytes", np.uint8, (array.nbytes,))]
+    return array.reshape(1).view(raw) if array.dtype.kind == "V" else array.reshape(1)
 
 
 def _allow_shared(kernel: Any, name: str, size: int) -> None:

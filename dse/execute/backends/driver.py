@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dse.execute.backends.cuda import NOT_READY, CudaBackend
+from dse.execute.backends.cuda import NOT_READY, Arguments, CudaBackend
 from dse.execute.cuda_source.grid import Grid
 from dse.execute.native.calls import NativeCall, Number, foreign
 from dse.execute.native.loop import in_turn, while_pending
 from dse.program.buffers import Array, address_of
-from dse.program.kernels import Call
+from dse.program.kernels import Call, Cell
 from dse.program.layout import Block
 
 _DRIVER = ctypes.CDLL("libcuda.so.1")
@@ -46,16 +46,16 @@ class DriverBackend(CudaBackend):
     def idle(self, stream: int) -> Call:
         return _call("cuStreamSynchronize", self._streams[stream])
 
-    def _kernel(self, kernel: Any, grid: Grid, arguments: Any, stream: Any, refusal: Any) -> Call:
-        values = [
-            np.array(each if isinstance(each, np.generic | np.ndarray) else np.uintp(each.data.ptr))
-            for each in arguments
-        ]
+    def _kernel(
+        self, kernel: Any, grid: Grid, arguments: Arguments, stream: Any, refusal: Any, owners: Any
+    ) -> Call:
+        values = [each.array if isinstance(each, Cell) else each for each in arguments]
         pointers = np.array([value.ctypes.data for value in values], np.uintp)
         geometry = map(np.uint32, (*grid.blocks, *grid.block, grid.shared_bytes))
         given = kernel.kernel, *geometry, stream, pointers.ctypes.data if values else 0, 0
-        owners = kernel, arguments, values, pointers
-        return _call("cuLaunchKernel", *given, owners=owners, keep=refusal)
+        return _call(
+            "cuLaunchKernel", *given, owners=(kernel, owners, values, pointers), keep=refusal
+        )
 
     def _record(self, event: Any, stream: int) -> Call:
         return _call("cuEventRecord", event, self._streams[stream])

@@ -1,1 +1,1 @@
-"""From a `CudaSource` to a launch: its text, its grid and its arguments. None of it needs a GPU."""
+"""From a `CudaSource` to a launch. None of it needs a GPU. Read `kernel.py` first."""

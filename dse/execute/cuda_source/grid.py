@@ -1,6 +1,7 @@
 """Size a launch. What CUDA would refuse is refused here, where the ranks can agree."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -11,7 +12,7 @@ from dse.errors import ProgramError
 from dse.execute.backends.base import Work
 from dse.program.kernels import Blocks, CudaSource, axes
 from dse.program.parameters import resolved
-from dse.program.statements import Launch
+from dse.program.statements import Draft, Launch
 
 _MAX_GRID, _MAX_BLOCK_DEPTH, _WARP = (2**31 - 1, 65535, 65535), 64, 32
 
@@ -22,7 +23,20 @@ class Grid(NamedTuple):
     shared_bytes: int
 
 
-def sized(work: Work, launch: Launch, decisions: Mapping[str, Value]) -> Work:
+def names_by_source(draft: Draft) -> dict[object, tuple[str, ...]]:
+    """The kernels and constants that the program takes from each, so that it is compiled once."""
+    names: dict[object, set[str]] = defaultdict(set)
+    defaults = draft.defaults
+    for launch in (each.action for each in draft.statements if isinstance(each.action, Launch)):
+        for source in (each.cuda for each in launch.kernels.values()):
+            if isinstance(source, CudaSource):
+                names[source.code] |= {_variant(source, defaults).function, *source.constants}
+    return {code: tuple(sorted(each)) for code, each in names.items()}
+
+
+def sized(
+    work: Work, launch: Launch, decisions: Mapping[str, Value], names: Mapping[object, Any]
+) -> Work:
     """The work with its variant of CUDA source and its sizes. Nothing else has either."""
     if not isinstance(work.kernel.cuda, CudaSource):
         return work
@@ -34,6 +48,8 @@ def sized(work: Work, launch: Launch, decisions: Mapping[str, Value]) -> Work:
         kernel=replace(work.kernel, cuda=_variant(work.kernel.cuda, decisions)),
         threads=Blocks(threads) if isinstance(launch.threads, Blocks) else threads,
         block=block,
+        launch=replace(launch, arguments=resolved(launch.arguments, decisions)),
+        beside=names[work.kernel.cuda.code],
     )
 
 
@@ -75,15 +91,15 @@ def _three(name: str, extent: Any) -> tuple[int, ...]:
 
 
 def _variant(source: CudaSource, decisions: Mapping[str, Value]) -> CudaSource:
-    """The same with no parameters: macros are options, and the function is an instance."""
+    """The same with no parameters: its macros are text, and the function is an instance."""
     macros = resolved(source.macros, decisions)
     listed = ", ".join(map(_in_c, resolved(source.template, decisions)))
     return replace(
         source,
         function=f"{source.function}<{listed}>" if listed else source.function,
         shared_bytes=resolved(source.shared_bytes, decisions),
-        options=(*source.options, *(f"-D{k}={_in_c(value)}" for k, value in macros.items())),
-        macros={},
+        macros={name: _in_c(value) for name, value in macros.items()},
+        constants=resolved(source.constants, decisions),
         template=(),
     )
 

@@ -1,81 +1,84 @@
-"""Check arguments against a kernel's parameters, since CUDA checks nothing."""
+"""The types of a kernel's parameters, or of a variable, as the compiler saw them."""
 
 import ctypes
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
 
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.program.buffers import Buffer, has_gaps
-from dse.program.foreign.types import POINTER, DType, number_type
-from dse.program.foreign.values import number
+from dse.execute.cuda_source.nvrtc import for_libclang
+from dse.execute.cuda_source.unit import Compiled, Unit
+from dse.program.foreign.frontend.process import ask
+from dse.program.foreign.types import POINTER, VOID, CParameter, CType, DType, Prototype
 
-_DECORATION = re.compile(r"\b(const|volatile|restrict)\b|\w*::|[*()]|\[\d*\]")
+_PARAMETER = re.compile(r"dse_parameter<(.*?), (\d+), (true|false)>(?=, dse_parameter<|\)>)")
+_QUALIFIER = re.compile(r" ?\b(const|volatile|restrict)\b")
+_PLAIN = re.compile(r"(?:[\w:]+::(?=complex<))?([\w <>]+?)(\**) ?((?:\[\d+\])*)")
+# By the names that the demangler gives them.
+_NUMBERS = {
+    **{"bool": "?", "char": "i1", "signed char": "i1", "unsigned char": "u1"},
+    **{"short": "i2", "int": "i4", "long": "i8", "long long": "i8"},
+    **{"unsigned short": "u2", "unsigned int": "u4"},
+    **{"unsigned long": "u8", "unsigned long long": "u8"},
+    **{"__half": "f2", "float": "f4", "double": "f8"},
+    **{"complex<float>": "c8", "complex<double>": "c16"},
+}
 
 
-class KernelParameter(NamedTuple):
-    text: str
-    pointer: bool | None  # None for a type that the user defined, which may hide a pointer.
-    dtype: DType | None  # None where it is not a plain number or a pointer to one.
-    size: int
-
-
-def parameters_in_probe(mangled: str) -> tuple[KernelParameter, ...]:
-    """As the compiler saw them, through all templates, typedefs and macros."""
+def demangled(symbol: str) -> str:
+    if not symbol.startswith("_Z"):
+        return symbol
     demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
     demangle.restype = ctypes.c_char_p
-    name = demangle(mangled.encode(), None, None, None).decode()
-    found = re.findall(r"dse_parameter<(.*?), (\d+), (true|false)>(?=, dse_parameter<|\)>)", name)
-    return tuple(_parameter(text, int(size), is_enum == "true") for text, size, is_enum in found)
+    return str((demangle(symbol.encode(), None, None, None) or symbol.encode()).decode())
 
 
-def typed_arguments(
-    function: str, parameters: Sequence[KernelParameter], arguments: Sequence[Any]
-) -> tuple[Any, ...]:
-    """The arguments, with each number in the width that the function declares."""
-    if len(parameters) != len(arguments):
-        raise ProgramError(
-            f"{function} has {len(parameters)} parameters, but is given {len(arguments)} "
-            f"arguments (reads, updates, writes, then args)."
-        )
-    return tuple(
-        _typed(f"Argument {position} of {function} ({parameter.text})", parameter, argument)
-        for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True), 1)
+def prototype_of(unit: Unit, compiled: Compiled, name: str) -> Prototype:
+    """A variable is given as one parameter. Only the members of a struct need libclang."""
+    found = _PARAMETER.findall(demangled(compiled.probes[name]))
+    plain = [_plain(text, int(size), is_enum == "true") for text, size, is_enum in found]
+    read = [VOID] * len(found)
+    if None in plain:
+        with suppress(ProgramError):  # Then the user's own bytes are passed.
+            read = ask("types", for_libclang(unit), name)
+    if len(read) != len(found):
+        read = [VOID] * len(found)
+    parameters = tuple(
+        CParameter("", text, kind or _with_layout(text, int(size), other))
+        for (text, size, _), kind, other in zip(found, plain, read, strict=True)
     )
+    text = f"__global__ void {name}({', '.join(each.text for each in parameters)})"
+    return Prototype(name, text, VOID, parameters)
 
 
-def _parameter(text: str, size: int, is_enum: bool) -> KernelParameter:
-    name, depth = _DECORATION.sub("", text).strip(), re.sub("<.*>", "", text).count("*")
+def _plain(text: str, size: int, is_enum: bool) -> CType | None:
+    """A number, an array of numbers, or a pointer that needs no layout."""
+    if is_enum:
+        return CType((text,), np.dtype(f"i{size}"))
+    found = _PLAIN.fullmatch(_QUALIFIER.sub("", text))
+    if not found:
+        return None
+    name, stars, lengths = found.groups()
     # A char* is the usual way to pass bytes of any kind.
-    dtype = None if depth > 1 or (depth and name == "char") else number_type(name)
-    dtype = np.dtype(f"i{size}") if is_enum else dtype
-    return KernelParameter(text, bool(depth) if depth or dtype is not None else None, dtype, size)
+    if not lengths and (stars[1:] or (stars and name in ("void", "char"))):
+        return _pointer_to(text, None)
+    if name not in _NUMBERS or (stars and lengths):
+        return None
+    shape = tuple(map(int, re.findall(r"\d+", lengths)))
+    dtype = np.dtype((_NUMBERS[name], shape))
+    return _pointer_to(text, dtype) if stars else CType((name,), dtype)
 
 
-def _typed(what: str, parameter: KernelParameter, argument: Any) -> Any:
-    if isinstance(argument, Buffer) or hasattr(argument, "__cuda_array_interface__"):
-        if parameter.pointer is False or parameter.size != POINTER.itemsize:
-            raise ProgramError(f"{what} needs a number or a struct, but is given a buffer.")
-        if parameter.dtype is not None and parameter.dtype != argument.dtype:
-            raise ProgramError(f"{what} is given a buffer of {argument.dtype.name}.")
-        if has_gaps(argument) if isinstance(argument, Buffer) else not argument.flags.c_contiguous:
-            raise ProgramError(f"{what} is given a view with gaps, which CUDA C cannot see.")
-        return argument
-    if parameter.pointer:
-        # CuPy would pass a host array of one element by value, to be taken for an address.
-        if argument is not None:
-            raise ProgramError(
-                f"{what} needs a device buffer, or None for a null pointer, but is given "
-                f"{type(argument).__name__}."
-            )
-        return np.uintp(0)  # Some CuPy versions pass None as a stray address (cupy/cupy#9046).
-    if parameter.dtype is not None:
-        return number(what, parameter.dtype, argument)
-    if not isinstance(argument, np.generic | np.ndarray) or argument.nbytes != parameter.size:
-        raise ProgramError(
-            f"{what} has {parameter.size} bytes. Pass a NumPy scalar, record or array of that size."
-        )
-    # CuPy passes an array of one element by value.
-    return np.frombuffer(argument.tobytes(), [("bytes", np.uint8, (parameter.size,))])
+def _with_layout(text: str, size: int, read: CType) -> CType:
+    """libclang's layout counts only if it has the compiler's size."""
+    if re.search(r"\*$|\(\*\)[^<>]*$", text):
+        return _pointer_to(text, read.to.dtype if read.to else None)
+    if read.dtype is not None and read.dtype.itemsize == size:
+        return read
+    return CType((text,), np.dtype(f"V{size}"))
+
+
+def _pointer_to(text: str, dtype: DType | None) -> CType:
+    const = bool(re.search(r"const( volatile)? ?(\*|\(\*\).*)$", text))
+    return CType((), POINTER, CType(("void",) if dtype is None else (text,), dtype, const=const))

@@ -8,8 +8,10 @@ from typing import Any
 
 from dse.errors import ProgramError
 from dse.program.foreign import library as libraries
-from dse.program.foreign.includes import inlined
+from dse.program.foreign import registers
+from dse.program.foreign.declaration import Flags, read_prototype
 from dse.program.foreign.symbol import Symbol
+from dse.program.foreign.types import as_ctype
 from dse.program.foreign.values import Pointer
 from dse.program.user_code import blamed, calling_line, names_a_file, read_source
 
@@ -23,6 +25,7 @@ class CFunction:
     A `cudaStream_t` parameter gets the op's stream. Pointers get the op's buffers in turn, and the
     rest get its args; or `order` names the parameters that get them. With `name`, `declaration`
     may be a whole header. Borrowed buffers that the function finds through state need no parameter.
+    `flags` are those that the library was built with, or the path of its compile_commands.json.
     Call the object itself to run the application's set-up.
     """
 
@@ -33,16 +36,16 @@ class CFunction:
         *,
         name: str | None = None,
         order: Sequence[str | None] = (),
+        flags: Flags = None,
     ) -> None:
-        from dse.program.foreign.header import read_prototype
-
         with blamed():
-            file, text = calling_line()[0].absolute(), str(declaration)
+            file, text = calling_line()[0].absolute().with_name("the declaration"), str(declaration)
             if names_a_file(declaration):
                 file, text = read_source(declaration)
-            declared = read_prototype(inlined(file, text, {file.resolve()}), name, text)
             names = order.replace(",", " ").split() if isinstance(order, str) else order
             loaded = libraries.load(library)
+            declared = read_prototype(file, text, name, flags, loaded)
+            registers.check(declared)
             address = libraries.address_of(loaded, declared.name)
             self._symbol = Symbol(declared, tuple(names), address, libraries.digests(loaded))
 
@@ -68,9 +71,11 @@ class CFunction:
                         f"{name} needs a real MPI communicator, and `dse space` and the sim "
                         f"backend have none. Explore with --backend cpu or cuda."
                     )
-            function, passed = self._symbol.through_ctypes(values)
+            call = self._symbol.through_ctypes(values)
         with _one_at_a_time:
-            returned = function(*passed)
+            returned = call()
+        if result.dtype is not None and result.dtype.names:
+            return as_ctype(result.dtype).from_buffer_copy(returned)
         if result.to is None:
             return returned
         pointer = Pointer(returned)

@@ -65,16 +65,3 @@ def _bare(code: str) -> str:
     lines = [line.strip() for line in " ".join(tokens).split("\n")]
     kept = (f"{line}\n" if line[0] == "#" else line.replace("(", " (") for line in lines if line)
     return re.sub(" +", " ", " ".join(kept))
-
-
-def inlined(file: Path, text: str, seen: set[Path]) -> str:
-    """With the text of each header that is in quotes and can be found, at its first #include."""
-
-    def header(include: re.Match[str]) -> str:
-        path = find_header(include[2], file, [Path.cwd()]) if include[1] == '"' else None
-        if path is None or path in seen:
-            return ""
-        seen.add(path)
-        return inlined(path, path.read_text("utf-8-sig", errors="replace"), seen) + "\n"
-
-    return INCLUDE.sub(header, text)

@@ -7,22 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 DType = np.dtype[Any]
+# As the member of a struct, a pointer may have its `CType` in place of True.
 POINTER: DType = np.dtype(np.uintp, metadata={"pointer": True})
+PADDING = "padding before "  # Begins the name of a ctypes member that C does not have.
 _STATUS = re.compile(r"err|status|result|code", re.IGNORECASE)
-_NAMED = {
-    "bool _Bool": "bool",
-    "half __half": "float16",
-    "ptrdiff_t ssize_t intptr_t intmax_t off_t MPI_Aint": "int64",
-    "size_t uintptr_t uintmax_t ulong": "uint64",
-    "uint": "uint32",
-    "byte": "uint8",
-    "MPI_Fint": "int32",
-    "cuComplex cuFloatComplex cufftComplex complex<float>": "complex64",
-    "cuDoubleComplex cufftDoubleComplex complex<double>": "complex128",
-    **{f"{sign}int{n}_t": f"{sign}int{n}" for sign in ("", "u") for n in (8, 16, 32, 64)},
-}
-_NUMBERS = {name: np.dtype(dtype) for names, dtype in _NAMED.items() for name in names.split()}
-_WORDS = {"signed", "unsigned", "char", "short", "int", "long", "float", "double", "_Complex"}
 
 
 class CType(NamedTuple):
@@ -31,6 +19,8 @@ class CType(NamedTuple):
     to: "CType | None" = None  # What a pointer points to.
     const: bool = False
     reference: bool = False
+    align: int = 0
+    doubt: str = ""  # Why a type that is defined has no dtype, in words that follow its name.
 
     @property
     def is_void(self) -> bool:
@@ -41,6 +31,9 @@ class CType(NamedTuple):
         if self.to is not None and self.reference:
             return self.to.is_stream
         return self.to is not None and "CUstream_st" in self.to.names
+
+
+VOID = CType(("void",))
 
 
 class CParameter(NamedTuple):
@@ -55,25 +48,16 @@ class Prototype(NamedTuple):
     result: CType
     parameters: tuple[CParameter, ...]
 
+    def label(self, place: int) -> str:
+        return f"Parameter {place + 1} of {self.name} ({self.parameters[place].text})"
+
     @property
     def has_status(self) -> bool:
         """A whole number is one, and so is an unknown type with a name like cudaError_t."""
         names, dtype, to, *_ = self.result
-        if dtype is None:
+        if dtype is None and not self.result.doubt:
             return any(map(_STATUS.search, names))
-        return to is None and dtype.kind in "iu"
-
-
-def number_type(name: str) -> DType | None:
-    """The type that C's keywords or a standard name stand for."""
-    words = name.split()
-    if not words or not _WORDS.issuperset(words):
-        return _NUMBERS.get(name)
-    if "float" in words or "double" in words:
-        size = (4 if "float" in words else 8) * (1 + ("_Complex" in words))
-        return None if "long" in words else np.dtype(f"{'c' if '_Complex' in words else 'f'}{size}")
-    size = next((n for word, n in (("char", 1), ("short", 2), ("long", 8)) if word in words), 4)
-    return np.dtype(f"{'u' if 'unsigned' in words else 'i'}{size}")
+        return to is None and dtype is not None and dtype.kind in "iu"
 
 
 def leaves(dtype: DType, offset: int = 0) -> list[tuple[int, DType]]:
@@ -92,14 +76,41 @@ def holds_pointers(dtype: DType) -> bool:
     return any(kind.metadata for _, kind in leaves(dtype))
 
 
-def as_ctype(dtype: DType) -> Any:
+def is_plain(dtype: DType) -> bool:
+    """Whether each member lies where its own type puts it: nothing is packed or further aligned."""
+    natural = _natural(dtype)
+    return (natural.itemsize, leaves(natural)) == (dtype.itemsize, leaves(dtype))
+
+
+def as_ctype(dtype: DType, arrays: bool = True) -> Any:
+    """Without `arrays`, an array is a struct of its items, which C passes in the same way."""
     if dtype.shape:
-        return as_ctype(np.dtype((dtype.base, dtype.shape[1:]))) * dtype.shape[0]
+        item = as_ctype(np.dtype((dtype.base, dtype.shape[1:])), arrays)
+        if arrays:
+            return item * dtype.shape[0]
+        return _structure([(f"item{i}", item) for i in range(dtype.shape[0])])
     if dtype.kind == "c":  # It is passed as a struct of its two parts is.
         return as_ctype(np.dtype([(part, f"f{dtype.itemsize // 2}") for part in ("real", "imag")]))
-    if dtype.names:
-        fields = [(name, as_ctype(dtype[name])) for name in dtype.names]
-        return type("struct", (ctypes.Structure,), {"_fields_": fields})
+    if dtype.names and is_plain(dtype):
+        return _structure([(name, as_ctype(dtype[name], arrays)) for name in dtype.names])
+    if dtype.fields:
+        fields, end = [], 0
+        for name, (kind, offset, *_) in dtype.fields.items():
+            fields += [(PADDING + name, ctypes.c_char * (offset - end)), (name, as_ctype(kind))]
+            end = offset + kind.itemsize
+        return _structure([*fields, (PADDING, ctypes.c_char * (dtype.itemsize - end))], _pack_=1)
     if dtype == np.float16:  # CUDA's __half is a struct that holds its bits.
         return ctypes.c_uint16
     return ctypes.c_void_p if dtype.metadata else np.ctypeslib.as_ctypes_type(dtype)
+
+
+def _structure(fields: list[tuple[str, Any]], **more: Any) -> type:
+    return type("struct", (ctypes.Structure,), {**more, "_fields_": fields})
+
+
+def _natural(dtype: DType) -> DType:
+    if dtype.shape:
+        return np.dtype((_natural(dtype.base), dtype.shape))
+    if dtype.names:
+        return np.dtype([(name, _natural(dtype[name])) for name in dtype.names], align=True)
+    return dtype

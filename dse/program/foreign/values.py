@@ -1,16 +1,19 @@
 """Check a Python value against a C type, and give the bytes that C gets."""
 
 import ctypes
+import reprlib
 from _ctypes import CFuncPtr
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.program.buffers import Buffer, address_of
-from dse.program.foreign.types import POINTER, CType, DType, leaves
+from dse.program.buffers import Buffer, address_of, has_gaps
+from dse.program.foreign.types import PADDING, POINTER, VOID, CType, DType, leaves
 
 Bytes = np.ndarray[Any, Any]  # Of no axes.
 _CTYPES_POINTERS = (
@@ -20,13 +23,21 @@ _CTYPES_POINTERS = (
     type(ctypes.byref(ctypes.c_int())),
 )
 _CTYPES_DATA = (ctypes._SimpleCData, ctypes.Structure, ctypes.Array)
-_ANY_POINTER = CType((), POINTER, CType(("void",)))
+_ANY_POINTER = CType((), POINTER, VOID)
 
 
 class Pointer(ctypes.c_void_p):
     """An address that a C function returned, and the type that it is of."""
 
-    to = CType(("void",))
+    to = VOID
+
+
+@dataclass(frozen=True)
+class Unplaced:
+    """One of an op's buffers, which has no address yet but can be checked."""
+
+    buffer: Buffer
+    written: bool
 
 
 def is_pointer(value: Any) -> bool:
@@ -48,16 +59,18 @@ def converted(what: str, kind: CType, value: Any, owners: list[Any]) -> Bytes:
         return np.array(value.handle if hasattr(type(value), "handle") else 0, POINTER)
     if kind.to is not None:
         return np.array(_address(what, kind, kind.to, value, owners), POINTER)
-    if kind.dtype is not None and not kind.dtype.shape:
+    if isinstance(value, Unplaced):
+        raise ProgramError(
+            f"{what} is not a pointer, but is given the buffer '{value.buffer.name}'."
+        )
+    if kind.dtype is not None:
         return _filled(what, kind.dtype, value, owners)
     if is_pointer(value):
         return np.array(pointer_value(value), POINTER)
-    if isinstance(value, np.generic | ctypes._SimpleCData) and kind.dtype is None:
+    if isinstance(value, np.generic | ctypes._SimpleCData) and not kind.doubt:
         return np.array(value)
-    raise ProgramError(
-        f"{what} is of a type that dse cannot tell. {_define(kind)}, or pass a NumPy scalar or a "
-        f"ctypes.c_void_p."
-    )
+    other_way = "" if kind.doubt else " Or pass a NumPy scalar or a ctypes.c_void_p."
+    raise ProgramError(f"{what} is of a type that dse cannot tell. {why_unknown(kind)}{other_way}")
 
 
 def number(what: str, dtype: DType, argument: Any) -> Any:
@@ -80,7 +93,7 @@ def check_items(what: str, to: CType, given: str, dtype: DType, size: int) -> No
     if to.dtype is None:
         raise ProgramError(
             f"{what} is given {given} of {dtype}, but dse cannot tell what it points to. "
-            f"{_define(to)}."
+            f"{why_unknown(to)}"
         )
     item, kinds = to.dtype.base, {kind for _, kind in leaves(to.dtype.base)}
     # A struct of like numbers is often kept as rows of those, and a pair as a complex number.
@@ -91,7 +104,9 @@ def check_items(what: str, to: CType, given: str, dtype: DType, size: int) -> No
     theirs, ours = item.names or (), dtype.names or ()
     if not (same or alike) or (theirs != ours and set(theirs) == set(ours)):
         unpadded = [kind for _, kind in leaves(item)] == [kind for _, kind in leaves(dtype)]
-        padding = " To pad it as C does, make the dtype with align=True." * (unpadded and not same)
+        padding = ""
+        if unpadded and not same:
+            padding = " To pad it as C does, make the dtype with align=True."
         raise ProgramError(
             f"{what} points to {_spelt(item)}, but is given {given} of {_spelt(dtype)}.{padding}"
         )
@@ -109,13 +124,21 @@ def _spelt(dtype: DType) -> str:
     return f"{{{members}}} in {dtype.itemsize} bytes"
 
 
-def _define(kind: CType) -> str:
-    name = kind.names[-1] if kind.names else "its type"
-    return f"Put one definition of {name} before the prototype, in plain C and under no #if"
+def why_unknown(kind: CType) -> str:
+    name = kind.names[0] if kind.names else "Its type"
+    if kind.doubt:
+        return f"{name} {kind.doubt}."
+    return (
+        f"Put one definition of {kind.names[-1] if kind.names else 'it'} before the prototype, or "
+        f"give the library's -I and -D flags as CFunction(..., flags=)."
+    )
 
 
 def _address(what: str, kind: CType, to: CType, value: Any, owners: list[Any]) -> int:
     if value is None and not kind.reference:
+        return 0
+    if isinstance(value, Unplaced):
+        _check_buffer(what, to, value.buffer, value.written)
         return 0
     if isinstance(value, Buffer):
         raise ProgramError(
@@ -133,11 +156,7 @@ def _address(what: str, kind: CType, to: CType, value: Any, owners: list[Any]) -
             bytearray(value.encode() if isinstance(value, str) else value) + b"\0", np.int8
         )
     elif isinstance(value, ctypes.Structure):
-        if to.dtype is not None and ctypes.sizeof(value) != to.dtype.itemsize:
-            raise ProgramError(
-                f"{what} points to {to.dtype.itemsize} bytes, but is given a struct of "
-                f"{ctypes.sizeof(value)}."
-            )
+        _check_structure(what, to, value)
         owners.append(value)
         return ctypes.addressof(value)
     elif isinstance(value, _CTYPES_DATA):
@@ -148,13 +167,56 @@ def _address(what: str, kind: CType, to: CType, value: Any, owners: list[Any]) -
             raise ProgramError(
                 f"{what} needs a buffer, array, ctypes pointer or None, but is given {value!r}."
             )
-        owners.append(copy := converted(what, to, value, owners))
+        copy = _aligned(converted(what, to, value, owners), to.align or 1)
+        owners.append(copy)
         return address_of(copy)
     check_items(what, to, "an array", value.dtype, value.size)
-    if not value.flags.c_contiguous:
-        raise ProgramError(f"{what} is given an array that has gaps, or is not in C order.")
+    if not (value.flags.c_contiguous or value.flags.f_contiguous):
+        raise ProgramError(f"{what} is given an array that has gaps, which C cannot see.")
     owners.append(value)
     return address_of(value)
+
+
+def _check_buffer(what: str, to: CType, buffer: Buffer, written: bool) -> None:
+    given = f"the buffer '{buffer.name}'"
+    if written and to.const:
+        raise ProgramError(
+            f"{what} is a const pointer, but is given {given}, which the op writes. Pointers get "
+            f"reads, updates, then writes. If the function has another order, write the whole call "
+            f"in args, with dse.reads() and dse.writes()."
+        )
+    size = (buffer if buffer.box else buffer.parent or buffer).size
+    check_items(what, to, given, buffer.dtype, size)
+    if has_gaps(buffer):
+        raise ProgramError(
+            f"{what} is given {given}, a view with gaps, which C cannot see. Use part() with no "
+            f"index, which passes the whole array."
+        )
+
+
+def _check_structure(what: str, to: CType, value: ctypes.Structure) -> None:
+    """C gets its address, so that it can fill it. Its members must lie where C's do."""
+    if to.dtype is None:
+        return
+    if ctypes.sizeof(value) != to.dtype.itemsize:
+        raise ProgramError(
+            f"{what} points to {to.dtype.itemsize} bytes, but is given a struct of "
+            f"{ctypes.sizeof(value)}."
+        )
+    for name, (kind, offset, *_) in (to.dtype.fields or {}).items():
+        member = getattr(type(value), name, None)
+        if member and (member.offset, member.size) != (offset, kind.itemsize):
+            raise ProgramError(
+                f"{what} has {name} in {kind.itemsize} bytes at offset {offset}, but is given a "
+                f"struct that has it in {member.size} at {member.offset}."
+            )
+
+
+def _aligned(value: Bytes, alignment: int) -> Bytes:
+    room = np.zeros(value.nbytes + alignment, np.uint8)
+    start = -address_of(room) % alignment
+    room[start : start + value.nbytes] = np.frombuffer(value.tobytes(), np.uint8)
+    return room[start:]
 
 
 def _check_kin(what: str, wanted: CType, given: CType) -> None:
@@ -170,25 +232,60 @@ def _check_kin(what: str, wanted: CType, given: CType) -> None:
 
 
 def _filled(what: str, dtype: DType, value: Any, owners: list[Any]) -> Bytes:
-    result = np.zeros((), dtype)
+    """For an array, it has the array's axes."""
     if dtype.metadata:
-        return converted(what, _ANY_POINTER, value, owners)
+        kind = dtype.metadata["pointer"]
+        if isinstance(value, int | np.integer):
+            value = ctypes.c_void_p(number(what, POINTER, value).item())
+        return converted(what, kind if isinstance(kind, CType) else _ANY_POINTER, value, owners)
+    if isinstance(value, Unplaced):
+        return converted(what, CType((), dtype), value, owners)
+    if dtype.kind != "V":
+        value = value.value if isinstance(value, ctypes._SimpleCData) else value
+        return np.array(number(what, dtype, value))
+    if _has_same_bytes(dtype, value):
+        return np.frombuffer(bytearray(value.tobytes()), dtype)[0, ...]
     if not dtype.names and not dtype.shape:
-        result[...] = number(
-            what, dtype, value.value if isinstance(value, ctypes._SimpleCData) else value
+        raise ProgramError(
+            f"{what} has {dtype.itemsize} bytes, whose layout dse cannot tell. Pass a NumPy "
+            f"scalar, record or array of that size."
         )
-        return result
     keys: Any = dtype.names or range(dtype.shape[0])
-    if isinstance(value, ctypes.Structure):
-        value = [getattr(value, name) for name, *_ in value._fields_]
-    elif isinstance(value, np.ndarray | np.void):
-        value = value.tolist()
-    elif isinstance(value, Mapping) and set(value) == set(keys):
-        value = [value[key] for key in keys]
-    if not isinstance(value, tuple | list | ctypes.Array) or len(value) != len(keys):
+    members = _members(value, keys)
+    if members is None:
         wanted = f"the members {', '.join(dtype.names)}" if dtype.names else f"{len(keys)} items"
-        raise ProgramError(f"{what} has {wanted}, but is given {value!r}.")
-    for key, each in zip(keys, value, strict=True):
+        raise ProgramError(f"{what} has {wanted}, but is given {reprlib.repr(value)}.")
+    result = np.zeros((), dtype)
+    for key, each in zip(keys, members, strict=True):
         kind = dtype[key] if isinstance(key, str) else np.dtype((dtype.base, dtype.shape[1:]))
         result[key] = _filled(f"{what}, at {key},", kind, each, owners)
     return result
+
+
+def _has_same_bytes(dtype: DType, value: Any) -> bool:
+    """Whether it is NumPy's data with the same numbers in the same places, however nested."""
+    if not isinstance(value, np.ndarray | np.generic) or value.nbytes != dtype.itemsize:
+        return False
+    if not dtype.names and not dtype.shape:  # Only its size is known.
+        return True
+    if set(value.dtype.names or ()) == set(dtype.names or ()) and dtype.names:
+        return False
+    return set(leaves(dtype)) <= set(leaves(np.dtype((value.dtype, value.shape))))
+
+
+def _members(value: Any, keys: Sequence[Any]) -> Sequence[Any] | None:
+    """One for each key. They go by name if they have the same names, and else in order."""
+    if isinstance(value, ctypes.Structure):
+        names = [name for name, *_ in value._fields_ if not name.startswith(PADDING)]
+    elif isinstance(value, np.ndarray | np.void):
+        names = list(value.dtype.names or ()) if not value.shape else []
+        value = dict(zip(names, value.tolist(), strict=True)) if names else value.tolist()
+    else:
+        names = list(value if isinstance(value, Mapping) else getattr(value, "_fields", ()))
+        if isinstance(value, Mapping) and set(names) != set(keys):
+            return None
+    if names:
+        get = value.get if isinstance(value, Mapping) else partial(getattr, value)
+        value = [get(name) for name in (keys if set(names) == set(keys) else names)]
+    fits = isinstance(value, tuple | list | ctypes.Array) and len(value) == len(keys)
+    return value if fits else None

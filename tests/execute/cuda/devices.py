@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from dse.execute.backends.choose import has_gpu
-from dse.execute.cuda_source.preview import Nvrtc
+from dse.execute.cuda_source.kernel import Compiler
 from tests import jobs
 from tests.execute.cuda.double import driver
 
@@ -25,12 +25,18 @@ def need_compiler():
         pytest.skip("g++ is not installed")
 
 
+def compiler_with(tool, architecture=90):
+    """One that has only nvcc, or only NVRTC."""
+    compiler = Compiler(architecture)
+    compiler.tools = [each for each in _tools() if each.name == tool]
+    if not compiler.tools:
+        (pytest.fail if os.environ.get("DSE_CI") else pytest.skip)(f"{tool} is not installed")
+    return compiler
+
+
 @cache
-def nvrtc():
-    try:
-        return Nvrtc()
-    except OSError:
-        pytest.skip("NVRTC is not installed")
+def _tools():
+    return Compiler(90).tools
 
 
 @cache

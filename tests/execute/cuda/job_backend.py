@@ -152,6 +152,51 @@ __global__ void f(const double* x, double* y, Mode mode, Scale s) {
 """
 PAIRED = "__global__ void __cluster_dims__(2) f(const double* x, double* y) {}"
 
+WEIGHTED = """
+__constant__ double weight[8];
+struct Ends { const double* from; double* to; };
+__global__ void f(int n, const double* x, double* y) {
+  if (threadIdx.x < n) y[threadIdx.x] = (weight[0] - weight[1]) * x[threadIdx.x];
+}
+__global__ void g(Ends ends, double by) {
+  if (threadIdx.x < 100) ends.to[threadIdx.x] = by * ends.from[threadIdx.x];
+}
+"""
+
+
+def with_two_sets_of_constants():
+    p = dse.Program("constants")
+    x, (half, y) = p.input("x", X), p.buffers(half=X.size, y=X.size)
+    tuned = p.categorical("weight", [5])
+    for name, weight, read, written in (
+        ("halve", [0.5], x, half),
+        ("fourfold", [tuned, 1], half, y),
+    ):
+        kernel = dse.CudaSource(WEIGHTED, "f", constants={"weight": weight})
+        p.kernel(name, kernel, reads=read, writes=written, args=(X.size,), block=128)
+    p.expect(y, 2 * X)
+    return p
+
+
+def with_a_struct_of_pointers_and_a_value():
+    p = dse.Program("struct")
+    x, y, by = p.input("x", X), p.buffer("y", X.size), p.buffer("by", 1, host=True)
+    p.host("find", np.positive, reads=p.input("two", np.full(1, 2.0), host=True), writes=by)
+    ends = {"from": dse.reads(x), "to": dse.writes(y)}
+    p.kernel("double", dse.CudaSource(WEIGHTED, "g"), args=(ends, dse.value(by)), block=128)
+    p.expect(y, 2 * X)
+    return p
+
+
+def borrowing_a_read_only_file():
+    path = Path(os.environ["DSE_CACHE"], f"mapped-{os.getpid()}.npy")
+    np.save(path, X)
+    p = dse.Program("mapped")
+    x, y = p.borrow("x", np.load(path, mmap_mode="r"), host=True), p.buffer("y", X.size)
+    p.copy("upload", x, y)
+    p.expect(y, X)
+    return p
+
 
 def broken_on_rank_1():
     return doubling(dse.CudaSource(SOURCE + "oops" * world().Get_rank(), "scale"))
@@ -173,6 +218,9 @@ PROGRAMS = {
     "a grid given in blocks": lambda: doubling(CUBE, (), (4, 2, 2), grid=(3, 3)),
     "a C launcher on the op's stream": launched_from_c,
     "borrowed memory on both sides": borrowing,
+    "read-only borrowed memory": borrowing_a_read_only_file,
+    "two sets of constants": with_two_sets_of_constants,
+    "a struct of pointers and a value": with_a_struct_of_pointers_and_a_value,
     "a block too deep": lambda: doubling(CUBE, (), (1, 1, 128), grid=1),
     "a C function with no stream": lambda: doubling(launcher("void*"), (0, 0)),
     "a launch that only CUDA refuses": lambda: doubling(dse.CudaSource(PAIRED, "f"), (), grid=3),

@@ -48,6 +48,9 @@ def test_both_executors_tell_the_device_the_same(case):
         "an enum and a struct",
         "a C launcher on the op's stream",
         "borrowed memory on both sides",
+        "read-only borrowed memory",
+        "two sets of constants",
+        "a struct of pointers and a value",
     ],
 )
 def test_right_answers(ran, name):

@@ -117,7 +117,7 @@ REFUSED = {
     r"\(const real \*x\) points to float64, but is given the buffer 'x' of float32": lambda: (
         doubling(app("scale"), (6, 2), given=X.astype(np.float32))
     ),
-    "is a const pointer, but is given the buffer 'y', which the op writes.*order=": lambda: (
+    "is a const pointer, but is given the buffer 'y', which the op writes.*dse.writes": lambda: (
         doubling(app("backwards"), (6,))
     ),
     r"\(size_t n\) cannot hold -1": lambda: doubling(app("scale"), (-1, 2)),

@@ -1,9 +1,15 @@
 """Prototypes are read as they stand in headers."""
 
+from pathlib import Path
+
 import pytest
 
 from dse import ProgramError
-from dse.program.foreign.header import read_prototype
+from dse.program.foreign.declaration import read_prototype
+
+
+def read(text, name=None, flags=None):
+    return read_prototype(Path(__file__).with_name("given.h"), text, name, flags)
 
 
 def short(kind):
@@ -54,13 +60,20 @@ def short(kind):
             "void f(cudaStream_t, CUstream s, const cudaStream_t& r, cudaStream_t* out)",
             "stream, stream, stream, stream*",
         ),
-        ("#if A\nusing q = CUstream;\n#else\nusing q = int;\n#endif\nvoid f(q)", "stream"),
+        ("#ifndef A\ntypedef void* cudaStream_t;\n#endif\nvoid f(cudaStream_t)", "stream"),
+        ("void f(const double* old, double* new, double complex z)", "const f8*, f8*, c16"),
+        ("void f(MPI_Comm c = MPI_COMM_WORLD, app::Solver* s = 0)", "?, ?*"),
+        ("template <class T> struct V { T* p; T a; }; void f(V<float>, V<char>*)", "V16, V16*"),
+        ("enum __attribute__((packed)) E {A}; enum F {B = 1L << 40}; void f(E, F)", "u1, u8"),
+        ("struct __attribute__((packed)) S { char a; int b; }; void f(S s)", "V5"),
+        ("#pragma pack(1)\nstruct S { char a; int b; }; void f(S s)", "V5"),
+        ("struct S { char a; double2 b; }; void f(S s, long double x)", "V32, ?"),
         ("typedef void* cudaStream_t; typedef cudaStream_t queue; void f(queue q)", "stream"),
         (
             "void f(std::complex<double>* a, float _Complex b, cuDoubleComplex* c, __half* d)",
             "c16*, c8, c16*, f2*",
         ),
-        ("enum E {A, B = 2}; enum class F : uint8_t {C}; void f(E e, enum E g, F h)", "i4, i4, u1"),
+        ("enum E {A, B = 2}; enum class F : uint8_t {C}; void f(E e, enum E g, F h)", "u4, u4, u1"),
         (
             "typedef struct N N; struct N { char c; N* next; int a[2*2]; }; void f(N, const N& r)",
             "V32, const V32&",
@@ -70,8 +83,8 @@ def short(kind):
             "void*, f8**, const ?&",
         ),
         (
-            "API(int) f(IN const float* x, _Out_ LIB_CONST int* y, CUstream s __dv(0)) NONNULL(1);",
-            "const f4*, const i4*, stream",
+            "API(int) f(IN const float* x, _Out_ int* y, CUstream s) NONNULL(1);",
+            "const f4*, i4*, stream",
         ),
         ('static_assert(1, "a"); auto f(int2 k, dim3 g, Options o = {}) -> int;', "V8, V12, ?"),
         (
@@ -98,17 +111,16 @@ def short(kind):
         ("struct S { int a; ~S(); }; struct T { int a; T(const T&); }; void f(S, T)", "?, ?"),
         ("#if A\ntypedef float r;\n#else\ntypedef double r;\n#endif\nvoid f(r x)", "?"),
         ("struct S { int a;\n#if A\nint b;\n#endif\n}; void f(S s)", "?"),
-        ("struct __attribute__((packed)) S { char a; int b; }; void f(S s)", "?"),
-        ("#pragma pack(1)\nstruct S { char a; int b; }; void f(S s)", "?"),
+        ("struct S { char a; int b; } PACKED; struct B { int a; }; void f(S s, B)", "?, V4"),
+        ("struct B { int a; }; struct S : B { int b; }; void f(S s)", "?"),
         (
             "struct S { int a : 3; }; struct T { int a[N]; }; union U { int a; }; void f(S, T, U)",
             "?, ?, ?",
         ),
-        ("struct S { char a; double2 b; }; void f(S s, long double x)", "?, ?"),
     ],
 )
 def test_parameters(text, expected):
-    prototype = read_prototype(text)
+    prototype = read(text)
     assert prototype.name == "f"
     assert ", ".join(short(each.type) for each in prototype.parameters) == expected
 
@@ -118,26 +130,26 @@ def test_parameters(text, expected):
     [("int", True), ("cudaError_t", True), ("void", False), ("bool", False), ("int*", False)],
 )
 def test_which_results_are_statuses(result, is_status):
-    assert read_prototype(f"{result} f()").has_status == is_status
+    assert read(f"{result} f()").has_status == is_status
 
 
 def test_the_stored_text_is_one_line_in_the_users_own_names():
     text = 'typedef float real;\nextern "C" API int f(const real* x, // in\n const int& n = 1);'
-    assert read_prototype(text).text == "int f(const real *x, const int &n)"
+    assert read(text).text == "int f(const real *x, const int &n)"
 
 
 @pytest.mark.parametrize(
     ("text", "name", "words"),
     [
         ("scale", None, "has no prototype"),
-        ("int f(int n", None, "cannot be read: int f"),
+        ("int f(int n", None, r"cannot be read \(expected '\)'"),
         ("__global__ void f(int n)", None, "give its source to CudaSource"),
         ("int f(const char* format, ...)", None, "variable number"),
-        ("#if A\nint f(float*);\n#else\nint f(double*);\n#endif", None, "declared in two ways"),
+        ("int f(float*); int f(double*);", None, "declared in two ways"),
         ("int f(); int g();", None, "2 functions. Choose one, as in name='f'"),
         ("int first(); int g();", "frist", "Did you mean 'first'"),
     ],
 )
 def test_refusals(text, name, words):
     with pytest.raises(ProgramError, match=words):
-        read_prototype(text, name)
+        read(text, name)

@@ -9,6 +9,7 @@ import itertools
 import os
 import weakref
 from collections import Counter, deque
+from pathlib import Path
 from time import perf_counter
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
 NOT_READY = 600
 # Device addresses carry this bit, so the host crashes on them as it would on real ones.
 DEVICE_BIT = 1 << 62
+_REGISTER_READ_ONLY = 8
 _GUARD, _JUNK = 256, 0xFF  # Fresh memory reads as NaN or -1.
 
 slow_calls = Counter()  # What may not happen inside the timer, by kind.
@@ -73,6 +75,10 @@ class Device:
     @property
     def id(self):
         return self._id
+
+    @property
+    def compute_capability(self):
+        return "90"
 
     @property
     def pci_bus_id(self):
@@ -245,7 +251,18 @@ def pointerGetAttributes(ptr):
 def hostRegister(ptr, size, flags):
     if ptr in _pinned:
         raise CUDARuntimeError("cudaErrorHostMemoryAlreadyRegistered")
+    if not flags & _REGISTER_READ_ONLY and _is_mapped_read_only(ptr):
+        raise CUDARuntimeError("cudaErrorInvalidValue")
     _pinned[ptr] = registered[ptr] = np.frombuffer((ctypes.c_char * size).from_address(ptr), "u1")
+
+
+def _is_mapped_read_only(address):
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        span, rights, *_ = line.split()
+        start, end = (int(each, 16) for each in span.split("-"))
+        if start <= address < end:
+            return "w" not in rights
+    return False
 
 
 def hostUnregister(ptr):

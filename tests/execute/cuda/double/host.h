@@ -11,12 +11,12 @@
 #include <ucontext.h>
 
 #include <type_traits>
-#include <typeinfo>
 #include <utility>
 
 #define __global__
 #define __device__
 #define __host__
+#define __constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __cluster_dims__(...)
@@ -194,11 +194,10 @@ template <class T> T atomicAdd(T* address, std::common_type_t<T> value) {
   return std::exchange(*address, *address + value);
 }
 
-template <class Function> struct probe {};
-
-#define EXPORT_PROBE(id, ...)                                    \
-  extern "C" const char* probe_##id() {                          \
-    return typeid(probe<dse_sized<decltype(__VA_ARGS__)>::type>).name(); \
+#define EXPORT_VARIABLE(id, ...)                  \
+  extern "C" {                                    \
+  void* variable_##id = (void*)&__VA_ARGS__;      \
+  size_t size_##id = sizeof(__VA_ARGS__);         \
   }
 
 #define EXPORT_KERNEL(id, ...)                                                              \

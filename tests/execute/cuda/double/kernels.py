@@ -5,14 +5,22 @@ import hashlib
 import math
 import os
 import re
+import shutil
 import subprocess
 from collections import Counter
-from functools import cache
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
+from subprocess import PIPE
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import numpy as np
 
+from dse.execute.cuda_source import cache as disk_cache
+from dse.execute.cuda_source.kernel import Compiler
+from dse.execute.cuda_source.nvcc import Nvcc
+from dse.execute.cuda_source.nvrtc import Nvrtc
 from tests.execute.cuda.double.arrays import ndarray
 from tests.execute.cuda.double.device import (
     DEVICE_BIT,
@@ -32,10 +40,7 @@ _FAULTS = {1: "its threads wait for each other for ever", 2: "a lane is not in i
 _DEFAULT_SHARED, _MAX_SHARED = 48 * 1024, 163 * 1024  # As on sm_80.
 
 launches, compilations = Counter(), Counter()
-
-
-class CompileException(Exception):
-    pass
+_sources = {}
 
 
 class CUDADriverError(RuntimeError):
@@ -48,43 +53,90 @@ def kernels_in(code):
 
 
 @cache
-def _library(code, options, names):
+def _library(code, options, kernels, variables=(), headers=()):
     body = _DYNAMIC.sub(r"\1* \2 = (\1*)host::dynamic_shared;", code)
-    kinds = ("KERNEL", "PROBE") if "dse_sized" in code else ("KERNEL",)
-    exports = "".join(f"EXPORT_{k}({i}, {name})\n" for i, name in enumerate(names) for k in kinds)
-    text = f'{_PRELUDE}#line 1 "kernel.cu"\n{body}\n#line 1 "__nv_name_map"\n{exports}'
-    macros = [option for option in options if option.startswith("-D")]
-    # The host's own standard headers must come before those that stand in for them.
-    macros += [f"-idirafter{option[2:]}" for option in options if option.startswith("-I")]
-    digest = hashlib.sha256(repr((text, macros)).encode()).hexdigest()[:16]
+    exports = [f"EXPORT_KERNEL({i}, {name})" for i, name in enumerate(kernels)]
+    exports += [f"EXPORT_VARIABLE({i}, {name})" for i, name in enumerate(variables)]
+    text = "\n".join([_PRELUDE, '#line 1 "kernel.cu"', body, *exports])
+    macros = [option for option in options if option.startswith(("-D", "-I"))]
+    digest = hashlib.sha256(repr((text, macros, headers)).encode()).hexdigest()[:16]
     path = Path(os.environ["DSE_CACHE"], f"kernels-{digest}.so")
     if not path.exists():
-        scratch = path.with_suffix(f".{os.getpid()}")
         # Fortified builds take a jump between stacks for an attack, and -Bsymbolic keeps a
         # kernel from being replaced by a C library function of the same name.
         flags = ["-std=c++17", "-O1", "-U_FORTIFY_SOURCE", "-shared", "-fPIC", "-Wl,-Bsymbolic"]
-        command = ["g++", *flags, *macros, "-x", "c++", "-", "-o", scratch]
-        built = subprocess.run(command, input=text, capture_output=True, text=True)
-        if built.returncode:
-            raise CompileException(built.stderr)
-        scratch.replace(path)
-    return ctypes.CDLL(str(path))
+        with TemporaryDirectory(dir=path.parent) as folder:
+            for name, header in headers:
+                Path(folder, name).write_text(header)
+            # The host's own standard headers must come before those that stand in for them.
+            command = ["g++", *flags, *macros, "-idirafter", folder, "-x", "c++", "-"]
+            scratch = Path(folder, "built.so")
+            built = subprocess.run([*command, "-o", scratch], input=text.encode(), stderr=PIPE)
+            assert not built.returncode, built.stderr.decode()
+            scratch.replace(path)
+    return path
+
+
+def watch_the_compilers():
+    """A binary for a GPU cannot run here, so the double builds again what the real compiler took.
+
+    Only NVRTC is given text with no host code, so nvcc is used only where there is no NVRTC.
+    """
+
+    def remember(compiled, unit, text, headers):
+        compilations.update((name, unit.text) for name in compiled.symbols)
+        options = *unit.options, *(f"-I{each}" for each in unit.folders)
+        _sources[compiled.image] = compiled, text, options, tuple(headers.items())
+        return compiled
+
+    def by_nvrtc(self, unit, names, architecture, text, headers, real=Nvrtc.compile_texts):
+        # For its cache, NVRTC would call parts of the driver that the double lacks.
+        alone = unit._replace(options=(*unit.options, "--no-cache"))
+        return remember(real(self, alone, names, architecture, text, headers), unit, text, headers)
+
+    def by_nvcc(self, unit, names, architecture, real=Nvcc.compile):
+        return remember(real(self, unit, names, architecture), unit, unit.text, {})
+
+    Nvrtc.compile_texts, Nvcc.compile = by_nvrtc, by_nvcc
+    Compiler.tools = cached_property(lambda self, real=Compiler.tools.func: real(self)[-1:])
+    Compiler.tools.__set_name__(Compiler, "tools")
+    disk_cache.load = lambda key: None
 
 
 class RawModule:
-    def __init__(self, *, code=None, options=(), name_expressions=None):
-        self._code, self._options, self._names = code, options, name_expressions
+    def __init__(self, code=None, *, path=None):
+        assert code is None, "CuPy would flush denormals to zero"
+        compiled, self._code, options, headers = _sources[Path(path).read_bytes()]
+        self._names = {symbol: name for name, symbol in compiled.symbols.items()}
+        kernels = [n for symbol, n in self._names.items() if f".entry {symbol}(" in compiled.ptx]
+        self._variables = tuple(name for name in compiled.symbols if name not in kernels)
+        self._kernels = _with_its_like(self._code, kernels)
+        built = _library(self._code, options, self._kernels, self._variables, headers)
+        if self._variables:  # Each module has its own.
+            built = shutil.copy(built, Path(path).with_suffix(".so"))
+        self._library = ctypes.CDLL(str(built))
 
     def get_function(self, name):
-        assert name in self._names
-        if probed := re.fullmatch(r"\w+<dse_sized<decltype\((.*)\)>::type>", name):
-            kernel = RawKernel(self._code, probed[1], self._options)
-            return SimpleNamespace(
-                name=f"_Z{kernel._export('probe', ctypes.c_char_p)().decode()}vv"
-            )
-        kernel = RawKernel(self._code, name, self._options)
-        kernel.compile()
+        kernel = RawKernel(self._code, self._names[name])
+        kernel._load(self._library, self._kernels)
         return kernel
+
+    def get_global(self, name):
+        place = self._variables.index(self._names[name])
+        start = ctypes.c_void_p.in_dll(self._library, f"variable_{place}").value
+        room = ctypes.c_size_t.in_dll(self._library, f"size_{place}").value
+
+        def copy_from_host(mem, size):
+            assert size <= room, "cudaErrorInvalidValue"
+            ctypes.memmove(start, mem, size)
+
+        return SimpleNamespace(copy_from_host=copy_from_host)
+
+
+def _with_its_like(code, kernels):
+    """A file's plain kernels share a library, since g++ is slow."""
+    plain = tuple(kernels_in(code))
+    return plain if set(kernels) <= set(plain) else tuple(kernels)
 
 
 class RawKernel:
@@ -96,21 +148,16 @@ class RawKernel:
         self._shared = _DEFAULT_SHARED
 
     def compile(self, log_stream=None):
+        kernels = _with_its_like(self._code, [self._name])
+        self._load(ctypes.CDLL(str(_library(self._code, self._options, kernels))), kernels)
+
+    def _load(self, library, kernels):
         slow_calls["compilation"] += 1
-        compilations[self._name, self._options] += 1
-        described = ctypes.create_string_buffer(1024)
-        count = self._export("describe")(described)
+        place, described = kernels.index(self._name), ctypes.create_string_buffer(1024)
+        count = library[f"describe_{place}"](described)
         self._types = [(chr(described.raw[2 * i]), described.raw[2 * i + 1]) for i in range(count)]
         self._largest_block = kernels_in(self._code).get(self._name, 1024)
-        self._launch = self._export("launch")
-
-    def _export(self, what, result=ctypes.c_int):
-        # A file's plain kernels share a library, since g++ is slow.
-        plain = tuple(kernels_in(self._code))
-        names = plain if self._name in plain else (self._name,)
-        function = _library(self._code, self._options, names)[f"{what}_{names.index(self._name)}"]
-        function.restype = result
-        return function
+        self._launch = library[f"launch_{place}"]
 
     @property
     def max_threads_per_block(self):
@@ -162,6 +209,13 @@ class RawKernel:
             if kind.isupper() and (address := int.from_bytes(cells[place], "little")):
                 regions.append(region_at(address, 0)[0])
                 cells[place] = (address - DEVICE_BIT).to_bytes(8, "little")
+            elif kind == "v" and len(cells[place]) % 8 == 0:  # A struct may hold pointers.
+                words = np.frombuffer(cells[place], np.uint64).copy()
+                for at in np.flatnonzero(words >> np.uint64(48) == DEVICE_BIT >> 48):
+                    with suppress(CUDARuntimeError):  # Or a number such as 2.0, with that bit.
+                        regions.append(region_at(int(words[at]), 0)[0])
+                        words[at] -= np.uint64(DEVICE_BIT)
+                cells[place] = words.tobytes()
         addresses = (ctypes.c_char_p * len(cells))(*cells)
 
         def run(owners=cells):
@@ -177,8 +231,8 @@ class RawKernel:
 
     def _cell(self, given, kind, size):
         """The bytes that CuPy would pass, which must be what the compiler expects."""
-        if isinstance(given, np.uintp) and not given and kind.isupper():
-            return bytes(8)
+        if isinstance(given, np.uintp) and kind.isupper():
+            return given.tobytes()
         # As in CuPy, a Python int is 64 bits wide and a float is a double.
         value = given._touch() if isinstance(given, ndarray) else np.array(given)
         right = (value.dtype.kind, value.itemsize) == (kind.lower(), size)

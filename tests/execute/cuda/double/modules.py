@@ -1,6 +1,7 @@
 """The names that the double offers. Any other use of CuPy is an AttributeError."""
 
 import sys
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from tests.execute.cuda.double import arrays, cusparse, device, driver, kernels
@@ -20,7 +21,6 @@ MODULES = {
         **_from(device, "Device Stream Event get_current_stream get_elapsed_time"),
         "using_allocator": arrays.using_allocator,
     },
-    "cupy.cuda.compiler": _from(kernels, "CompileException"),
     "cupy.cuda.device": _from(cusparse, "get_cusparse_handle"),
     "cupy.cuda.driver": _from(kernels, "CUDADriverError"),
     "cupy.cuda.memory": _from(device, "OutOfMemoryError"),
@@ -49,9 +49,11 @@ MODULES = {
 
 def install():
     driver.connect()
+    kernels.watch_the_compilers()
     for name, members in MODULES.items():
         module = sys.modules[name] = ModuleType(name)
         vars(module).update(members, __path__=[], __file__="libcuda.so.1")
+        module.__spec__ = ModuleSpec(name, None)
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)

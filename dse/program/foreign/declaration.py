@@ -1,0 +1,140 @@
+"""Read a function's prototype as its library's build saw it."""
+
+import ctypes
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from dse.errors import ProgramError
+from dse.files import expanded
+from dse.program.foreign.frontend.process import Source, ask
+from dse.program.foreign.includes import source_digest, text_of
+from dse.program.foreign.library import path_of
+from dse.program.foreign.types import Prototype
+from dse.program.user_code import calling_line, users_file
+
+Flags = str | os.PathLike[str] | Sequence[str] | None
+_DATABASE = "compile_commands.json"
+_BUILD_DEPTH = 3  # CMake writes it at the top of the build, and a library may be two folders down.
+_WITH_A_PATH = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros")
+_LONG_NAMES = {"--include-path": "-I", "--define-macro": "-D", "--pre-include": "-include"}
+_WITH_A_VALUE = re.compile(f"({'|'.join([*_WITH_A_PATH, *_LONG_NAMES, '-D', '-U'])})=?(.*)", re.S)
+# Only what can change a type goes on to libclang, which refuses much of what other compilers take.
+_ALONE = re.compile(
+    r"-std=.*|-f(no-)?(short-enums|short-wchar|(un)?signed-char|pack-struct(=\d+)?|openmp)"
+    r"|-march=native|-m(no-)?(avx|sse|fma)[\w.]*"
+)
+
+
+def read_prototype(
+    file: Path, text: str, name: str | None, flags: Flags = None, library: ctypes.CDLL | None = None
+) -> Prototype:
+    """With no `flags`, those of a compile_commands.json beside the library, if there is one."""
+    builds = _builds(text, name, flags, library)
+    text = text.replace("\xa0", " ") + "\n;"  # As copied from a web page, and with no semicolon.
+    first, *others = (
+        _prototype(Source(file, text, each, source_digest(file, text, each or ())), name)
+        for each in builds
+    )
+    for other, source in zip(others, list(builds.values())[1:], strict=True):
+        if other != first:
+            raise ProgramError(
+                f"In {_DATABASE}, {next(iter(builds.values()))} and {source} are built with flags "
+                f"that give {first.name} different types. Give the library's own as flags=."
+            )
+    return first
+
+
+def type_flags(words: Sequence[str], folders: Sequence[Path]) -> tuple[str, ...]:
+    """Those of a compiler's that bear on types. Paths are taken from each folder in turn."""
+    kept: list[str] = []
+    rest = _unwrapped(words, folders[0])
+    for word in rest:
+        if _ALONE.fullmatch(word):
+            kept.append("-D_OPENMP=201511" if word == "-fopenmp" else word)
+        elif found := _WITH_A_VALUE.fullmatch(word):
+            option, value = (
+                _LONG_NAMES.get(found[1], found[1]),
+                (found[2] or next(rest, "")).strip(),
+            )
+            if option not in _WITH_A_PATH:
+                kept.append(option + value)
+                continue
+            places = (each / expanded(value) for each in folders)
+            kept += [option, str(next(filter(Path.exists, places), value))]
+    return tuple(kept)
+
+
+@lru_cache(256)
+def _prototype(source: Source, name: str | None) -> Prototype:
+    found: Prototype = ask("prototype", source, name)
+    return found
+
+
+def _builds(
+    text: str, name: str | None, flags: Flags, library: ctypes.CDLL | None
+) -> dict[tuple[str, ...] | None, str]:
+    """Each set of flags that the function may have been built with, and a file that has it."""
+    if isinstance(flags, os.PathLike) or (isinstance(flags, str) and flags.strip()[:1] not in "-@"):
+        database = users_file(flags) or users_file(Path(flags, _DATABASE))
+        if database is None:
+            raise ProgramError(
+                f"flags must be a compiler's flags, or the path of a {_DATABASE}, but there is no "
+                f"file {os.fspath(flags)!r}."
+            )
+    elif flags is not None:
+        words = _split(flags) if isinstance(flags, str) else flags
+        if not isinstance(words, list | tuple) or not all(isinstance(each, str) for each in words):
+            raise ProgramError(f"flags must be text, a list of texts or a path, not {flags!r}.")
+        return {type_flags(words, [Path.cwd(), calling_line()[0].absolute().parent]): ""}
+    else:
+        folders = path_of(library).parents[:_BUILD_DEPTH] if library else ()
+        database = next(filter(Path.is_file, (each / _DATABASE for each in folders)), None)
+    called = re.findall(r"(\w+)\s*\(", text)
+    names = [name] if name else [each for each in called if hasattr(library, each)]
+    builds = _in_database(database, names) if database else {}
+    if flags is not None and not builds:
+        raise ProgramError(f"No source file in {database} names the function. Give its name=.")
+    return builds or {None: ""}
+
+
+def _in_database(database: Path, names: Sequence[str]) -> dict[tuple[str, ...] | None, str]:
+    """Those of the files that define one of these functions, or else of those that name one."""
+    naming: dict[tuple[str, ...] | None, str] = {}
+    defining: dict[tuple[str, ...] | None, str] = {}
+    call = rf"\b({'|'.join(map(re.escape, names))})\s*\(".encode()
+    try:
+        for entry in json.loads(database.read_bytes()) if names else ():
+            folder = database.parent / entry["directory"]
+            path = folder / entry["file"]
+            code = path.read_bytes() if path.is_file() else b""
+            if re.search(call, code):
+                words = entry.get("arguments") or _split(entry["command"])
+                found = defining if re.search(call + rb"[^;{}()]*\)[\w\s]*\{", code) else naming
+                found.setdefault(type_flags(words, [folder]), path.name)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise ProgramError(f"{database} is not a list of compile commands ({error!r}).") from None
+    return defining or naming
+
+
+def _unwrapped(words: Sequence[str], folder: Path) -> Iterator[str]:
+    """With the flags of response files, and those that nvcc hands to the host's compiler."""
+    text = re.sub(r"--options-file[=\0]", "@", "\0".join(words))
+    for word in text.split("\0"):
+        if word.startswith("@") and (folder / word[1:]).is_file():
+            yield from _split(text_of(folder / word[1:]))
+        elif word.startswith(("-Xcompiler=", "-Wp,")):
+            yield from re.split("[, ]", word.removeprefix("-Xcompiler="))
+        else:
+            yield word.replace("--std=", "-std=")
+
+
+def _split(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise ProgramError(f"These flags cannot be read ({error}): {command}") from None

@@ -1,0 +1,124 @@
+"""Leave out of a .cu file and its headers what a kernel does not need.
+
+This is only for a machine with no nvcc: NVRTC refuses host code. A mistake here can only leave out
+too little or a name that is needed, and NVRTC refuses both.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dse.program.foreign.frontend.parsing import METHODS, Cursor, Parsed, is_users, kind_of, parsed
+from dse.program.foreign.frontend.process import Source
+from dse.program.foreign.frontend.tokens import Token
+
+_CLASSES = ("STRUCT_DECL", "CLASS_DECL", "CLASS_TEMPLATE", "CLASS_TEMPLATE_PARTIAL_SPECIALIZATION")
+_ON_THE_DEVICE = ("CUDAGLOBAL_ATTR", "CUDADEVICE_ATTR", "CUDACONSTANT_ATTR")
+# A function with no mark is a device function to NVRTC, unless it does what only a host can.
+_ON_THE_HOST = re.compile(
+    r"cu(da|blas|sparse|fft)[A-Z]\w+|MPI_\w+|throw|fprintf|fopen|exit|cout|cerr|vector|string"
+)
+
+
+class _Piece(NamedTuple):
+    """A declaration, or a function in a class."""
+
+    file: str
+    tokens: list[Token]
+    uses: set[str]
+    needs: list[set[str]]  # It stays once all the names of one of these are in use.
+
+
+def without_host_code(source: Source, wanted: str, own: Sequence[Path]) -> dict[Path, str]:
+    """The text of each of the files in `own`, in which lines keep their numbers."""
+    result = parsed(source, bodies=True)
+    macros: dict[str, set[str]] = {}
+    spare: list[_Piece] = []
+    files = {str(source.file), *(each.include.name for each in result.unit.get_includes())}
+    files = {file for file in files if Path(file).resolve() in own}
+    for each in filter(is_users, result.declarations):
+        if each.location.file.name not in files:
+            continue
+        if kind_of(each) == "MACRO_DEFINITION":
+            macros.setdefault(each.spelling, set()).update(t.text for t in _tokens(result, each))
+        elif kind_of(each) not in ("MACRO_INSTANTIATION", "INCLUSION_DIRECTIVE"):
+            spare += _pieces(result, each)
+    used, kept = set(re.findall(r"\w+", wanted)), []
+    while True:
+        while named := used & macros.keys():
+            used.update(*map(macros.pop, named))
+        more = [each for each in spare if any(need <= used for need in each.needs)]
+        if not more:
+            break
+        spare = [each for each in spare if not any(need <= used for need in each.needs)]
+        used.update(*(each.uses for each in more))
+        kept += more
+    # Declarations may share their text, as in `struct A {} a;`.
+    needed = {(each.file, token.start) for each in kept for token in each.tokens}
+    gone = {file: list(_explicit_instances(result.tokens(file))) for file in files}
+    for each in spare:
+        gone[each.file] += [t for t in each.tokens if (each.file, t.start) not in needed]
+    return {Path(file).resolve(): _blanked(result.content(file), gone[file]) for file in files}
+
+
+def _pieces(result: Parsed, cursor: Cursor) -> Iterator[_Piece]:
+    kind, inside = kind_of(cursor), list(cursor.walk_preorder())
+    tokens = [each for each in _tokens(result, cursor) if each.directive is None]
+    if kind in _CLASSES:
+        for method in (each for each in cursor.get_children() if kind_of(each) in METHODS):
+            for piece in _pieces(result, method):
+                theirs = set(piece.tokens)
+                tokens = [each for each in tokens if each not in theirs]
+                yield piece
+    local = {each.spelling for each in inside[1:] if kind_of(each) in ("PARM_DECL", "VAR_DECL")}
+    uses = {each.text for each in tokens} - local
+    name = set(re.findall(r"\w+", cursor.spelling.partition("<")[0]))
+    if kind_of(cursor.semantic_parent) in _CLASSES:
+        owner = {cursor.semantic_parent.spelling}
+        name = owner if "operator" in name else name | owner
+    is_marked = any(kind_of(each) in _ON_THE_DEVICE for each in inside)
+    needs_a_host = any(map(_ON_THE_HOST.fullmatch, uses)) or _launches(tokens)
+    if kind in (*METHODS, "VAR_DECL") and needs_a_host and not is_marked:
+        yield _Piece(cursor.location.file.name, tokens, uses, [])
+        return
+    if "operator" in name or "unnamed" in name or kind in ("ENUM_DECL", "USING_DIRECTIVE"):
+        name = set()  # What uses these cannot be told from names.
+    yield _Piece(cursor.location.file.name, tokens, uses, [name])
+
+
+def _tokens(result: Parsed, cursor: Cursor) -> list[Token]:
+    tokens = result.tokens(cursor.location.file.name)
+    first, last = (
+        bisect_left(tokens, each.offset, key=lambda token: token.start)
+        for each in (cursor.extent.start, cursor.extent.end)
+    )
+    if [each.text for each in tokens[max(first - 2, 0) : first]] == ["extern", '"C"']:
+        first -= 2
+    if kind_of(cursor) == "VAR_DECL":  # A value that libclang could not read is not in its extent.
+        while last < len(tokens) and tokens[last].text != ";":
+            last += 1
+    return tokens[first:last]
+
+
+def _launches(tokens: list[Token]) -> bool:
+    return "<<<" in "".join(each.text for each in tokens)
+
+
+def _explicit_instances(tokens: list[Token]) -> Iterator[Token]:
+    """libclang does not list these, and the kernel that is asked for needs none."""
+    code = [each for each in tokens if each.directive is None]
+    inside = False
+    for before, token, after in zip(code, code[1:], code[2:], strict=False):
+        starts = token.text == "template" and before.text in ";{}" and after.text != "<"
+        inside = starts or (inside and token.text != ";")
+        if inside:
+            yield token
+
+
+def _blanked(content: bytes, tokens: list[Token]) -> str:
+    letters = bytearray(content)
+    for each in tokens:
+        letters[each.start : each.start + len(each.text)] = re.sub(".", " ", each.text).encode()
+    return letters.decode("utf-8-sig", errors="replace")

@@ -31,7 +31,7 @@ def collectives(p, given, comm=None):
         into = None if answer is None else p.buffer(f"{name} into", len(answer))
         post = getattr(p, call)
         p.wait(post(source, into, *counts, name=name, comm=comm, **terms))
-        both = p.input(f"{name} both", whole[0])
+        both = p.input(f"{name} both", whole[0].copy())
         p.wait(post(both, both, *counts, name=f"{name}_in_place", comm=comm, **terms))
         checks.append((into, answer if given else None))
         checks.append((both, whole[1] if given else whole[0]))

@@ -1,9 +1,11 @@
 cmake_minimum_required(VERSION 3.18)
 project(jacobi CXX)
 option(GPU "Build for CUDA, and not for the host" OFF)
+option(MANAGED "Keep the grids in managed memory, which any MPI can send" OFF)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "The GPUs to compile for")
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)  # So that dse finds cudaMemsetAsync through the library.
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED)
 find_package(Threads REQUIRED)
@@ -11,12 +13,15 @@ find_package(Threads REQUIRED)
 add_library(jacobi SHARED jacobi.cpp)
 target_link_libraries(jacobi PUBLIC Threads::Threads)
 add_executable(solve solve.cpp)
-# It includes the headers that `dse export` writes into the build folder.
+# It includes the header that `dse export` writes into the build folder.
 add_executable(timing EXCLUDE_FROM_ALL timing.cpp)
 target_include_directories(timing PRIVATE ${CMAKE_BINARY_DIR})
 target_link_libraries(solve jacobi MPI::MPI_CXX)
 target_link_libraries(timing jacobi MPI::MPI_CXX)
 
+if(MANAGED)
+  target_compile_definitions(jacobi PUBLIC MANAGED)
+endif()
 if(GPU)
   enable_language(CUDA)
   set_source_files_properties(jacobi.cpp solve.cpp timing.cpp PROPERTIES LANGUAGE CUDA)

@@ -1,29 +1,40 @@
 // CMake compiles this as CUDA with -DGPU=ON, and otherwise for the host.
 #include "jacobi.h"
 
-__host__ __device__ inline void relax(const double* u, double* v, int row, int x, int width) {
+// Returns the square of the change.
+__host__ __device__ inline double relax(double* v, const double* u, int row, int x, int width) {
   const long i = long{row} * width + x;
-  const double* c = u + i + width;
-  v[i] = x == 0 || x == width - 1 ? 0 : 0.25 * (c[-width] + c[-1] + c[1] + c[width]);
+  const bool wall = x == 0 || x == width - 1;
+  v[i] = wall ? 0 : 0.25 * (u[i - width] + u[i - 1] + u[i + 1] + u[i + width]);
+  return (v[i] - u[i]) * (v[i] - u[i]);
 }
 
 #ifdef __CUDACC__
-__global__ void sweep(const double* u, double* v, int width) {
-  const int x = blockIdx.y * blockDim.x + threadIdx.x;
-  if (x < width) relax(u, v, blockIdx.x, x, width);
+__global__ void sweep_rows(double* v, const double* u, double* norm, int start, int width) {
+  double sum = 0;
+  for (int x = threadIdx.x; x < width; x += blockDim.x)
+    sum += relax(v, u, start + blockIdx.x, x, width);
+  for (int gap = 16; gap; gap /= 2) sum += __shfl_down_sync(~0u, sum, gap);
+  if (threadIdx.x % 32 == 0) atomicAdd(norm, sum);
 }
 
-int jacobi_sweep(const double* u, double* v, int rows, int width, cudaStream_t stream) {
-  sweep<<<dim3(rows, (width + 255) / 256), 256, 0, stream>>>(u, v, width);
+cudaError_t sweep(double* v, const double* u, double* norm, int start, int stop, int width,
+                  cudaStream_t stream) {
+  sweep_rows<<<stop - start, 256, 0, stream>>>(v, u, norm, start, width);
   return cudaGetLastError();
 }
 
 const char* jacobi_device() { return "the GPU"; }
 #else
-int jacobi_sweep(const double* u, double* v, int rows, int width, cudaStream_t stream) {
+cudaError_t sweep(double* v, const double* u, double* norm, int start, int stop, int width,
+                  cudaStream_t stream) {
   return host::enqueue(stream, [=] {
-    for (int row = 0; row < rows; ++row)
-      for (int x = 0; x < width; ++x) relax(u, v, row, x, width);
+    double sum = 0;
+    for (int row = start; row < stop; ++row)
+      for (int x = 0; x < width; ++x) sum += relax(v, u, row, x, width);
+    static std::mutex atomic;
+    std::lock_guard lock(atomic);
+    *norm += sum;
   });
 }
 

@@ -2,34 +2,32 @@ import numpy as np
 
 import dse
 
+MEMSET = "cudaError_t cudaMemsetAsync(void* p, int value, size_t bytes, cudaStream_t stream)"
 
-def jacobi(comm, height: int = 257, width: int = 1024) -> dse.Program:
-    sweep = dse.CFunction("build/libjacobi.so", "jacobi.h", name="jacobi_sweep")
+
+def jacobi(comm, height: int = 257, width: int = 2048) -> dse.Program:
+    memset = dse.CFunction("build/libjacobi.so", MEMSET)
+    sweep = dse.CFunction("build/libjacobi.so", "jacobi.h", name="sweep")
     up, down = (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
     n = (comm.rank + 1) * height // comm.size - comm.rank * height // comm.size
 
     p = dse.Program("jacobi")
     u = p.input("u", np.random.default_rng(comm.rank).random((n + 2, width)))
-    v = p.buffer("v", u.shape)
-    to_up, to_down, from_up, from_down = (
-        p.buffer(name, width, host=True) for name in ("to_up", "to_down", "from_up", "from_down")
-    )
+    v, norm = p.buffers(v=u.shape, norm=1)
+    mine, total = p.buffer("mine", 1, host=True), p.buffer("total", 1, host=True)
 
-    def rows(grid, first, count=1):
-        return grid.part(f"{first}+{count}", slice(first, first + count))
+    def exchange(name, out, to, into, source, at):
+        rows = [v.part(f"row {row}", np.s_[row : row + 1]) for row in (out, into)]
+        p.exchange(*rows, to=to, source=source, name=name, blocking=True, at=at)
 
-    def update(name, first, count):
-        old, new = rows(u, first - 1, count + 2), rows(v, first, count)
-        p.kernel(name, sweep, reads=old, writes=new, args=(count, width), bytes=2 * new.nbytes)
-
-    p.copy("pack_up", rows(u, 1), to_up)
-    p.copy("pack_down", rows(u, n), to_down)
-    upward = p.exchange(to_up, from_down, to=up, source=down, name="up")
-    downward = p.exchange(to_down, from_up, to=down, source=up, name="down")
-    p.wait(*upward, *downward)
-    p.copy("unpack_up", from_up, rows(u, 0))
-    p.copy("unpack_down", from_down, rows(u, n + 1))
-    update("top", 1, 1)
-    update("middle", 2, n - 2)
-    update("bottom", n, 1)
+    rows = dse.Range(1, n + 1)
+    grids = dse.writes(v, rows), dse.reads(u, rows.widened(1))
+    p.kernel("clear", memset, args=(dse.writes(norm), 0, 8), at="plain.h:6")
+    call = (*grids, dse.atomic(norm), rows.start, rows.stop, width)
+    p.kernel("sweep", sweep, args=call, bytes=16 * n * width, at="plain.h:7")
+    p.copy("fetch", norm, mine, at="plain.h:8")
+    p.synchronize(at="plain.h:9")
+    exchange("up", 1, up, n + 1, down, at="plain.h:10")
+    exchange("down", n, down, 0, up, at="plain.h:11")
+    p.allreduce(mine, total, blocking=True, at="plain.h:12")
     return p

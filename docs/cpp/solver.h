@@ -9,17 +9,16 @@
 
 #include "jacobi.h"
 
-constexpr int HEIGHT = 257, WIDTH = 1024;
-constexpr size_t ROW_BYTES = WIDTH * sizeof(double);
+constexpr int HEIGHT = 257, WIDTH = 2048;
 
-inline void ok(int status) {
-  if (status) throw std::runtime_error(cudaGetErrorString(cudaError_t(status)));
+inline void ok(cudaError_t status) {
+  if (status) throw std::runtime_error(cudaGetErrorString(status));
 }
 
 struct Solver {
   int rank, ranks, up, down, first, rows;
-  double *a, *b;                                  // The two grids, on the device.
-  double *to_up, *to_down, *from_up, *from_down;  // Pinned rows, so that any MPI will do.
+  double *a, *b, *norm;  // On the device: the two grids, and the sum of the squared changes.
+  double *mine, *total;  // Pinned: this rank's norm, and that of all ranks.
   cudaStream_t stream;
 
   Solver();
@@ -28,73 +27,67 @@ struct Solver {
   void reset();
   double error(int steps) const;
 
-  void copy(double* to, const double* from, cudaStream_t on) const {
-    ok(cudaMemcpyAsync(to, from, ROW_BYTES, cudaMemcpyDefault, on));
-  }
-
-  void step(double* u, double* v) const {
-    MPI_Request requests[4];
-    copy(to_up, u + WIDTH, stream);
-    copy(to_down, u + rows * WIDTH, stream);
-    ok(cudaStreamSynchronize(stream));
-    MPI_Isend(to_up, WIDTH, MPI_DOUBLE, up, 0, MPI_COMM_WORLD, &requests[0]);
-    MPI_Irecv(from_down, WIDTH, MPI_DOUBLE, down, 0, MPI_COMM_WORLD, &requests[1]);
-    MPI_Isend(to_down, WIDTH, MPI_DOUBLE, down, 1, MPI_COMM_WORLD, &requests[2]);
-    MPI_Irecv(from_up, WIDTH, MPI_DOUBLE, up, 1, MPI_COMM_WORLD, &requests[3]);
-    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
-    copy(u, from_up, stream);
-    copy(u + (rows + 1) * WIDTH, from_down, stream);
-    ok(jacobi_sweep(u, v + WIDTH, 1, WIDTH, stream));
-    ok(jacobi_sweep(u + WIDTH, v + 2 * WIDTH, rows - 2, WIDTH, stream));
-    ok(jacobi_sweep(u + (rows - 1) * WIDTH, v + rows * WIDTH, 1, WIDTH, stream));
-    ok(cudaStreamSynchronize(stream));
+  // Sends a row of v, and receives one.
+  void exchange(double* v, int out, int to, int into, int from, int tag) const {
+    MPI_Sendrecv(v + out * WIDTH, WIDTH, MPI_DOUBLE, to, tag, v + into * WIDTH, WIDTH, MPI_DOUBLE,
+                 from, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   }
 };
 
 inline Solver::Solver() {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  up = (rank + ranks - 1) % ranks, down = (rank + 1) % ranks;
-  first = rank * HEIGHT / ranks, rows = (rank + 1) * HEIGHT / ranks - first;
+  up = (rank + ranks - 1) % ranks;
+  down = (rank + 1) % ranks;
+  first = rank * HEIGHT / ranks;
+  rows = (rank + 1) * HEIGHT / ranks - first;
   int devices;
   ok(cudaGetDeviceCount(&devices));
   ok(cudaSetDevice(rank % devices));
-  for (double** grid : {&a, &b}) ok(cudaMalloc(grid, (rows + 2) * ROW_BYTES));
-  for (double** row : {&to_up, &to_down, &from_up, &from_down}) ok(cudaMallocHost(row, ROW_BYTES));
-  ok(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  for (double** grid : {&a, &b}) {
+#ifdef MANAGED
+    ok(cudaMallocManaged(grid, (rows + 2) * WIDTH * sizeof(double)));
+#else
+    ok(cudaMalloc(grid, (rows + 2) * WIDTH * sizeof(double)));
+#endif
+  }
+  ok(cudaMalloc(&norm, sizeof(double)));
+  for (double** sum : {&mine, &total}) ok(cudaMallocHost(sum, sizeof(double)));
+  ok(cudaStreamCreate(&stream));
   reset();
 }
 
 inline Solver::~Solver() {
   cudaStreamDestroy(stream);
-  for (double* grid : {a, b}) cudaFree(grid);
-  for (double* row : {to_up, to_down, from_up, from_down}) cudaFreeHost(row);
+  for (double* memory : {a, b, norm}) cudaFree(memory);
+  for (double* sum : {mine, total}) cudaFreeHost(sum);
 }
 
 // The start is a wave that each step only damps, so the answer is known exactly.
-inline double wave(int y, int x, int steps) {
-  const double across = 5 * M_PI / (WIDTH - 1), around = 6 * M_PI / HEIGHT;
-  const double damping = (std::cos(across) + std::cos(around)) / 2;
-  return std::pow(damping, steps) * std::sin(across * x) * std::cos(around * y);
-}
+constexpr double ACROSS = 5 * M_PI / (WIDTH - 1), AROUND = 6 * M_PI / HEIGHT;
+inline const double DAMPING = (std::cos(ACROSS) + std::cos(AROUND)) / 2;
+inline double wave(int y, int x) { return std::sin(ACROSS * x) * std::cos(AROUND * y); }
 
 inline void Solver::reset() {
   std::vector<double> grid((rows + 2) * WIDTH, NAN);
-  ok(cudaMemcpy(b, grid.data(), (rows + 2) * ROW_BYTES, cudaMemcpyDefault));
-  for (int i = 0; i < rows * WIDTH; ++i) grid[WIDTH + i] = wave(first + i / WIDTH, i % WIDTH, 0);
-  ok(cudaMemcpy(a, grid.data(), (rows + 2) * ROW_BYTES, cudaMemcpyDefault));
+  ok(cudaMemcpy(b, grid.data(), grid.size() * sizeof(double), cudaMemcpyHostToDevice));
+  for (size_t i = 0; i < grid.size(); ++i) grid[i] = wave(first - 1 + int(i / WIDTH), i % WIDTH);
+  ok(cudaMemcpy(a, grid.data(), grid.size() * sizeof(double), cudaMemcpyHostToDevice));
   ok(cudaDeviceSynchronize());
 }
 
-// The largest on any rank, after an even number of steps.
+// The largest on any rank after an even number of steps, in the grid and in the last norm.
 inline double Solver::error(int steps) const {
-  std::vector<double> own(rows * WIDTH);
-  ok(cudaMemcpy(own.data(), a + WIDTH, rows * ROW_BYTES, cudaMemcpyDefault));
+  std::vector<double> grid((rows + 2) * WIDTH);
+  ok(cudaMemcpy(grid.data(), a, grid.size() * sizeof(double), cudaMemcpyDeviceToHost));
+  const double left = std::pow(DAMPING, steps), change = left - left / DAMPING;
   double worst = 0;
-  for (int i = 0; i < rows * WIDTH; ++i) {
-    const double off = std::abs(own[i] - wave(first + i / WIDTH, i % WIDTH, steps));
-    worst = std::max(worst, std::isnan(off) ? HUGE_VAL : off);
-  }
+  auto note = [&](double off) {
+    worst = std::max(worst, std::isnan(off) ? HUGE_VAL : std::abs(off));
+  };
+  for (size_t i = 0; i < grid.size(); ++i)
+    note(grid[i] - left * wave(first - 1 + int(i / WIDTH), i % WIDTH));
+  note(*total - change * change * HEIGHT * (WIDTH - 1) / 4);
   MPI_Allreduce(MPI_IN_PLACE, &worst, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   return worst;
 }

@@ -37,7 +37,7 @@ def diffs(
         pairwise(chain), moved, needs(structure, chain), strict=True
     ):
         lines = tuple(_aligned(before, after, movers))
-        found.append(Diff(lines, needed, _where(lines, movers)))
+        found.append(Diff(lines, needed, _where(lines)))
     return found
 
 
@@ -72,8 +72,7 @@ def _pairs(old: Sequence[Call], new: Sequence[Call]) -> list[tuple[int, int]]:
     return [(i + n, j + n) for i, j, size in blocks for n in range(size)]
 
 
-def _where(lines: Sequence[Line], moved: Collection[str]) -> str:
+def _where(lines: Sequence[Line]) -> str:
     changed = [line.call for line in lines if line.mark != " "]
     own_lines = [call for call in changed if call.issues_op or call.kind == "synchronize"]
-    named = [call for call in own_lines if call.op.name in moved]
-    return next((call.op.source for call in (*named, *own_lines, *changed)), "")
+    return next((call.op.source for call in (*own_lines, *changed)), "")

@@ -28,7 +28,8 @@ def needs(structure: Structure, chain: Sequence[Listing]) -> Iterator[tuple[str,
             *_tags(structure, before, after),
             *_collectives(before, after),
         ]
-        if number == 1 and after.closing and any(map(relies_on_closing, chain)):
+        # Unchanged lines may be hidden, and this is the one that the user may lack.
+        if number == 1 and before.closing and after.closing and relies_on_closing(before):
             waits = listing([call.text for call in after.closing])
             sentences.append(f"End each step with {waits}, or the next one can overtake it.")
         yield tuple(sentence for sentence in sentences if sentence not in said)
@@ -57,8 +58,8 @@ def _streams(structure: Structure, earlier: Sequence[Listing], after: Listing) -
     used = set(after.streams.values())
     if (new := used - known) and len(used) > 1:
         yield (
-            f"Create {named(new)} with cudaStreamNonBlocking, so as not to take turns with the "
-            f"default stream, and synchronise the device once before the loop."
+            f"Create {named(new)} with cudaStreamNonBlocking, or it takes turns with the default "
+            f"stream. Synchronise the device once after set-up."
         )
         if any(call.kind == "synchronize" for call in after.calls):
             yield "Each sync that is listed as cudaDeviceSynchronize must cover every stream."
@@ -88,7 +89,7 @@ def _pinned_memory(edited: Sequence[Listing], after: Listing) -> Iterator[str]:
     known = {name for step in edited for name in _overlapped_copies(step)}
     if new := [name for name in _overlapped_copies(after) if name not in known]:
         names = _some(new, "every copy")
-        yield f"The host memory of {names} must be pinned (cudaMallocHost), or the host will block."
+        yield f"The host memory of {names} must be pinned (cudaMallocHost)."
 
 
 def _overlapped_copies(step: Listing) -> Iterator[str]:

@@ -10,7 +10,8 @@ from dse.report.blocks import Block, Change, Details, Document, Items, Paragraph
 from dse.report.words import printable
 
 WIDTH = 80
-_GAP = re.compile(r" +(?![µumn]?s\b)")  # A time stays on one line with its unit.
+# A time stays on one line with its unit, and with the time that it falls to.
+_GAP = re.compile(r"(?<!s ->) +(?![µumn]?s\b|-> \d)")
 
 
 def as_text(document: Document, encoding: str = "utf-8") -> str:

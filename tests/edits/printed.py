@@ -1,10 +1,11 @@
 """Edits of every kind, as a report prints them, without a search to find them."""
 
+import re
 from dataclasses import replace
-from types import SimpleNamespace
 
 from dse.core.record import Header, Record
 from dse.core.trial import Trial
+from dse.findings.edits import Edit
 from dse.findings.findings import analyse
 from dse.findings.route import Route
 from dse.report import advice
@@ -24,7 +25,7 @@ def findings_of(structure, chain, moved=(), **first):
     trials[0] = replace(trials[0], **{"purpose": "written", **first})
     findings = analyse(Record(Header(structure, "sim", 3), trials))
     edits = tuple(
-        SimpleNamespace(text="an edit", trial=n, seconds=trial.seconds, ops=moved)
+        Edit(text="an edit", trial=n, seconds=trial.seconds, ops=moved)
         for n, trial in enumerate(trials[1:], 1)
     )
     vars(findings)["route"] = Route(0, trials[0].seconds, False, edits)
@@ -88,7 +89,8 @@ def check_typed(typist: Typist, text, schedules):
         *typed, typed_end = effects(typist.acts())
         *timed, timed_end = effects(timed_acts(structure, schedule))
         assert typed == timed, text
-        assert typed_end == timed_end or "End each step" not in text, text
+        # A loop that needs no last wait is not told to add one.
+        assert typed_end == timed_end or not re.search(r"End each|\+ .* the next step", text), text
         assert typist.decisions.items() <= schedule.decisions.items(), text
         raised = structure.urgent_streams(schedule)
         urgent = {act.op for act in typist.acts() if f"stream {act.stream}" in typist.urgent}

@@ -34,6 +34,30 @@ def two_halos(comm, blocking: bool = False):
     return p
 
 
+def _relax(new, old, norm, start, stop):
+    np.subtract(old[start - 1 : stop - 1], old[start + 1 : stop + 1], out=new[start:stop])
+    for row in range(start, stop):
+        np.add(norm, new[row], out=norm)
+
+
+def swept(comm):
+    """A plain solver's step, whose sweep dse may cut."""
+    up, down = (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
+    p = dse.Program("swept")
+    old, new = p.inputs(old=np.random.default_rng(comm.rank).random((8, 2)), new=np.ones((8, 2)))
+    norm, total, rows = p.input("norm", np.zeros(2)), p.buffer("total", 2), dse.Range(1, 7)
+    grids = dse.writes(new, rows), dse.reads(old, rows.widened(1))
+    p.kernel("sweep", _relax, args=(*grids, dse.atomic(norm), rows.start, rows.stop))
+    p.synchronize()
+    for name, out, into, to, source in (("up", 1, 7, up, down), ("down", 6, 0, down, up)):
+        ends = (new.part(f"row {row}", np.s_[row : row + 1]) for row in (out, into))
+        p.exchange(*ends, to=to, source=source, name=name, blocking=True)
+    p.allreduce(norm, total, blocking=True)
+    p.copy("swap", new, old)
+    p.allow_polling()
+    return p
+
+
 def random_program(comm, seed: int = 0):
     """Kernels, copies, host ops, syncs and transfers, on a few buffers that every step changes."""
     rng, values = random.Random(seed), np.random.default_rng([seed, comm.rank])

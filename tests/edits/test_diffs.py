@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dse
-from dse.core.structure import DELETED, POLLING
+from dse.core.structure import DELETED, IN_PIECES, POLLING
 from dse.programs.halo import halo
 from dse.report.brief import MOST_LINES, brief_text
 from dse.report.data import as_json
@@ -82,6 +82,18 @@ def test_a_blocking_call_becomes_posts_and_waits():
         "+ MPI_Wait(send_up)",
         "+ MPI_Wait(recv_up)",
     ]
+
+
+def test_a_cut_shows_its_rows():
+    structure = structure_of(subjects.swept, 2, {})
+    (edit,) = edits_of(structure, {"decisions": {"launch of sweep": IN_PIECES}})
+    assert edit.diff[:4] == [
+        "- sweep(rows 1:7) on stream 0",
+        "+ sweep(rows 1:2) on stream 0",
+        "+ sweep(rows 6:7) on stream 0",
+        "+ sweep(rows 2:6) on stream 0",
+    ]
+    assert "The rows are rank 0's" in edit.notes
 
 
 def sums(comm):

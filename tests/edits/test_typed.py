@@ -32,8 +32,10 @@ BUNDLED = {
     "train": {"layers": 4, "width": 5, "batch": 3},
     "lookup": {"rows": 64, "width": 5, "batch": 70, "lifetime": 3},
 }
-CASES = {name: (name, given) for name, given in BUNDLED.items()} | {
-    f"random {seed}": (f"{SUBJECTS}:random_program", {"seed": seed}) for seed in range(30)
+CASES = {
+    **{name: (name, given) for name, given in BUNDLED.items()},
+    **{f"swept {n}": (f"{SUBJECTS}:swept", {}) for n in range(5)},
+    **{f"random {seed}": (f"{SUBJECTS}:random_program", {"seed": seed}) for seed in range(30)},
 }
 
 
@@ -98,7 +100,7 @@ def loops(tmp_path_factory):
         text = typed_chain(structure_for(program, settings_), 3, random.Random(name))
         cases[name] = {"program": program, "settings": settings_, "text": text}
     carried = cases["carried"] = edited("carried", streams={"right": 1})
-    careless = re.sub(r".*before the next step\n", "", carried["text"]).replace("End each", "")
+    careless = re.sub(r".*before the next step\n", "", carried["text"])
     cases["carried, with no last wait"] = carried | {"text": careless}
     posts = ["post_recv_down", "post_recv_up", "post_send_up", "post_send_down"]
     halos = cases["halos"] = edited("two_halos", posts)

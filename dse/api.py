@@ -21,10 +21,10 @@ from dse.features import embed
 from dse.files import PathLike
 from dse.findings import health
 from dse.findings.finalists import best_trial
+from dse.findings.findings import analyse
 from dse.program.loader import ProgramFunction, is_loading
 from dse.records.source import open_source
 from dse.report import render
-from dse.rulebook.learning import learn_rules
 
 
 class Rule(NamedTuple):
@@ -64,7 +64,7 @@ class Run:
         """Fastest first. Empty when nothing stands out from noise."""
         return tuple(
             Rule(rule.class_name, rule.lines, rule.seconds, rule.support)
-            for rule in learn_rules(self._record).rules
+            for rule in analyse(self._record, validate=False).book.rules
         )
 
     @cached_property

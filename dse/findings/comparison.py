@@ -16,8 +16,8 @@ from dse.features.evaluation import follows
 from dse.findings import likeness
 from dse.findings.effects import NEGLIGIBLE, questions
 from dse.findings.finalists import Ranking, find_best, ok_times
+from dse.findings.findings import analyse
 from dse.findings.timelines import Model
-from dse.rulebook.learning import learn_rules
 from dse.rulebook.types import Condition
 from dse.rules.arrays import Bools
 
@@ -82,7 +82,7 @@ class Side:
         self.times = ok_times(record)
         self.schedules = [record.trials[index].schedule for index in self.times]
         self.seconds = np.array(list(self.times.values()))
-        self.book = learn_rules(record, validate=False)
+        self.book = analyse(record, validate=False).book
         self.model = Model(record)
 
     @property

@@ -11,7 +11,7 @@ from dse.core.record import Record
 from dse.core.schedule import Schedule, Value
 from dse.edits.diff import Diff
 from dse.findings import effects, health
-from dse.findings.finalists import Best, find_best, ok_times, timing_error
+from dse.findings.finalists import Best, find_best, ok_times
 from dse.findings.floor import Floor, Roofline, measured_floor, modelled_floor, roofline
 from dse.findings.recipe import Recipe, recipe_of
 from dse.findings.route import Route, route
@@ -33,6 +33,7 @@ class Findings:
     noise: health.Noise
     warnings: tuple[str, ...]  # From the launches.
     book: RuleBook
+    route: Route | None
     best: Best | None  # With no `ok` trial, this and all below it are empty.
 
     def with_status(self, *statuses: str) -> list[int]:
@@ -53,8 +54,12 @@ class Findings:
         return structure.observed and len(structure.ops) == 1
 
     @cached_property
-    def route(self) -> Route | None:
-        return route(self.record, self.book.only_noise)
+    def rules_met(self) -> dict[int, int]:
+        """By trial, the number of the rule that the user's own schedule and the edited one meet."""
+        trials = list(_own_and_edited(self.record, self.route)) if self.book.rules else []
+        schedules = [self.record.trials[index].schedule for index in trials]
+        indices = self.book.assign(self.record.header.structure, schedules)
+        return {trial: index + 1 for trial, index in zip(trials, indices, strict=True)}
 
     @cached_property
     def diffs(self) -> tuple[Diff, ...]:
@@ -63,8 +68,7 @@ class Findings:
 
     @cached_property
     def recipe(self) -> Recipe | None:
-        noise = timing_error(self.record) or 0.0
-        return recipe_of(self.record, self.times, noise) if self.book.rules else None
+        return recipe_of(self.record, self.route) if self.book.rules else None
 
     @cached_property
     def leading(self) -> tuple[effects.Effect, ...]:
@@ -161,12 +165,24 @@ class Findings:
 
 def analyse(record: Record, method: str = "default", *, validate: bool = True) -> Findings:
     """Needs no GPU and no MPI, and works on a run at any stage."""
+    way = route(record)
+    book = learn_rules(record, method, validate=validate, shown=_own_and_edited(record, way))
+    if book.only_noise:
+        way = route(record, only_noise=True)
     return Findings(
         record,
         ok_times(record),
         health.progress(record),
         health.noise(record),
         health.launch_warnings(record),
-        learn_rules(record, method, validate=validate),
+        book,
+        way,
         find_best(record),
     )
+
+
+def _own_and_edited(record: Record, way: Route | None) -> dict[int, float]:
+    """The times of the user's own schedule and of the last edit, by trial. A recording has none."""
+    if way is None or way.start != record.baseline:
+        return {}
+    return {way.start: way.seconds} | {edit.trial: edit.seconds for edit in way.edits[-1:]}

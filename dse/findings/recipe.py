@@ -9,9 +9,9 @@ from dse.core.record import Record
 from dse.features import Wording
 from dse.features.evaluation import DECISION_KINDS, follows
 from dse.features.keys import Answer, answers_from_json
-from dse.findings.finalists import Ranking
+from dse.findings.finalists import Ranking, timing_error
 from dse.findings.recipe_choice import Edited, choose_recipe, undoes
-from dse.findings.route import Route, route
+from dse.findings.route import Route
 
 _MOST_FITTED = 2400  # Of a table's rows.
 
@@ -28,14 +28,14 @@ class Recipe(NamedTuple):
         return float(np.median(self.times))
 
 
-def recipe_of(record: Record, times: Mapping[int, float], noise: float) -> Recipe | None:
+def recipe_of(record: Record, way: Route | None) -> Recipe | None:
     """The one that the run tested last, or else one that fits the timed schedules.
 
     None if it is no better than most schedules, or would be a step back from the user's own code.
     """
     ranking, trials = Ranking(record), record.trials
     times = {index: ranking.seconds(index) for index in ranking.times}
-    edited = edited_by(record, route(record))
+    noise, edited = timing_error(record) or 0.0, edited_by(record, way)
     tests = {
         index: answers_from_json(trial.notes["recipe"])
         for index, trial in enumerate(trials)

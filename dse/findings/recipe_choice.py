@@ -10,7 +10,7 @@ import numpy as np
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.features import Wording, embed, evaluate
-from dse.features.keys import Answer
+from dse.features.keys import Answer, groups_of
 from dse.features.logic import simplify
 from dse.features.readability import awkward, codable
 from dse.findings.recipe_sampling import EAGER, SteeredDraws
@@ -20,7 +20,7 @@ from dse.space.base import Space
 _MOST_CONDITIONS, _MOST_CHARACTERS = 5, 100
 _FEWEST_SCHEDULES = 5  # That follow a recipe. Fewer would be a schedule spelt out.
 _LEADERS = 3  # One of so many of the fastest schedules follows it.
-_BEAM, _SHORTLIST = 24, 4
+_BEAM, _SHORTLIST, _MOST_DECISIONS = 24, 4, 6
 _PRICE, _AWKWARD_PRICE = 0.001, 0.003  # What a condition must gain, as a share of the time.
 _LUCK = 3  # Of many small sets of noisy times, the best is so many standard errors ahead.
 _SURVEYED = 400  # Schedules that are enough to find the features that vary.
@@ -102,12 +102,14 @@ def grow_recipe(
     price = dict(zip(conditions, 3 * prices, strict=True))  # Draws are noisier than a whole space.
     floor = predict_logs(fastest_first[:_LEADERS]).min()
 
-    def suggested_by(schedules: Sequence[Schedule]) -> list[Answer]:
+    def suggested_by(schedules: Sequence[Schedule], optional: set[str]) -> list[Answer]:
         if not schedules:
             return []
         excess = (predict_logs(schedules) - floor).clip(0)
         met = _met(conditions, structure, schedules)
         scores = _typical_excess(met, excess, doubt=len(met) / 20 + 2) + 3 * prices
+        # A condition on an op that may not run would only stand in for the choice.
+        scores[[not optional.isdisjoint(key[1:]) for key, _ in conditions]] = np.inf
         return [conditions[column] for column in _lowest(scores, _SHORTLIST)]
 
     @cache
@@ -120,12 +122,15 @@ def grow_recipe(
         excess = (predict_logs(found) - floor).clip(0)
         return float(np.sqrt(np.mean(excess**2)) + sum(price[each] for each in recipe))
 
+    made = list(fastest_first[0].decisions.items())[:_MOST_DECISIONS]
+    always_tried = [EAGER, *((("is", name, value), True) for name, value in made)]
     recipe: tuple[Answer, ...] = ()
     # A new condition may imply an earlier one, which makes room for another.
     for _ in range(_MOST_CONDITIONS + 2):
         following = _met(recipe, structure, fastest_first).all(axis=1)
         timed = list(compress(fastest_first, following))
-        offered = [EAGER, *suggested_by(drawn), *suggested_by(timed)]
+        optional = _sometimes_absent(structure, drawn)
+        offered = [*always_tried, *suggested_by(drawn, optional), *suggested_by(timed, optional)]
         longer = [(*recipe, each) for each in offered if each in price and each not in recipe]
         grown = min([recipe, *longer], key=risk)
         if grown == recipe:
@@ -135,6 +140,14 @@ def grow_recipe(
             break
         drawn = steered.draw(recipe, range(draws))
     return recipe
+
+
+def _sometimes_absent(structure: Structure, schedules: Sequence[Schedule]) -> set[str]:
+    """The names of the ops and groups that some of the schedules lack."""
+    members = {name: [name] for name in structure.op_names} | groups_of(structure)
+    kinds = {frozenset(schedule.order) for schedule in schedules}
+    absent = {name for name, ops in members.items() if any(run.isdisjoint(ops) for run in kinds)}
+    return absent - {decision.name for decision in structure.decisions}
 
 
 def _conditions(

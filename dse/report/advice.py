@@ -12,6 +12,7 @@ from dse.report.words import count, duration
 from dse.rulebook.learning import FEWEST_TRIALS
 
 _MOST_SPELT_OUT = 240  # Characters, of a schedule that stands in for the user's.
+_CLEARLY = 1.05  # Slower by this factor.
 _HIDDEN = 1.1  # A tie between times that are further apart shows only that they are noisy.
 
 
@@ -81,20 +82,21 @@ def _start(findings: Findings, way: Route) -> str:
 
 
 def recipe(findings: Findings) -> Iterator[Block]:
-    found, word = findings.recipe, timed(findings.record.header)
-    if found is None:
+    found, way, best = findings.recipe, findings.route, findings.best
+    if found is None or best is None:
         return
     span = " to ".join(dict.fromkeys(map(duration, (found.times[0], found.times[-1]))))
-    which = count(len(found.times), "fresh schedule" if found.tested else f"{word} schedule")
-    text = f"For code written afresh. {which} that follow{'s' * (len(found.times) == 1)} it took "
-    text += f"{span}."
+    kind = "fresh" if found.tested else timed(findings.record.header)
+    which = count(len(found.times), f"{kind} schedule")
+    verb = "follows" if len(found.times) == 1 else "follow"
+    sentences = [f"For code written afresh. {which} that {verb} it took {span}."]
     if failed := len(found.trials) - len(found.times):
-        text += f" Another {failed} did not work."
-    if (way := findings.route) and not way.tie and found.seconds >= way.seconds:
-        text += " That is no gain over the schedule that the edits start from."
-    elif findings.best and found.seconds > _HIDDEN * findings.best.seconds:
-        text += f" The best ({duration(findings.best.seconds)}) needs more than these conditions."
+        sentences.append(f"Another {failed} did not work.")
+    if way and way.edits and found.seconds > _CLEARLY * way.edits[-1].seconds:
+        sentences.append(f"The edits gain more ({duration(way.edits[-1].seconds)}).")
+    elif found.seconds > _CLEARLY * best.seconds:
+        sentences.append(f"The best ({duration(best.seconds)}) needs more than these conditions.")
     if not found.tested:
-        text += " It was picked to fit those, and no fresh one has tested it."
-    yield Paragraph(text)
+        sentences.append("It was picked to fit those, and no fresh one has tested it.")
+    yield Paragraph(" ".join(sentences))
     yield Items([Item(line) for line in found.lines])

@@ -1,15 +1,15 @@
 """The report on one screen."""
 
-from collections.abc import Iterator
 from textwrap import shorten
 from typing import NamedTuple
 
 from dse.findings.findings import Findings
 from dse.report import advice
 from dse.report.answer import overview, result, warnings
-from dse.report.blocks import Block, Document, Paragraph, Rules, Section, Warn
+from dse.report.blocks import Document, Section, Warn
 from dse.report.reasons import untried_cut
-from dse.report.sections import rule_card, title
+from dse.report.rules import few_rules
+from dse.report.sections import title
 from dse.report.text import as_text
 from dse.report.words import count, trials
 
@@ -50,23 +50,6 @@ def _document(findings: Findings, room: _Room, diffs: int) -> Document:
         Section("What to change", [*advice.edits(findings, diffs), *untried_cut(findings)]),
         Section("The result", list(result(findings))),
         Section("Recipe", list(advice.recipe(findings))),
-        Section("Rules", list(_rules(findings, room.rules))),
+        Section("Rules", list(few_rules(findings, room.rules))),
     ]
     return Document(title(findings), [overview(findings), *lead], sections)
-
-
-def _rules(findings: Findings, most: int) -> Iterator[Block]:
-    book, rest = findings.book, "dse report --full has everything."
-    if not book.rules:
-        yield Paragraph(f"No rules. {book.reason} {rest}")
-        return
-    numbers = [1, len(book.rules)][:most]
-    yield Rules([rule_card(findings, number) for number in numbers])
-    which = ("There are", "That is the fastest of", "Those are the fastest and slowest of")[most]
-    scored = ""
-    if accuracy := book.accuracy:
-        scored = (
-            f", which state {accuracy.value:.0%} of {accuracy.count:,} unseen times to within "
-            f"{accuracy.tolerance:.0%} (a single rule: {accuracy.single_rule:.0%})"
-        )
-    yield Paragraph(f"{which} {len(book.rules)} rules{scored}. {rest}")

@@ -52,6 +52,7 @@ def as_json(findings: Findings) -> str:
             for effect in findings.leading
         ],
         **rules_and_recipe(findings),
+        "own_rule": findings.rules_met.get(way.start) if way else None,
         "no_rules_because": book.reason,
         "accuracy": book.accuracy and asdict(book.accuracy),
         "no_difference": findings.without_effect,

@@ -1,7 +1,7 @@
 """From a record to its rules: embed the schedules, test for noise, fit a tree, word its leaves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,21 +35,31 @@ _FOLDS, _MODEL_FOLDS = 10, 4  # Of cross-validation. With a model, each fold ref
 _SMALL_SAMPLE, _LENIENT = 40, 0.2
 
 
-def learn_rules(record: Record, method: str = "default", *, validate: bool = True) -> RuleBook:
+def learn_rules(
+    record: Record,
+    method: str = "default",
+    *,
+    validate: bool = True,
+    shown: Mapping[int, float] | None = None,
+) -> RuleBook:
     """The rules of a run or a table. The same record always gives the same rules.
 
     The default rules of a run also draw on a model's predictions for the schedules that it did not
     try. The classes and the test for noise use measurements alone. Without `validate`, an accuracy
     that would take cross-validation is left out.
+
+    `shown` has the times that a report gives for some trials. Their rules state about those times.
     """
     method = match_name("method", method, METHODS)
     with one_thread():
-        return _learn(record, method, validate)
+        return _learn(record, method, validate, shown or {})
 
 
-def _learn(record: Record, method: str, validate: bool) -> RuleBook:
+def _learn(record: Record, method: str, validate: bool, shown: Mapping[int, float]) -> RuleBook:
     default = method == "default"
     trials = corrected_trials(record)
+    for index, seconds in shown.items():
+        trials[index] = replace(trials[index], seconds=seconds)
     # In order of time, so that the order of a table's rows plays no part.
     working = (t for t in trials if t.status == "ok" and t.seconds)
     timed = sorted(working, key=lambda trial: trial.seconds or 0)
@@ -85,10 +95,7 @@ def _learn(record: Record, method: str, validate: bool) -> RuleBook:
         hard = awkward(embedding.keys, embedding.structure)
         return regression.fit_tree(matrix, times[used], error, anchors, hard)
 
-    # The report sets the user's own schedule and the fastest beside their rules.
-    own = None if record.baseline is None else trials[record.baseline]
-    anchors = [timed.index(own), 0] if own in timed else []
-    tree = fit(np.ones(count, bool), anchors)
+    tree = fit(np.ones(count, bool), [timed.index(trials[index]) for index in shown])
     if isinstance(tree, Leaf):
         reason = f"The {method} method finds no classes that a rule could tell apart."
         return replace(no_rules, reason=reason)

@@ -161,10 +161,9 @@ def test_precise_times_need_less_of_a_pattern_in_a_small_sample():
     assert not any(book.only_noise for book in books)
 
 
-def test_the_rule_that_the_users_own_schedule_meets_states_about_its_time():
+def test_the_rule_of_a_trial_that_is_shown_states_about_the_time_shown():
     schedules = spmv_sample(600, 0)
     record = noisy_record(SPMV, schedules, planted, noise=0.01)
-    record.trials[0] = Trial(schedules[0], seconds=60e-6, purpose="written")
-    book = learn_rules(with_errors(record, 0.01), validate=False)
+    book = learn_rules(with_errors(record, 0.01), validate=False, shown={0: 60e-6})
     [own] = book.assign(SPMV, schedules[:1])
     assert book.rules[own].seconds == pytest.approx(60e-6, rel=0.05)

@@ -1,0 +1,65 @@
+"""The recipe and the rules agree with the edits, and with the user's own time."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from dse.features.keys import Moment
+from dse.features.keys import before as before_key
+from dse.findings.findings import analyse
+from dse.report import render
+from tests.report.records import MICRO, before, fail, planted, run
+
+
+def order(first, second):
+    return before_key(Moment("run", first), Moment("run", second)), True
+
+
+def with_test_of(record, first, second, keep=lambda schedule: True):
+    """As if the run had drawn five of its schedules to test a recipe of one condition."""
+    trials = record.trials
+    rows = [
+        i for i, t in enumerate(trials) if before(t.schedule, first, second) and keep(t.schedule)
+    ]
+    for index in rows[-5:]:
+        notes = {"recipe": [order(first, second)]}
+        trials[index] = replace(trials[index], purpose="recipe", notes=notes)
+    return record
+
+
+def test_a_tested_recipe_that_beats_the_users_code_is_printed():
+    recipe = analyse(with_test_of(run(), "y_local", "post_send"), validate=False).recipe
+    assert (recipe.lines, recipe.tested) == (("launch y_local before post_send",), True)
+
+
+def test_a_recipe_that_is_slower_than_the_users_code_is_not():
+    record = with_test_of(run(), "y_local", "post_send")
+    record.trials[0] = replace(record.trials[0], seconds=95 * MICRO)
+    findings = analyse(record, validate=False)
+    assert findings.book.rules
+    assert findings.recipe is None
+
+
+def test_a_recipe_under_which_a_schedule_gave_a_wrong_answer_is_not():
+    record = with_test_of(run(), "y_local", "post_send")
+    tested = [index for index, trial in enumerate(record.trials) if trial.purpose == "recipe"]
+    assert analyse(fail(record, tested[0], "wrong"), validate=False).recipe is None
+
+
+def test_a_recipe_that_takes_an_edit_back_is_not():
+    record = with_test_of(run(), "post_send", "post_recv", lambda each: planted(each) == 108)
+    findings = analyse(record, validate=False)
+    assert before(record.trials[findings.route.edits[-1].trial].schedule, "post_recv", "post_send")
+    assert findings.recipe is None
+
+
+def test_the_screen_names_the_rules_before_and_after_the_edits_and_they_state_those_times():
+    record = run()
+    record.trials[0] = replace(record.trials[0], seconds=150 * MICRO)  # Its like take 128 µs.
+    data = json.loads(render(record, "json"))
+    own, screen = data["own_rule"], " ".join(" ".join(data["summary"]).split())
+    assert data["rules"][own - 1]["seconds"] == pytest.approx(150 * MICRO, rel=0.05)
+    assert f"The program as written meets rule {own}, and rule 1 after the edits." in screen
+    assert data["rules"][0]["seconds"] == pytest.approx(data["edits"][-1]["seconds"], rel=0.05)
+    assert all(line in screen for line in data["rules"][own - 1]["conditions"])

@@ -40,7 +40,7 @@ def main():
             binder = stack.enter_context(closing(Binder(built.plan, chosen.backend, comm.Dup())))
             space, rng = GeneratedSpace(built.plan.structure, 2), random.Random(0)
             schedules = [arrange(space), *(draw(space, rng) for _ in range(RANDOM_SCHEDULES))]
-            bench = LiveBench(binder, comm, schedules[0], Heartbeat())
+            bench = LiveBench(binder, comm, Heartbeat())
             rivals.append((bench, [bench.bind(schedule) for schedule in schedules]))
             if problem := next(filter(None, map(bench.check, rivals[-1][1])), ""):
                 raise SystemExit(f"The {executor} executor gives a wrong answer. {problem}")

@@ -21,7 +21,6 @@ from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
 from dse.measure.sim import SimBench, choose_platform
 from dse.program.loader import load_program
-from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 
 PROGRAMS = ("jacobi", "transpose", "train", "lookup")
@@ -67,8 +66,7 @@ def judge(options, comm):
         return
     built, chosen = build_on(options, comm, comm)
     with closing(chosen.backend), closing(Binder(built.plan, chosen.backend, comm)) as binder:
-        written = arrange(GeneratedSpace(built.plan.structure, DEFAULT_STREAMS))
-        live = LiveBench(binder, comm, written, Heartbeat())
+        live = LiveBench(binder, comm, Heartbeat())
         yield built.plan, lambda schedules: [estimate(each)[0] for each in live.race(schedules)]
 
 

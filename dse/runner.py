@@ -11,7 +11,6 @@ from dse.cluster.together import together
 from dse.core.schedule import Schedule
 from dse.errors import DseError, InputError, unknown_name
 from dse.execute.binding import Binder, Bound
-from dse.exploration.baselines import answer_key
 from dse.exploration.building import build_on
 from dse.exploration.options import Options
 from dse.measure.bench import LiveBench
@@ -49,7 +48,7 @@ class Runner:
         with together(self._comm.Dup()):
             built, chosen = build_on(options, self._comm, self._comm)
         self._binder = Binder(built.plan, chosen.backend, self._comm)
-        self._bench = LiveBench(self._binder, self._comm, answer_key(built.plan), Heartbeat())
+        self._bench = LiveBench(self._binder, self._comm, Heartbeat())
         self._bound: dict[Schedule, Bound] = {}
 
     def run(self, schedule: Schedule, iterations: int = 1, *, nvtx: bool = False) -> None:

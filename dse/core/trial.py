@@ -6,7 +6,10 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from dse.core.schedule import Schedule
 
-Status = Literal["ok", "wrong", "failed", "timeout"]
+# A `suspect` trial passed, but may share the cause of a wrong one. No journal holds that status.
+Status = Literal["ok", "wrong", "failed", "timeout", "suspect"]
+# Why a trial is wrong: its decisions are wrong in any schedule, or nothing explains it.
+Cause = Literal["decisions", "unknown"]
 # `holdout` is a schedule drawn at random, to test predictions made before it was timed. `edit` is
 # one on the way from the user's own to the best, and `recipe` a fresh one that follows the recipe.
 Purpose = Literal["search", "holdout", "written", "baseline", "edit", "recipe"]
@@ -49,6 +52,7 @@ class Trial:
     part: int = 0  # How many times the run had been resumed.
     beside: float | None = None  # The reference's time, if it took turns with these samples.
     called_back: tuple[str, ...] = ()  # The ops that the native executor left to Python.
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True)

@@ -132,6 +132,7 @@ class Binder:
 
     def close(self) -> None:
         self.transfers.close()
+        self.memory.close()
 
     def _sync(self, instruction: Instruction) -> Call:
         kind, _, _, stream, event = instruction

@@ -18,11 +18,6 @@ from dse.space.placings import placings
 _BUDGET_PER_PLACING, _MOST_PLACINGS = 12, 12
 
 
-def answer_key(plan: Plan) -> Schedule:
-    """The program as written, whose answer is the reference where the user gives none."""
-    return arrange(GeneratedSpace(plan.structure, MAX_STREAMS))
-
-
 def baselines(plan: Plan, space: Space, budget: int = 1) -> list[Proposal]:
     """A baseline that leaves its syncs to us comes in several placings, and the fastest counts."""
     proposals = [Proposal(arrange(space), "written")]

@@ -16,7 +16,7 @@ from dse.core.record import Header
 from dse.errors import InputError
 from dse.execute.backends.choose import Chosen
 from dse.execute.binding import Binder
-from dse.exploration.baselines import answer_key, baselines
+from dse.exploration.baselines import baselines
 from dse.exploration.building import Built, build_on
 from dse.exploration.fault_log import JournalFaultLog
 from dse.exploration.headers import library_versions, program_header
@@ -62,9 +62,7 @@ def explore_live(options: Options, stop: Stop) -> Outcome:
         stop.adopt(world.bcast(stop.time_left()))
         heartbeat = Heartbeat(stop.reason)
         binder = cleanup.enter_context(closing(Binder(built.plan, chosen.backend, messages)))
-        rank_group = RankGroup(
-            LiveBench(binder, comm, answer_key(built.plan), heartbeat), rank // group_size
-        )
+        rank_group = RankGroup(LiveBench(binder, comm, heartbeat), rank // group_size)
         fault_log = None if search is None else JournalFaultLog(search, group_size)
         with Watchdog(alarms, heartbeat, stop, options.hang_timeout, fault_log).watching():
             if search is not None:

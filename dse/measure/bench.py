@@ -15,8 +15,8 @@ from dse.core.schedule import Schedule
 from dse.core.statistic import estimate
 from dse.core.trial import Trial
 from dse.execute.binding import Binder, Bound
-from dse.measure.checking.checker import TrialFailedError as TrialFailedError
-from dse.measure.checking.references import References
+from dse.measure.checking.checker import Checker
+from dse.measure.checking.serial import TrialFailedError as TrialFailedError
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
 from dse.measure.sampling import MOST_STEPS, SHORT_SECONDS, batch_size, enough, fair_iterations
 from dse.program.buffers import to_numpy
@@ -33,14 +33,11 @@ class Batch(NamedTuple):
 
 
 class LiveBench:
-    def __init__(
-        self, binder: Binder, comm: mpi.Comm, written: Schedule, heartbeat: Heartbeat
-    ) -> None:
+    def __init__(self, binder: Binder, comm: mpi.Comm, heartbeat: Heartbeat) -> None:
         self.binder = binder
         self.comm = comm
         self.heartbeat = heartbeat
-        self.references = References(binder, comm, written, heartbeat)
-        self.checker = self.references.checker(written)
+        self.checker = Checker(binder, comm, heartbeat)
         self._reference: Bound | None = None
         self._sound_steps: int | None = None
 
@@ -52,18 +49,18 @@ class LiveBench:
         try:
             bound = self.bind(schedule)
             if problem := self.check(bound):
-                return Trial(schedule, "wrong", message=problem)
+                return Trial(schedule, "wrong", message=problem, cause=self.checker.cause(schedule))
             rivals = [bound] if reference is None else [self._bound_reference(reference), bound]
             *beside, samples = self._in_turns(rivals)
             if self._carries(bound):
                 self.sample(bound, 1)  # The right answer is that of a first step.
         except TrialFailedError as error:
             return Trial(schedule, "failed", message=str(error))
-        checker = self.references.checker(schedule)
-        if problem := checker.after_timing(bound):
-            return Trial(schedule, "wrong", message=f"After repeated runs, {problem}")
+        if problem := self.checker.after_timing(bound):
+            message = f"After repeated runs, {problem}"
+            return Trial(schedule, "wrong", message=message, cause="unknown")
         seconds, error_of_own = estimate(samples)
-        caveat = checker.caveat(bound)
+        caveat = self.checker.caveat(schedule)
         trial = Trial(
             schedule, "ok", seconds, samples, error_of_own, caveat, called_back=bound.called_back
         )
@@ -78,7 +75,7 @@ class LiveBench:
 
     def check(self, bound: Bound) -> str:
         """Run on poisoned memory. Returns what is wrong with the answer, if anything."""
-        return self.references.check(bound)
+        return self.checker.before_timing(bound)
 
     def samples(self, bound: Bound) -> tuple[float, ...]:
         """Seconds per iteration on the slowest rank, until their estimate is tight."""
@@ -137,7 +134,7 @@ class LiveBench:
                 next(filter(None, self.comm.allgather(self.heartbeat.stop_reason())))
             )
         if slowest[3]:
-            self.checker.fail_together(failure)
+            self.checker.ranks.fail_together(failure)
         self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, slowest[1])
         return float(slowest[0]) / (runs * self._unrolled(bound)), float(slowest[1])
 
@@ -195,7 +192,7 @@ class LiveBench:
             done = unrolled
             while done <= MOST_STEPS and done * seconds < _TRIAL_RUN_SECONDS:
                 self.heartbeat.beat("trying further steps", solver)
-                problem = self.checker.step_through(solver) or self.binder.statuses.take_failure()
+                problem = self.checker.ranks.step_through(solver)
                 if any(self.comm.allgather(bool(problem) or self._count_not_finite(solver) > lost)):
                     break
                 done += unrolled
@@ -204,7 +201,7 @@ class LiveBench:
 
     def _count_not_finite(self, solver: Bound) -> int:
         reals = (self.binder.memory.array(b) for b in solver.carried if b.dtype.kind in "fc")
-        return sum(np.count_nonzero(~np.isfinite(to_numpy(array))) for array in reals)
+        return sum(int(np.count_nonzero(~np.isfinite(to_numpy(each)))) for each in reals)
 
     def _carries(self, bound: Bound) -> bool:
         """Whether it is a solver's step: on some rank, it changes an input that it first reads."""

@@ -25,7 +25,7 @@ from dse.program.kernels import Kernel, Prepared
 from dse.program.loader import is_users
 from dse.program.statements import HostCall, Launch, Statement
 
-C_DATA = ctypes.Array.__base__  # Of every ctypes value, pointer and function.
+C_DATA: Any = ctypes.Array.__base__  # Of every ctypes value, pointer and function.
 LOWEST_ADDRESS = 2**20  # A smaller whole number is no pointer.
 
 

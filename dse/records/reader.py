@@ -11,6 +11,7 @@ from dse.core.schedule import Schedule
 from dse.core.trial import Attempt, Retime, Trial
 from dse.errors import InputError
 from dse.records import codec
+from dse.records.suspects import withdraw_suspects
 
 HEADER, JOURNAL = "run.json", "trials.jsonl"
 _MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError, zlib.error)
@@ -92,6 +93,7 @@ def read_folder(folder: Path) -> Contents:
                 f"delete that line and those after it to keep the earlier trials."
             ) from None
         contents.whole_bytes += len(line)
+    withdraw_suspects(contents.record)
     return contents
 
 

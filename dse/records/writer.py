@@ -22,6 +22,7 @@ from dse.program.ranks.describe import DATA
 from dse.records import codec
 from dse.records.differences import WORKING_DATA, comparable, differences
 from dse.records.reader import HEADER, JOURNAL, Contents, read_folder, read_header
+from dse.records.suspects import withdraw_suspects
 
 _REPORTS = ("report.txt", "report.json", "report.html")
 # Open MPI's ranks outlive a killed mpirun by a few seconds.
@@ -74,8 +75,11 @@ class Journal:
         ]
         with self._guard:
             self._write("".join(f"{line}\n" for line in lines).encode())
+            known = len(self.record.trials)
             for line in lines:
                 self.contents.add(line)
+            if len(self.record.trials) > known:
+                withdraw_suspects(self.record, since=known)
 
     def note_working_data(self, parts: Mapping[str, str]) -> None:
         """Take the fingerprint's parts as they are after ops have run.

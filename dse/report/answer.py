@@ -42,9 +42,14 @@ def warnings(findings: Findings) -> Iterator[Warn]:
     if wrong := findings.with_status("wrong"):
         yield Warn(
             f"WRONG ANSWER from {count(len(wrong), 'schedule')} ({trials(wrong)}), never ranked. "
-            f"Trial {wrong[0]}: {shorten(findings.record.trials[wrong[0]].message, 300)} "
-            f"The program may read or write a buffer that it does not declare, and then the "
-            f"schedules that passed may have done so by luck.",
+            f"Trial {wrong[0]}: {shorten(findings.record.trials[wrong[0]].message, 500)}",
+            grave=True,
+        )
+    if suspects := findings.with_status("suspect"):
+        yield Warn(
+            f"WITHDRAWN: {count(len(suspects), 'schedule')} that passed may share the cause of a "
+            f"wrong answer, and will not be advised or exported. dse could not find that cause. "
+            f"Look for memory that two ops use and do not declare.",
             grave=True,
         )
     done = f"{len(findings.record.trials):,}"

@@ -28,7 +28,7 @@ from dse.rulebook.types import Accuracy
 _FEW = 4  # Timed schedules under a rule.
 _MOST_ITEMS = 6
 _MOST_CHARACTERS = 300  # Of a failure's message; the JSON has it whole.
-_STATUSES = {"wrong": "WRONG", "failed": "failed", "timeout": "hung"}
+_STATUSES = {"wrong": "WRONG", "suspect": "withdrawn", "failed": "failed", "timeout": "hung"}
 
 
 def title(findings: Findings) -> str:

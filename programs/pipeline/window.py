@@ -50,6 +50,7 @@ class Window:
         slots = [self._slot(p, index, chunk_kib[0] * WORDS_PER_KIB) for index in range(2)]
         all_sums = p.buffer("chunk sums", (chunk_kib[0] * 2 // chunk_kib[-1], _LANES), host=True)
         on_device = p.buffer("device coefficients", DEGREE)
+        p.workspace(*slots[0], *slots[1], all_sums)  # What they end with depends on the chunks.
 
         def add_chunk(
             index: int, size: int, slot: _Slot, place: str, when: str, share: float

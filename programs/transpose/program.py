@@ -34,6 +34,7 @@ def transpose(comm: Any, size: int = 256, fields: int = 8) -> dse.Program:
     p = dse.Program("transpose")
     x, roots = p.inputs(x=rows, roots=np.exp(-2j * np.pi * np.arange(size // 2) / size))
     out, arrived, y = (p.buffer(name, x.shape, complex) for name in ("out", "arrived", "y"))
+    p.workspace(out, arrived)  # Each number of chunks lays them out in its own way.
     kernel = fft(size)
 
     def transform(group: str, i: int, source: Any, target: Any, layouts: Any) -> None:

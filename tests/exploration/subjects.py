@@ -52,6 +52,7 @@ def trap(
     p.wait(*p.exchange(out, into, to=(rank + 1) % size, source=(rank - 1) % size))
     p.order("post_send", "post_recv", "wait_recv", "wait_send")
     p.expect(into, float(sum(map(ord, ops))))
+    p.workspace(*parts, out)
     return p
 
 

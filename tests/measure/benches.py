@@ -10,20 +10,19 @@ from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
 from dse.program.planning.plan import finish
 from dse.program.ranks.agreement import agree
-from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 
 
 @contextmanager
-def open_bench(executor, program, heartbeat=None, world=None):
+def open_bench(executor, program, heartbeat=None, world=None, staging="none"):
     comm = world or mpi.api().COMM_SELF
-    plan = finish(program, comm=comm)
+    plan = finish(program, staging, comm)
     plan = agree(plan, comm)[0] if world else plan
     backend = CpuBackend(choose_executor(executor))
     space = GeneratedSpace(plan.structure, 2)
     binder = Binder(plan, backend, comm)
     try:
-        yield LiveBench(binder, comm, arrange(space), heartbeat or Heartbeat()), space
+        yield LiveBench(binder, comm, heartbeat or Heartbeat()), space
     finally:
         binder.close()
         backend.close()
@@ -37,4 +36,4 @@ def verdict(bench, schedule):
     for _ in range(2):
         bench.binder.memory.restore()
         bound.run()
-    return bench.references.checker(schedule).after_timing(bound)
+    return bench.checker.after_timing(bound)

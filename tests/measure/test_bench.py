@@ -43,6 +43,11 @@ def right(x, y):
     np.multiply(x, 2, out=y)
 
 
+def tires(x, y):
+    """Right on spoilt memory, and wrong where a run has left its answer."""
+    np.multiply(x, 3 if y[1] > 0 else 2, out=y)
+
+
 @pytest.mark.parametrize("expect", [True, False])
 def test_hidden_state_is_suspected_when_the_program_disagrees_with_itself(expect):
     state = np.ones(1)
@@ -73,10 +78,9 @@ def test_rounding_passes_and_a_small_fault_does_not(bench_for, error, status):
 
 
 def test_an_answer_that_goes_wrong_only_when_repeated_is_caught(bench_for):
-    calls = []
-    program = doubling(lambda x, y: np.multiply(x, 3 if calls else calls.append(1) or 2, out=y))
-    with bench_for(program) as (bench, space):
-        assert "After repeated runs" in bench.measure(arrange(space)).message
+    with bench_for(doubling(tires)) as (bench, space):
+        trial = bench.measure(arrange(space))
+    assert "After repeated runs" in trial.message and trial.cause == "unknown"
 
 
 def test_a_reference_of_nothing_but_poison_is_refused(bench_for):
@@ -165,12 +169,6 @@ def test_a_stop_abandons_the_trial(bench_for):
 
 
 def test_the_reference_takes_turns_with_a_trial_and_cannot_answer_for_it(bench_for):
-    calls = []
-
-    def tires(x, y):
-        np.multiply(x, 3 if calls else 2, out=y)
-        calls.append(1)
-
     with bench_for(doubling({"right": right, "too": right, "tires": tires})) as (bench, space):
         reference = arrange(space)
         assert bench.measure(reference).beside is None

@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 
 import dse
+from dse import mpi
+from dse.measure.checking.checks import Checks
+from dse.program.planning.plan import finish
 from dse.space.encoding import arrange
 from tests.execute.cuda.devices import DEVICES, outcomes
 from tests.jobs import run_ranks
@@ -124,12 +127,113 @@ def test_a_small_step_may_be_reordered_but_not_skipped(dtype):
     assert back == "" and "'w' differs in 1 of 100" in short
 
 
-def test_memory_that_already_holds_the_answer_is_named():
-    p, x = dse.Program("done"), RNG.random((9, 4))
-    y = p.borrow("y", 2 * x)
-    p.kernel("op", {"whole": double, "rival": first_row}, reads=p.input("x", x), writes=y)
+def idle(*_):
+    pass
+
+
+@pytest.mark.parametrize("declare", ["input", "borrow"])
+@pytest.mark.parametrize("dtype", [float, np.int32])
+@pytest.mark.parametrize("rival", [idle, first_row])
+def test_no_rival_passes_because_the_answer_was_there(declare, dtype, rival):
+    p, x = dse.Program("done"), np.arange(36, dtype=dtype).reshape(9, 4)
+    y = getattr(p, declare)("y", 2 * x)
+    ways = {"whole": double, "rival": rival, "sum": lambda x, y: np.add(x, x, out=y)}
+    p.kernel("op", ways, reads=p.input("x", x), writes=y)
+    p.expect(y, 2 * x)
+    rival, *right = verdicts(p, "op", "rival", "sum", "whole")
+    assert "'y' differs" in rival and right == ["", ""]
+
+
+@pytest.mark.parametrize("then", ["nothing", "an update", "an overwrite"])
+def test_a_rival_that_does_not_clear_zeros_is_wrong_whatever_follows(then):
+    p = dse.Program("clear")
+    y, z = p.input("y", np.zeros(4)), p.buffer("z", 4)
+    p.kernel("clear", {"whole": lambda y: y.fill(0), "rival": idle}, writes=y)
+    if then == "an update":
+        p.kernel("add", lambda y: np.add(y, 3, out=y), updates=y)
+    if then == "an overwrite":
+        p.kernel("sign", lambda y, z: np.copyto(z, y >= 0), reads=y, writes=z)
+        p.kernel("fill", lambda y: y.fill(5), writes=y)
+    rival, whole = verdicts(p, "clear", "rival", "whole")
+    assert "'y' differs in 4 of 4" in rival and whole == ""
+
+
+@pytest.mark.parametrize(("first", "step"), [(0.0, 0.0), (7, 0), (7.0, 0.0)])
+def test_an_update_that_happens_to_change_nothing_excuses_no_rival(first, step):
+    def update(x, y):
+        y[:] = np.maximum(y, first) + x
+
+    p = dse.Program("still")
+    x, y = p.inputs(x=np.full(4, step), y=np.full(4, first))
+    p.kernel("op", {"whole": update, "rival": idle, "twin": update}, reads=x, updates=y)
+    rival, twin = verdicts(p, "op", "rival", "twin")
+    assert "'y' differs" in rival and twin == ""
+
+
+def test_a_rival_of_an_op_that_never_has_work_is_not_passed():
+    p = dse.Program("idle")
+    ways = {"whole": lambda y: np.abs(y, out=y), "rival": idle}
+    p.kernel("op", ways, updates=p.input("y", np.arange(1.0, 5)))
     with open_bench("python", p) as (bench, space):
-        assert "'y' holds its answer before any op runs" in bench.measure(arrange(space)).message
+        assert bench.measure(arrange(space)).status == "ok"
+        trial = bench.measure(arrange(space, {"op": "rival"}))
+    assert trial.status == "failed" and "'rival' of op changes nothing" in trial.message
+
+
+def test_a_boundary_that_no_kernel_writes_keeps_the_users_values():
+    def inner(x, y):
+        y[1:-1] = 2 * x[1:-1]
+
+    def with_boundary(x, y):
+        inner(x, y)
+        y[0] = y[-1] = 9
+
+    p = dse.Program("boundary")
+    x, y = p.inputs(x=np.arange(6.0), y=np.full(6, 9.0))
+    p.kernel("op", {"inner": inner, "all": with_boundary}, reads=x, writes=y)
+    assert verdicts(p, "op", "all", "inner") == ["", ""]
+
+
+def with_norm(between, word=False):
+    """The two forms of `step` leave different values in y, of the same norm."""
+    p = dse.Program("norm")
+    x, (y, z, norm) = p.input("x", np.arange(1.0, 9)), p.buffers(y=8, z=8, norm=1)
+    ways = {"whole": double, "rival": lambda x, y: double(x[::-1], y)}
+    if between == "alternatives":
+        for way in p.alternatives("step", ways):
+            p.kernel(way, ways[way], reads=x, writes=y)
+    else:
+        p.kernel("step", ways, reads=x, writes=y)
+    p.kernel("norm", lambda y, norm: norm.fill(y @ y), reads=y, writes=norm)
+    if between == "rivals, overwritten":
+        p.kernel("reuse", np.negative, reads=x, writes=y)
+    p.kernel("other", np.negative, reads=x, writes=z)
+    p.expect(z, -np.arange(1.0, 9))
+    if word:
+        p.workspace(y)
+    return p
+
+
+@pytest.mark.parametrize("between", ["rivals", "alternatives", "rivals, overwritten"])
+def test_neither_a_reader_nor_an_expect_hides_a_buffer_but_the_users_word_does(between):
+    rival, whole = verdicts(with_norm(between), "step", "rival", "whole")
+    assert "'y' differs in 8 of 8" in rival and "workspace()" in rival and whole == ""
+    assert verdicts(with_norm(between, word=True), "step", "rival", "whole") == ["", ""]
+
+
+def test_an_expect_of_a_part_leaves_the_rest_checked():
+    p, x = dse.Program("part"), RNG.random((9, 4))
+    y = p.buffer("y", x.shape)
+    p.kernel("op", {"whole": double, "rival": first_row}, reads=p.input("x", x), writes=y)
+    p.expect(y.part("row", slice(1)), 2 * x[:1])
+    assert "'y' differs in 32 of 36" in verdicts(p, "op", "rival")[0]
+
+
+def test_the_summary_names_what_is_compared_with_what():
+    plan = finish(with_norm("rivals", word=True))
+    summary = Checks(plan).summary(mpi.api().COMM_SELF)
+    assert "z against the given reference; norm against the program as written" in summary
+    assert summary.endswith("Workspace, not compared: y.")
 
 
 def test_the_applications_own_result_may_be_both_the_memory_and_the_reference():
@@ -294,10 +398,12 @@ def test_cells_that_nothing_writes_are_counted(dtype, stated):
     assert "3,168 of the 3,200 checked cells of 'y' are NaN or never written" in trial.message
 
 
-def test_one_nan_is_named_even_if_the_reference_has_it():
+@pytest.mark.parametrize("stated", [True, False])
+def test_a_cell_must_be_written_even_if_its_answer_is_nan(stated):
     x = np.array([1, np.nan, 3])
-    with open_bench("python", rivals(x, double, double, reference=2 * x)) as (bench, space):
-        assert "1 of the 3 checked cells of 'y'" in bench.measure(arrange(space)).message
+    options = {"reference": 2 * x} if stated else {}
+    found = verdict_on_rival(x, double, lambda x, y: double(x[::2], y[::2]), **options)
+    assert "1 of 3 places (1 perhaps never written)" in found
 
 
 def test_cells_that_no_op_claims_are_no_cause_for_a_warning():
@@ -353,20 +459,18 @@ def test_an_op_that_changes_what_it_reads_is_named_and_blames_nobody(spoiler, re
     assert (mine == np.random.default_rng(0).random(50)).all()
 
 
-@pytest.mark.parametrize("staged", [False, True])
-def test_a_rival_is_not_blamed_for_what_the_kernel_as_written_spoils(staged):
+@pytest.mark.parametrize("stated", [False, True])
+def test_with_a_wrong_first_kernel_only_references_can_judge_a_rival(stated):
     def spoils(x, y):
         double(x, y)
         x.sort()
 
-    p = dse.Program("first")
-    x, (y, z) = p.input("given", RNG.random(50)), p.buffers(y=50, z=50)
-    if staged:
-        p.copy("stage", x, x := p.buffer("x", 50))
-    p.kernel("op", {"written": spoils, "clean": double}, reads=x, writes=y)
-    p.kernel("later", double, reads=x, writes=z)
-    clean, written = verdicts(p, "op", "clean", "written")
-    assert clean == "" and f"changed '{x.name}'" in written
+    x = RNG.random(50)
+    program = rivals(x, spoils, double, **({"reference": 2 * x} if stated else {}))
+    with open_bench("python", program) as (bench, space):
+        rival, written = (bench.measure(arrange(space, {"op": op})) for op in ("rival", "whole"))
+    assert written.status == "wrong" and "changed 'x'" in written.message
+    assert rival.status == ("ok" if stated else "failed")
 
 
 def test_an_op_may_write_one_part_of_what_it_reads_and_no_other():
@@ -383,12 +487,9 @@ def test_an_op_may_write_one_part_of_what_it_reads_and_no_other():
 
 
 def test_an_input_spoilt_only_during_the_timing_is_caught_and_mended():
-    calls = []
-
     def tires(x, y):
+        x[0] += y[0] == 2
         y[:] = 2
-        calls.append(1)
-        x[0] += len(calls) == 4
 
     assert "changed 'x'" in verdict_on_rival(np.ones(4), double, tires)
 

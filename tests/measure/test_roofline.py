@@ -51,7 +51,7 @@ p.kernel("total", total, reads=y, writes=z, bytes=2**40)
 plan, _ = agree(finish(p, "all", comm), comm)
 written = arrange(GeneratedSpace(plan.structure, 2))
 binder = Binder(plan, CpuBackend(choose_executor("native")), comm)
-bench = LiveBench(binder, comm, written, Heartbeat())
+bench = LiveBench(binder, comm, Heartbeat())
 places = survey(comm, bench.binder.backend)
 roof = measure_roofline(bench, written, places)
 assert seen == {2.0 * (2 - comm.rank)}, seen

@@ -27,7 +27,9 @@ def test_unrolled_iterations_must_match_as_many_runs_of_the_written_one():
 
     *right, wrong = verdicts(p, "unroll", [1, 2, 3, 4])
     assert right == [""] * 3
-    assert "24.0 instead of 16.0 (after 4 iterations, against 4 of the program as written" in wrong
+    assert (
+        "24.0 instead of 16.0. It makes 4 iterations, against 4 of the program as written" in wrong
+    )
 
 
 def test_a_text_field_of_a_record_is_compared():

@@ -68,7 +68,7 @@ def try_case(case, folder):
         closing(CpuBackend(choose_executor("native"))) as backend,
         closing(Binder(plan, backend, comm)) as binder,
     ):
-        bench = LiveBench(binder, comm, written, Heartbeat())
+        bench = LiveBench(binder, comm, Heartbeat())
         found = {"problems": [bench.check(bench.bind(schedule)) for schedule in schedules]}
 
         binder.memory.poison()

@@ -111,9 +111,7 @@ def _note_working_data(search: Search, rank_group: RankGroup) -> None:
 
 def _nothing_to_check_against(search: Search, bench: LiveBench) -> bool:
     return any(
-        trial.purpose == "written"
-        and trial.status != "ok"
-        and bench.checker.checks.need_the_written_answer(trial.schedule.choices)
+        trial.purpose == "written" and trial.status != "ok" and bench.checker.needs_the_written
         for trial in search.record.trials[:1]
     )
 

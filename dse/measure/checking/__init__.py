@@ -1,1 +1,1 @@
-"""Whether a schedule gives the right answer. Read `checks.py` first, then `checker.py`."""
+"""Whether a schedule's answer is right, and its DAG is whole. Read `checker.py` first."""

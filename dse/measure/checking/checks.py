@@ -1,23 +1,47 @@
-"""Which cells of which buffers make up a program's answer."""
+"""Which cells of which buffers a schedule is judged by: all that ops write, less any workspace."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from dse.core.schedule import Assignment
 from dse.core.structure import holds
-from dse.measure.checking.regions import Box, box_of, cut_to, is_unplaced, without
-from dse.program.buffers import Buffer, whole
+from dse.measure.checking.regions import Box, box_of, is_unplaced, joined, without
+from dse.program.buffers import Buffer, overlap, whole
 from dse.program.planning.plan import Plan
-from dse.program.statements import Expectation, Statement, written_by
+from dse.program.statements import Expectation, Statement
 
 _NAMES_SHOWN = 6
+_CHOICES_KEPT = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Check(Expectation):
-    exempt: Sequence[Box] = ()  # Scratch cells, which alternatives use in their own ways.
-    written: Sequence[Box] | None = None  # The cells that should hold a number; by default, all.
+    """With no `reference`, the buffer is compared with the answer key's."""
+
+    exempt: Sequence[Box] = ()
+    results: Sequence[Box] = ()  # The cells that ops write, if no op then reads them all.
+    overwriter: str = ""  # The op before which it is made. By default it is made at the end.
+    extra_rtol: float = 0.0  # On top of the tolerance that `rtol` and `atol` give.
+    extra_atol: float = 0.0
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.buffer.name, self.overwriter
+
+    @property
+    def is_of_a_result(self) -> bool:
+        """As against what only passes from one op to another."""
+        is_state = whole(self.buffer).initial is not None
+        return bool(self.results) or is_state
+
+    def unreferenced(self) -> "Check":
+        """For other inputs than the reference's. Both answers may be off by its tolerance."""
+        if self.reference is None:
+            return self
+        extra = {"extra_rtol": 2 * (self.rtol or 0), "extra_atol": 2 * (self.atol or 0)}
+        return replace(self, reference=None, rtol=None, atol=None, **extra)  # type: ignore[arg-type]
 
 
 @dataclass
@@ -25,190 +49,133 @@ class _Use:
     """What one iteration does with a buffer that it writes."""
 
     buffer: Buffer
-    statements: list[Statement] = field(default_factory=list)
     written: list[Box] = field(default_factory=list)
     unread: list[Box] = field(default_factory=list)
-    unread_parts: set[str] = field(default_factory=set)  # Those with no index.
-    ends_read: bool = False
-
-    @property
-    def is_result(self) -> bool:
-        return bool(self.unread or self.unread_parts) or self.buffer.initial is not None
 
     @property
     def consumed(self) -> list[Box]:
-        if self.unread_parts or self.buffer.initial is not None:
-            return []
-        return without(self.written, self.unread)
-
-    def read(self, part: Buffer, consumed: bool) -> None:
-        self.ends_read = True
-        if not consumed:
-            return
-        if is_unplaced(part):
-            self.unread_parts.discard(part.name)
-            return
-        self.unread = without(self.unread, [box_of(part)])
-        if box_of(part) == box_of(self.buffer):
-            self.unread_parts.clear()
-
-    def write(self, part: Buffer) -> None:
-        self.ends_read = False
-        self.written += without([box_of(part)], self.written)
-        if is_unplaced(part):
-            self.unread_parts.add(part.name)
-        else:
-            self.unread += without([box_of(part)], self.unread)
+        """The cells that only carry a value from one op to another."""
+        return [] if self.buffer.initial is not None else without(self.written, self.unread)
 
 
 class Checks:
-    """What `expect` names. If it names nothing, every buffer in which cells are left unread."""
+    """Against the answer key, which is the program under the choices `key`."""
 
-    def __init__(self, plan: Plan, as_written: Assignment | None = None) -> None:
+    def __init__(self, plan: Plan, key: Assignment | None = None) -> None:
         self._plan = plan
         defaults = plan.structure.split(plan.structure.complete())[0]
-        self.as_written = tuple(defaults.items()) if as_written is None else as_written
-        self._first = self._uses(self.as_written)
-        self._stated = [Check(**vars(each)) for each in plan.draft.expectations]
-        self._defaults: dict[tuple[Statement, ...], list[Check]] = {}
-
-    def of(self, choices: Assignment) -> list[Check]:
-        if stated := self._stated_under(choices):
-            return stated
-        statements = tuple(self._active(choices))
-        if statements not in self._defaults:
-            self._defaults[statements] = list(self._results(choices))
-        return self._defaults[statements]
-
-    def need_the_written_answer(self, choices: Assignment) -> bool:
-        """The same on every rank."""
-        stated = self._stated_under(choices)
-        return not stated or any(each.reference is None for each in stated)
-
-    def to_be_filled(self, choices: Assignment) -> list[Buffer]:
-        """Scratch whose readers cannot tell which rival wrote it, so that none may skip cells.
-
-        An op may declare all of a buffer and read one row, which hides the rest from the results.
-        """
-        if self._stated_under(choices):
-            return []
-        tuned = self._tuned(choices)
-        return [
-            use.buffer
-            for name, use in self._uses(choices).items()
-            if not use.is_result
-            # A short integer may equal its poison by chance.
-            and use.buffer.dtype.kind in ("fc" if use.buffer.dtype.itemsize < 4 else "fciu")
-            and name in self._first
-            and use.statements == self._first[name].statements
-            and not any(use.buffer in map(whole, each.reads) for each in tuned)
+        self._key = tuple(defaults.items()) if key is None else key
+        self._key_statements = self._active(self._key)
+        self._key_uses = _uses(self._key_statements)
+        self._stated = [
+            Check(**vars(each), results=[box_of(each.buffer)]) for each in plan.draft.expectations
         ]
-
-    def written_by_rivals(self, choices: Assignment) -> set[Buffer]:
-        return written_by(self._tuned(choices))
-
-    def lack_a_match(self, choices: Assignment) -> bool:
-        """Whether ops write buffers that the program as written lacks. The same on every rank."""
-        ours, theirs = (
-            {whole(buffer).name for each in self._active(made) for buffer in each.writes}
-            for made in (choices, self.as_written)
-        )
-        return self.need_the_written_answer(choices) and not ours <= theirs
+        self.of = lru_cache(_CHOICES_KEPT)(self._of)
 
     def summary(self, comm: Any) -> str:
         """Collective. One line for the report, which speaks for all ranks."""
-        found = [each for ranks in comm.allgather(list(self._coverage())) for each in ranks]
-        results = {name for kind, name in found if kind != "scratch"}
-
-        def listed(kind: str) -> str:
-            names = [name for each, name in found if each == kind]
-            return _listed([name for name in names if kind != "scratch" or name not in results])
-
-        kinds = {"given": "the given reference", "written": "the program as written"}
-        checked = [f"{listed(kind)} against {what}" for kind, what in kinds.items() if listed(kind)]
-        line = f"Checked: {'; '.join([*checked, 'that no op changes what it only reads'])}."
-        for kind, words in (("left", "Not checked"), ("scratch", "Scratch, not checked itself")):
-            line += f" {words}: {listed(kind)}." if listed(kind) else ""
+        mine = [(each.reference is not None, each.buffer.name) for each in self.of(self._key)]
+        found = [each for ranks in comm.allgather(mine) for each in ranks]
+        parts = [
+            f"{_listed(names)} against {what}"
+            for stated, what in ((True, "the given reference"), (False, "the program as written"))
+            if (names := [name for kind, name in found if kind == stated])
+        ]
+        parts.append("that ops change only what they declare, and need no other edge")
+        line = f"Checked: {'; '.join(parts)}."
+        if unchecked := [each.buffer.name for each in self._plan.draft.workspaces]:
+            line += f" Workspace, not compared: {_listed(unchecked)}."
         return line
 
-    def _coverage(self) -> Iterator[tuple[str, str]]:
-        checks = self.of(self.as_written)
-        for check in checks:
-            yield "written" if check.reference is None else "given", check.buffer.name
-        for name, use in self._first.items():
-            boxes = [box_of(each.buffer) for each in checks if whole(each.buffer) is use.buffer]
-            if without(use.written, boxes):
-                yield "left" if use.is_result else "scratch", "the rest of " * bool(boxes) + name
-        others = (whole(b).name for each in self._plan.draft.statements for b in each.writes)
-        known = {whole(each.buffer).name for each in self._stated} | self._first.keys()
-        yield from (("scratch", name) for name in others if name not in known)
+    def _of(self, choices: Assignment) -> list[Check]:
+        chosen, draft = dict(choices), self._plan.draft
+        stated = [each for each in self._stated if holds(each.when, chosen)]
+        workspaces = [each.buffer for each in draft.workspaces if holds(each.when, chosen)]
+        statements = self._active(choices)
+        exempt = _boxes_by_buffer([*workspaces, *(each.buffer for each in stated)])
+        checks = list(self._at_the_end(statements, choices, has_references=bool(stated)))
+        found = [replace(c, exempt=[*c.exempt, *exempt.get(c.buffer, ())]) for c in checks]
+        found = [each for each in found if without([box_of(each.buffer)], each.exempt)]
+        if statements == self._key_statements:
+            found += self._overwritten(statements, choices, workspaces)
+        return [*stated, *found]
 
-    def _stated_under(self, choices: Assignment) -> list[Check]:
-        return [each for each in self._stated if holds(each.when, dict(choices))]
-
-    def _active(self, choices: Assignment) -> Iterator[Statement]:
+    def _active(self, choices: Assignment) -> list[Statement]:
         chosen = dict(choices)
-        return (each for each in self._plan.draft.statements if holds(each.op.when, chosen))
+        active = (each for each in self._plan.draft.statements if holds(each.op.when, chosen))
+        return [each for each in active if each.op.kind != "sync"]
 
-    def _tuned(self, choices: Assignment) -> list[Statement]:
-        """Those with rival kernels or parameters."""
-        names = {op.name for op in self._plan.structure.active_ops(choices) if op.parameters}
-        return [each for each in self._active(choices) if each.op.name in names or each.has_rivals]
-
-    def _uses(self, choices: Assignment) -> dict[str, _Use]:
-        uses: dict[str, _Use] = {}
-        for statement in self._active(choices):
-            touched = []
-            for part in statement.reads:
-                if use := uses.get(whole(part).name):
-                    # Only the peers know which cells of a window they take.
-                    use.read(part, consumed=not statement.post or part is not statement.post.window)
-                    touched.append(use)
-            for part in _filled_by(statement):
-                touched.append(uses.setdefault(whole(part).name, _Use(whole(part))))
-                touched[-1].write(part)
-            for use in touched:
-                use.statements.append(statement)
-        return uses
-
-    def _results(self, choices: Assignment) -> Iterator[Check]:
-        uses = self._uses(choices)
+    def _at_the_end(
+        self, statements: list[Statement], choices: Assignment, has_references: bool
+    ) -> Iterator[Check]:
+        same_ops = statements == self._key_statements
+        uses = self._key_uses if same_ops else _uses(statements)
+        count = self._plan.structure.iterations
+        same_count = count(choices) == count(self._key)
         for name, use in uses.items():
-            first = self._first.get(name)
-            if first is None or not first.is_result:
-                if use.is_result:
-                    yield Check(use.buffer)  # Nothing to compare it with, as `Answers` finds.
-            elif use.statements == first.statements or use.buffer.shape != first.buffer.shape:
-                yield Check(use.buffer, written=use.written)
-            elif without(first.written, exempt := use.consumed + first.consumed):
-                yield Check(use.buffer, exempt=exempt, written=use.written)
-        declared = {
-            each.buffer for each in self._plan.draft.buffers if holds(each.when, dict(choices))
-        }
-        for first in self._first.values():
-            # An op that exists only to leave a result was dropped. A workspace is not missed.
-            fruits = {whole(each).name for each in first.statements[-1].writes}
-            if first.buffer in declared and not first.ends_read and fruits.isdisjoint(uses):
-                yield Check(first.buffer, written=first.written)
+            key, results = self._key_uses.get(name), use.written if use.unread else ()
+            if same_ops:
+                yield Check(use.buffer, results=results)
+            elif key is None:
+                continue
+            elif use.buffer.shape != key.buffer.shape:
+                if use.unread and key.unread and not has_references:
+                    yield Check(use.buffer, results=results)  # It fails, and names both shapes.
+            elif use.buffer is key.buffer and same_count:
+                # An alternative may do without a step's intermediate, or have one more.
+                exempt = without(key.consumed, use.written) + without(use.consumed, key.written)
+                yield Check(use.buffer, exempt=exempt, results=results)
+            elif without(key.written, exempt := use.consumed + key.consumed):
+                # It is declared anew in each alternative, or iterations take turns with it.
+                yield Check(use.buffer, exempt=exempt, results=results)
+        declared = {d.buffer for d in self._plan.draft.buffers if holds(d.when, dict(choices))}
+        for name, key in self._key_uses.items():
+            if name not in uses and key.buffer in declared and without(key.written, key.consumed):
+                yield Check(key.buffer, exempt=key.consumed, results=key.unread)
+
+    def _overwritten(
+        self, statements: list[Statement], choices: Assignment, workspaces: list[Buffer]
+    ) -> Iterator[Check]:
+        """What a rival or a tuned kernel leaves, where the end of the step no longer shows it."""
+        tuned = {op.name for op in self._plan.structure.active_ops(choices) if op.parameters}
+        left: dict[Buffer, list[Buffer]] = {}
+        for statement in statements:
+            for part in statement.writes:
+                parts = left.setdefault(whole(part), [])
+                if statement.fills and not any(overlap(part, each) for each in statement.reads):
+                    for lost in [each for each in parts if overlap(part, each)]:
+                        parts.remove(lost)
+                        yield Check(lost, overwriter=statement.op.name)
+            if statement.has_rivals or statement.op.name in tuned:
+                for part in statement.writes:
+                    if not any(overlap(part, each) for each in workspaces):
+                        left[whole(part)].append(part)
 
 
-def only_read(statement: Statement, in_flight: Iterable[Statement]) -> Iterator[tuple[str, Buffer]]:
-    """The pieces that must come out of an op as they went in, under the names it declares."""
-    changing = [part for each in (statement, *in_flight) for part in each.writes]
-    for read in statement.reads:
-        holes = [
-            box_of(part)
-            for part in changing
-            if whole(part) is whole(read) and not (is_unplaced(part) and read.box is not None)
-        ]
-        yield from ((read.name, cut_to(read, box)) for box in without([box_of(read)], holes))
+def _uses(statements: Sequence[Statement]) -> dict[str, _Use]:
+    uses: dict[str, _Use] = {}
+    for statement in statements:
+        post = statement.post
+        for part in statement.reads:
+            use = uses.get(whole(part).name)
+            # Only its ops know the cells of a promised part, and only the peers those of a window.
+            if use and not is_unplaced(part) and not (post and part is post.window):
+                use.unread = without(use.unread, [box_of(part)])
+        for part in statement.writes if not post or post.uses("receive") else ():
+            use = uses.setdefault(whole(part).name, _Use(whole(part)))
+            use.written = joined(use.written, box_of(part))
+            use.unread = joined(use.unread, box_of(part))
+    return uses
 
 
-def _filled_by(statement: Statement) -> tuple[Buffer, ...]:
-    return () if statement.post and not statement.post.uses("receive") else statement.writes
+def _boxes_by_buffer(parts: Sequence[Buffer]) -> dict[Buffer, list[Box]]:
+    boxes: dict[Buffer, list[Box]] = {}
+    for part in parts:
+        boxes[whole(part)] = joined(boxes.get(whole(part), []), box_of(part))
+    return boxes
 
 
 def _listed(names: Sequence[str]) -> str:
     names = list(dict.fromkeys(names))
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+    shown, more = ", ".join(names[:_NAMES_SHOWN]), len(names) - _NAMES_SHOWN
+    return f"{shown} and {more} more" if more > 0 else shown

@@ -1,12 +1,12 @@
-"""When two arrays of numbers count as the same answer. docs/measuring.md gives the reasons."""
+"""When two arrays of numbers count as the same answer. docs/checking.md gives the reasons."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dse.execute.memory import Values
 from dse.measure.checking.checks import Check
 
-Values = np.ndarray[Any, Any]
 _SAMPLE = 2**16
 
 
@@ -24,8 +24,9 @@ def allowance(check: Check, reference: Values, dtype: np.dtype[Any], terms: Term
     rtol = epsilon**0.5 if check.rtol is None else check.rtol
     sizes = np.abs(reference.astype(np.result_type(reference, float), copy=False))
     sizes = np.where(np.isfinite(sizes), sizes, 0)
+    relative = (rtol + check.extra_rtol) * sizes + check.extra_atol
     if check.atol is not None or terms is None:
-        return rtol * sizes + (check.atol or 0)
+        return relative + (check.atol or 0)
     some = sizes.reshape(-1)
     if some.size > _SAMPLE:  # At random, since a stride could meet only one column.
         some = np.random.default_rng(0).choice(some, _SAMPLE)
@@ -34,7 +35,7 @@ def allowance(check: Check, reference: Values, dtype: np.dtype[Any], terms: Term
         *(np.quantile(each, (0.1, 0.5), method="lower") for each in (some, np.unique(some)))
     )
     rounding = min(rtol, max(_few_steps(epsilon), terms.per_cell * epsilon))
-    return rtol * sizes + np.where(
+    return relative + np.where(
         terms.sizes > 0,
         rtol * np.minimum(terms.sizes, usual) + rounding * terms.sizes,
         rtol * min(small, 1) + rounding * min(some.max(), 1),
@@ -73,7 +74,7 @@ def terms_behind(
 def differing(check: Check, actual: Values, reference: Values, terms: Terms | None) -> Values:
     dtype = actual.dtype
     if dtype.kind not in "fc":
-        exact = not (check.rtol or check.atol)
+        exact = not (check.rtol or check.atol or check.extra_rtol or check.extra_atol)
         if not exact or np.result_type(dtype, reference).kind == "f":
             actual = actual.astype(np.longdouble)  # Unlike a double, it holds every 64-bit integer.
         if exact:

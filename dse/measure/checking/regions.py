@@ -1,8 +1,11 @@
 """Sets of cells of a buffer, as lists of boxes that do not meet."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from dse.execute.memory import Values
 from dse.program.buffers import Buffer, whole
 
 Box = tuple[range, ...]
@@ -36,14 +39,43 @@ def without(boxes: Iterable[Box], holes: Iterable[Box]) -> list[Box]:
     return left
 
 
-def _around(box: Box, hole: Box) -> Iterator[Box]:
+def joined(boxes: Sequence[Box], added: Box) -> list[Box]:
+    """With one more. Rows that follow each other become one box, which keeps the list short."""
+    left = without(boxes, [added])
+    for place, box in enumerate(left):
+        touches = box[0].stop == added[0].start or added[0].stop == box[0].start
+        if touches and box[1:] == added[1:] and all(added):
+            rows = range(min(box[0].start, added[0].start), max(box[0].stop, added[0].stop))
+            left[place] = (rows, *box[1:])
+            return left
+    return left + without([added], [])
+
+
+def _around(box: Box, hole: Box) -> Sequence[Box]:
+    if box and (box[0].stop <= hole[0].start or hole[0].stop <= box[0].start):
+        return (box,)  # The usual case, made quick.
     shared = [
         range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, hole, strict=True)
     ]
     if not all(shared):
-        yield box
-        return
-    for axis, (outer, inner) in enumerate(zip(box, shared, strict=True)):
-        for side in (range(outer.start, inner.start), range(inner.stop, outer.stop)):
-            if side:
-                yield (*shared[:axis], side, *box[axis + 1 :])
+        return (box,)
+    return [
+        (*shared[:axis], side, *box[axis + 1 :])
+        for axis, (outer, inner) in enumerate(zip(box, shared, strict=True))
+        for side in (range(outer.start, inner.start), range(inner.stop, outer.stop))
+        if side
+    ]
+
+
+def mask_of(shape: tuple[int, ...], boxes: Iterable[Box]) -> Values:
+    mask = np.zeros(shape, bool)
+    for box in boxes:
+        mask[index_of(box)] = True
+    return mask
+
+
+def differing_bytes(one: Values, other: Values) -> Values:
+    """The cells that are not the very same. A NaN is like itself."""
+    size = one.dtype.itemsize
+    raw = np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+    return np.asarray(one.view(raw) != other.view(raw))

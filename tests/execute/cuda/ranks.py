@@ -16,7 +16,6 @@ from dse.program.loader import load_program
 from dse.program.planning.plan import finish
 from dse.program.ranks.agreement import agree
 from dse.space.base import follow
-from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 
 # Small, since the double runs every thread on the host. The odd ones leave work empty.
@@ -63,7 +62,7 @@ def bench_of(program, staging="all", name=None):
     plan, _ = agree(finish(program() if callable(program) else program, staging, world()), world())
     space = GeneratedSpace(plan.structure, 3)
     binder = Binder(plan, backend, world())
-    yield LiveBench(binder, world(), arrange(space), Heartbeat()), space
+    yield LiveBench(binder, world(), Heartbeat()), space
     binder.close()
     backend.close()
 

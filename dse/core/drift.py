@@ -66,7 +66,16 @@ def machine_slowdowns(record: Record) -> list[float]:
 
 
 def corrected_trials(record: Record) -> list[Trial]:
-    """The record's trials, at the same indices, on the run's scale."""
+    """The record's trials, at the same indices, each with the one time that is shown of it."""
+    trials = searched_trials(record)
+    for index, seconds in play_off_times(record).items():
+        if trials[index].seconds:
+            trials[index] = replace(trials[index], seconds=seconds)
+    return trials
+
+
+def searched_trials(record: Record) -> list[Trial]:
+    """The same, but a finalist has the time that the search gave it."""
     return list(map(corrected, record.trials, slowdowns(record)))
 
 
@@ -97,9 +106,9 @@ def corrected_traces(record: Record) -> dict[int, Traced]:
     traces = {line.trial: line for line in record.lines(Traced) if line.spans}
     if not record.drift_checks:
         return traces
-    trials, finals = corrected_trials(record), play_off_times(record)
+    trials = corrected_trials(record)
     for index, trace in traces.items():
-        seconds = finals.get(index) or trials[index].seconds
+        seconds = trials[index].seconds
         length = max(span.end for span in trace.spans)
         if seconds and length > 0:
             iterations = record.header.structure.iterations(trials[index].schedule.choices)
@@ -145,22 +154,36 @@ def _paces(record: Record, indices: list[int], checks: list[Retime]) -> list[flo
     """The reference's time at each of these trials, which one group ran in one launch."""
     moments = [check.after - 0.5 for check in checks]
     between = np.interp(indices, moments, _without_spikes([check.seconds for check in checks]))
-    to_mean = _mean_over_stated(record, checks[0].part)
-    paces = [
-        to_mean * beside if (beside := record.trials[index].beside) else float(other)
-        for index, other in zip(indices, between, strict=True)
-    ]
+    trials = [record.trials[index] for index in indices]
+    besides = [trial.beside for trial in trials]
+    if checks[0].part in record.early_parts:
+        besides = _early_besides(trials, record)
+    paces = [beside or float(other) for beside, other in zip(besides, between, strict=True)]
     # A reference that was disturbed must not make the trial beside it look fast.
     levels = _without_spikes(paces)
     return [min(pace, _JUMP * level) for pace, level in zip(paces, levels, strict=True)]
 
 
-def _mean_over_stated(record: Record, part: int) -> float:
-    """Of the reference's times. An early launch kept only a percentile of it beside each trial."""
-    if part not in record.early_parts:
-        return 1.0
-    checks = (each for each in record.retimes if (each.purpose, each.part) == ("drift", part))
-    return median([estimate(c.samples)[0] / c.seconds for c in checks if c.samples] or [1.0])
+def _early_besides(trials: list[Trial], record: Record) -> list[float | None]:
+    """Guess the reference's mean beside each trial, where only its tenth percentile was kept.
+
+    It was as ragged as usual. Or the machine changed speed during the trial, and then it was as
+    ragged as the trial, up to the speed that the trials on either side met.
+    """
+
+    def raggedness(timing: Trial | Retime) -> float:
+        if not (timing.samples and timing.seconds):
+            return 1.0
+        return estimate(timing.samples)[0] / timing.seconds
+
+    usual = median(raggedness(each) for each in record.retimes if each.purpose == "drift")
+    means = [(trial.beside or 0) * usual for trial in trials]
+    guesses = []
+    for place, trial in enumerate(trials):
+        slowest = max(means[max(place - 1, 0) : place + 2])
+        alike = min((trial.beside or 0) * raggedness(trial), slowest)
+        guesses.append(max(means[place], alike) or None)
+    return guesses
 
 
 def _final_slowdown(record: Record) -> float:

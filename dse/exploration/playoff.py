@@ -13,14 +13,13 @@ from dse.core.trial import Retime
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search
 from dse.findings.edits import Way
-from dse.findings.finalists import Ranking, best_trial
+from dse.findings.finalists import MOST_HEATS, Ranking, best_trial
 from dse.findings.route import route
 from dse.measure.bench import LiveBench
 from dse.measure.roofline.machine import measure_roofline
 from dse.measure.trace import trace
 
 _FINALISTS = 8
-_MOST_HEATS = 4
 
 
 def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence[Place]) -> None:
@@ -43,7 +42,7 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
 
     def play_off() -> None:
         # The fastest of many noisy times is too good to be true, so the leaders are timed afresh.
-        for _ in range(_MOST_HEATS):
+        for _ in range(MOST_HEATS):
             series = rank_group.do(LiveBench.race, [trials[index].schedule for index in entrants])
             results = zip(entrants, series, strict=True)
             search.retimed(*(Retime(i, "final", estimate(each)[0], each, 0) for i, each in results))

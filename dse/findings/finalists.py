@@ -1,15 +1,18 @@
 """Which schedule is best, which tie with it, and whether a gain is real."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dse.core.drift import corrected_trials, play_off_times, repeat_scatter
+from dse.core.drift import corrected_trials, play_off_times, repeat_scatter, searched_trials
 from dse.core.record import Record
 from dse.core.statistic import estimate, ratio_error
+from dse.core.trial import Trial
 
+MOST_HEATS = 4  # How often a play-off is held while a gain is in doubt.
 _CONFIDENCE = 0.9
 _LEAST_GAIN = 0.005  # No edit is worth making for less.
 _FEWEST_ROUNDS = 8  # Fewer say too little about their own scatter.
@@ -46,9 +49,12 @@ class Best:
 
 
 def ok_times(record: Record) -> dict[int, float]:
-    """The search's times that may be ranked, by trial, on the run's scale."""
-    trials = enumerate(corrected_trials(record))
-    return {index: t.seconds for index, t in trials if t.status == "ok" and t.seconds}
+    """The times that may be ranked, by trial, on the run's scale."""
+    return _ok(corrected_trials(record))
+
+
+def _ok(trials: Sequence[Trial]) -> dict[int, float]:
+    return {i: t.seconds for i, t in enumerate(trials) if t.status == "ok" and t.seconds}
 
 
 def best_trial(record: Record) -> int | None:
@@ -92,7 +98,7 @@ class Ranking:
     """A record's `ok` trials by speed. Every time is on the run's one scale."""
 
     def __init__(self, record: Record) -> None:
-        self.times = ok_times(record)  # From the search alone.
+        self.times = _ok(searched_trials(record))  # From the search alone.
         self._play_off = play_off = record.play_off
         self.finalists = {i: time for i, time in play_off_times(record).items() if i in self.times}
         if self.finalists and min(self.times, key=self.times.__getitem__) >= play_off.after:
@@ -100,6 +106,8 @@ class Ranking:
         self.rounds = min((len(play_off.samples[i]) for i in self.finalists), default=0)
         self.best = min(self.finalists or self.times, key=self.seconds, default=-1)
         self._error = timing_error(record)
+        # The best is picked after the fact, so a level must hold for every pair after every heat.
+        self._chances = math.comb(len(self.finalists), 2) * MOST_HEATS
         self._measured = record.header.measured
 
     def seconds(self, trial: int) -> float:
@@ -108,12 +116,9 @@ class Ranking:
 
     def speedup(self, trial: int) -> Speedup:
         """Of the best over this trial."""
-        # The best is picked after the fact, so the level must hold for all that might have been.
         if trial in self.finalists:
-            comparisons = math.comb(len(self.finalists), 2)
-        else:
-            comparisons = len(self.times) if self._measured else 1
-        return self._compare(trial, self.best, comparisons)
+            return self._compare(trial, self.best, self._chances)
+        return self._compare(trial, self.best, len(self.times) if self._measured else 1)
 
     def is_faster(self, trial: int, than: int) -> bool:
         """Whether a gain is real, between two trials that were picked beforehand."""
@@ -122,7 +127,7 @@ class Ranking:
 
     def in_doubt(self, trial: int, than: int) -> bool:
         """Whether more rounds of the play-off could prove this gain, or undo it."""
-        speedup = self._compare(than, trial, math.comb(len(self.finalists), 2))
+        speedup = self._compare(than, trial, self._chances)
         if speedup.value < 1 + _WORTH_SETTLING:
             return False
         # A stall that is left out may be the schedule's own, and then it will come again.

@@ -1,12 +1,16 @@
 """A resumed run is the same experiment."""
 
+import ctypes
 import json
 import sys
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import dse
+from dse.program.ranks.describe import Describer
 
 SOURCE = '''
 import ctypes, dataclasses, functools, os
@@ -73,7 +77,7 @@ def program(comm):
     p = dse.Program("edited")
     x, (y, z, w) = p.input("x", np.ones(8)), p.buffers(y=8, z=8, w=8)
     shift = 5
-    unsteady = ctypes.c_void_p(id(p)), Handle(id(p)), {"b", "a"}
+    unsteady = ctypes.c_void_p(id(p)), Handle(id(p)), {"b", "a"}, np.array([id(p)])
     others = Settings(13), np.eye(2, order="C"), np.float32(1), np.sin
     args = 7, np.arange(5000.0), {"depth": [1, 6]}, Limits(0.5), scipy.sparse.eye(9), *unsteady
     p.kernel("scale", scale, reads=x, writes=y, args=args + others)
@@ -205,3 +209,25 @@ def test_what_ops_overwrite_is_not_compared_but_what_lies_beside_it_is(tmp_path)
     assert len(dse.explore(working(0.75, 2), budget=1, **options).trials) == 1
     with pytest.raises(dse.InputError, match=r"args of double .*calls in double\[1\] changed"):
         dse.explore(working(0.25, 3), budget=1, **options)
+
+
+def test_a_library_or_an_object_that_a_kernel_calls_is_part_of_it():
+    def parts(callee):
+        describer = Describer()
+        describer.add("code of op", lambda: callee(), user="op")
+        return describer.parts
+
+    def plus(n):
+        return lambda x: x + n
+
+    maths = ctypes.CDLL("libm.so.6")
+    # The C library's own digest must be there, and not only the function's name.
+    assert parts(maths.ldexp) != parts(ctypes.CDLL("libc.so.6").ldexp)
+    for make in (
+        lambda n: partial(np.add, n),
+        lambda n: np.vectorize(plus(n)),
+        lambda n: np.full(2, n).dot,
+        lambda n: np.poly1d([n, 1]),
+        lambda n: SimpleNamespace(inner=plus(n)),
+    ):
+        assert parts(make(1)) == parts(make(1)) != parts(make(2))

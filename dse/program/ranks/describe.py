@@ -37,6 +37,7 @@ DATA = ARGS, VALUE  # The parts that ops may change as they run.
 _NAME = re.compile(r"[\w.]{1,60}")
 _CUPY_KERNELS = ("RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel")
 _CUPY_TEXTS = ("name", "code", "preamble", "operation", "map_expr", "reduce_expr", "post_map_expr")
+_ADDRESSES = range(2**46, 2**48)  # Where 64-bit Linux puts the heap and mapped memory.
 _LITERAL = 40  # A shorter description is stored as it is, so that a refusal can quote it.
 _MOST_NAMED, _MOST_ITEMS = 200, 32  # A larger mapping or sequence is described as a whole.
 
@@ -98,6 +99,8 @@ class Describer:
             array = to_numpy(value)
             if array.dtype.hasobject or array.dtype.names:  # Padding holds anything.
                 return describe(array.tolist())
+            if _holds_addresses(array):
+                return f"{array.shape} addresses"
             cells = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
             mask = np.ma.getmask(value)
             return f"#{digest([array.dtype.str, array.shape, np.isfortran(array), cells, mask])}"
@@ -124,7 +127,13 @@ def _is_address(number: int, heap: list[range]) -> bool:
     """Such as a handle, which differs in every launch."""
     # A Python that is not position-independent has a low heap, where a round size may lie too.
     looks_random = number % 8 == 0 and number % 1000 != 0 and number % 4096 != 0
-    return 2**46 <= number < 2**48 or (looks_random and any(number in each for each in heap))
+    return number in _ADDRESSES or (looks_random and any(number in each for each in heap))
+
+
+def _holds_addresses(array: np.ndarray) -> bool:
+    if array.dtype.kind not in "iu" or array.itemsize != 8 or not array.size:
+        return False
+    return int(array.min()) in _ADDRESSES and int(array.max()) in _ADDRESSES
 
 
 def _heap() -> list[range]:

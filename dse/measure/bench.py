@@ -3,6 +3,7 @@
 import gc
 import math
 import random
+import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from time import perf_counter
@@ -86,7 +87,8 @@ class LiveBench:
         entrants = [self.bind(schedule) for schedule in schedules]
         batches = self._batches(entrants)
         samples: list[list[float]] = [[] for _ in entrants]
-        rng, spent = random.Random(0), 0.0
+        # A fixed order would fall in step with the system's time slices, in every heat alike.
+        rng, spent = random.Random(self.comm.bcast(secrets.randbits(64))), 0.0
         while len(samples[0]) < (_MAX_ROUNDS if spent < _RACE_SECONDS else _MIN_ROUNDS):
             for index in rng.sample(range(len(entrants)), len(entrants)):
                 self.binder.memory.restore()

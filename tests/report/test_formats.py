@@ -194,7 +194,7 @@ def test_a_bound_above_a_measured_time_is_not_shown():
 @pytest.mark.parametrize(("best", "filled"), [(105, True), (300, False)])
 def test_a_chain_fills_the_time_only_if_it_is_near_the_best(best, filled):
     record = with_roofline(live(run(3, lambda _: 300)), {"y_local": (100, 1e4, None)})
-    record.trials[1] = replace(record.trials[1], seconds=90e-6)  # The play-off does not confirm it.
+    record.trials[2] = replace(record.trials[2], seconds=90e-6)  # No play-off confirms it.
     reports = Reports(play_off(record, {0: [best] * 10, 1: [310] * 10}))
     assert reports.data["floor"]["left_out"] == ["chain"]
     assert ("reordering has little to give" in reports.prose) == filled

@@ -205,10 +205,23 @@ def _contents(value: Any) -> object:
         if hasattr(value, "__name__") and not _is_users(_module_of(type(value))):
             owner = getattr(value, "__self__", None)  # As of `matrix.dot`.
             bound_to = None if isinstance(owner, ModuleType) else owner
-            return value.__name__, bound_to, _release_of(_module_of(value))
+            return (
+                value.__name__,
+                bound_to,
+                _users_functions_in(value),
+                _release_of(_module_of(value)),
+            )
     reduced = value.__reduce_ex__(2)
     # The arguments that rebuild it and its state, and then any items and entries.
     return *reduced[1:3], *(tuple(each or ()) for each in reduced[3:5])
+
+
+def _users_functions_in(wrapper: Any) -> tuple[FunctionType, ...]:
+    """Those that a library's callable keeps, as `np.vectorize` does."""
+    held = [cell.cell_contents for cell in getattr(wrapper, "__closure__", None) or ()]
+    held += getattr(wrapper, "__dict__", {}).values()
+    functions = (each for each in held if isinstance(each, FunctionType))
+    return tuple(each for each in functions if is_users(each.__code__.co_filename))
 
 
 def _module_of(value: Any) -> ModuleType | None:

@@ -5,15 +5,11 @@ with its line numbers. Nothing here may depend on an address, a line or the orde
 """
 
 import ctypes
-import dis
-import importlib.util
 import os
 import re
 import sys
-from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
 from numbers import Number
@@ -29,8 +25,13 @@ from dse.program.builder.program import Program
 from dse.program.foreign import library
 from dse.program.foreign.includes import source_digest
 from dse.program.kernels import CudaSource
-from dse.program.loader import is_users
 from dse.program.parameters import Parameter
+from dse.program.ranks.functions import (
+    instructions,
+    is_users_module,
+    users_code,
+    users_functions_in,
+)
 
 ARGS, VALUE = "args of ", "value of "
 DATA = ARGS, VALUE  # The parts that ops may change as they run.
@@ -79,7 +80,7 @@ class Describer:
     def _text(self, value: Any) -> str:
         kind, describe = type(value).__name__, self._describe
         if value is os.environ:
-            return "the environment"  # It holds the job's number. See `_environment`.
+            return "the environment"  # It holds the job's number. A function's own variables count.
         if type(value) is int and _is_address(value, self._heap):
             return "an address"
         if value is None or isinstance(value, Number | np.bool_ | range | slice | np.dtype):
@@ -93,7 +94,7 @@ class Describer:
             return f"{{{', '.join(sorted(map(describe, value)))}}}"
         if isinstance(value, Mapping):
             return f"{{{', '.join(sorted(self._entries(value)))}}}"
-        if code := _users_code(value):
+        if code := users_code(value):
             return self._set_apart(f"code of {value.__name__} in {self._user}", code)
         if _is_array(value):
             array = to_numpy(value)
@@ -152,24 +153,12 @@ def _is_array(value: Any) -> bool:
     return any(hasattr(type(value), each) for each in protocols) and hasattr(value, "dtype")
 
 
-def _users_code(value: Any) -> object:
-    """What a function or class of the user's consists of. None for anything else."""
-    if isinstance(value, FunctionType) and is_users(value.__code__.co_filename):
-        return value.__code__, _environment(value)
-    if isinstance(value, type) and _is_users(sys.modules.get(value.__module__)):
-        members = {
-            name: member
-            for name, member in vars(value).items()
-            if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
-        }
-        return value.__bases__, members
-    return None
-
-
 def _contents(value: Any) -> object:
     """What decides how an object behaves."""
-    if isinstance(value, Buffer | Parameter | PurePath | Program):
+    if isinstance(value, Buffer | Parameter | PurePath):
         return value.name
+    if isinstance(value, Program):
+        return None  # It holds line numbers, and its ops are described anyway.
     if isinstance(value, CudaSource):
         source = source_digest(value.file, str(value.code), value.options)
         rest = (each.name for each in fields(value) if each.name not in ("code", "options", "file"))
@@ -178,9 +167,9 @@ def _contents(value: Any) -> object:
         text = "\n".join(str(getattr(value, name, "")) for name in _CUPY_TEXTS)
         return source_digest(Path("kernel.cu"), text, getattr(value, "options", ()))
     if isinstance(value, CodeType):
-        return list(_instructions(value))
+        return list(instructions(value))
     if isinstance(value, ModuleType):
-        return _users_names(value) if _is_users(value) else _release_of(value)
+        return _users_names(value) if is_users_module(value) else _release_of(value)
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
     if isinstance(value, property):
@@ -197,18 +186,18 @@ def _contents(value: Any) -> object:
         state = {
             each.name: getattr(value, each.name, None) for each in fields(value) if each.compare
         }
-        return (type(value), state) if _is_users(_module_of(value)) else tuple(state.values())
+        return (type(value), state) if is_users_module(_module_of(value)) else tuple(state.values())
     if callable(value) or isinstance(value, classmethod):
         # Numba's and the standard decorators keep the function.
         if inner := getattr(value, "py_func", None) or getattr(value, "__wrapped__", None):
             return inner, tuple(getattr(value, "targetoptions", {}).items())
-        if hasattr(value, "__name__") and not _is_users(_module_of(type(value))):
+        if hasattr(value, "__name__") and not is_users_module(_module_of(type(value))):
             owner = getattr(value, "__self__", None)  # As of `matrix.dot`.
             bound_to = None if isinstance(owner, ModuleType) else owner
             return (
                 value.__name__,
                 bound_to,
-                _users_functions_in(value),
+                users_functions_in(value),
                 _release_of(_module_of(value)),
             )
     reduced = value.__reduce_ex__(2)
@@ -216,24 +205,8 @@ def _contents(value: Any) -> object:
     return *reduced[1:3], *(tuple(each or ()) for each in reduced[3:5])
 
 
-def _users_functions_in(wrapper: Any) -> tuple[FunctionType, ...]:
-    """Those that a library's callable keeps, as `np.vectorize` does."""
-    held = [cell.cell_contents for cell in getattr(wrapper, "__closure__", None) or ()]
-    held += getattr(wrapper, "__dict__", {}).values()
-    functions = (each for each in held if isinstance(each, FunctionType))
-    return tuple(each for each in functions if is_users(each.__code__.co_filename))
-
-
 def _module_of(value: Any) -> ModuleType | None:
     return sys.modules.get(getattr(value, "__module__", None) or "")
-
-
-def _is_users(module: ModuleType | None) -> bool:
-    """Whether it is Python source of the user's."""
-    if module is None or module.__name__ == "__main__":
-        return module is not None
-    file = getattr(module, "__file__", None)
-    return hasattr(module, "__path__") if file is None else file.endswith(".py") and is_users(file)
 
 
 def _users_names(module: ModuleType) -> dict[str, Any]:
@@ -254,61 +227,3 @@ def _release_of(module: ModuleType | None) -> str | None:
 @cache
 def _file_digest(file: str) -> str:
     return digest([np.fromfile(file, np.uint8)])
-
-
-def _instructions(code: CodeType) -> Iterator[object]:
-    # Offsets shift with the no-ops that mark lines. Docstrings are never loaded.
-    kept = [op for op in dis.get_instructions(code) if op.opname not in ("NOP", "EXTENDED_ARG")]
-    offsets = [each.offset for each in kept]
-    yield code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    for each in kept:
-        jumps = each.opcode in dis.hasjrel + dis.hasjabs
-        yield each.opname, bisect_left(offsets, each.argval) if jumps else each.argval
-
-
-def _environment(function: FunctionType) -> dict[str, Any]:
-    """The values that it takes from outside, by name, including those in the user's modules."""
-    codes = [function.__code__]
-    for code in codes:
-        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
-    steps = [step for code in codes for step in dis.get_instructions(code)]
-    # Any word in the code may name an attribute, through getattr if need be.
-    words = sorted({step.argval for step in steps if isinstance(step.argval, str)})
-    loaded = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
-    found = {name: function.__globals__[name] for name in loaded if name in function.__globals__}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # It may never have been assigned.
-            found[name] = cell.cell_contents
-    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
-    found |= zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
-    found |= function.__kwdefaults__ or {}
-    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
-        found[f"import.{name}"] = _imported(name, function.__globals__.get("__package__"))
-    if {"environ", "getenv"} & set(words):
-        found |= {f"environ.{word}": os.environ[word] for word in words if word in os.environ}
-    return _with_modules_opened(found, words)
-
-
-def _imported(name: str, package: str | None) -> ModuleType | None:
-    """A module of the user's that a function imports when it is called."""
-    for candidate in (name, f".{name}"):
-        with suppress(ImportError, ValueError):
-            spec = importlib.util.find_spec(candidate, package)
-            if spec and is_users(spec.origin or "<frozen") and spec.has_location:
-                return importlib.import_module(candidate, package)
-    return None
-
-
-def _with_modules_opened(found: dict[str, Any], words: list[str]) -> dict[str, Any]:
-    """Of a module of the user's, only the attributes that the function names count."""
-    opened, seen, pending = {}, set(), list(found.items())
-    for name, value in pending:
-        if not (isinstance(value, ModuleType) and _is_users(value)):
-            opened[name] = value
-        elif value not in seen:
-            seen.add(value)
-            used = [(f"{name}.{word}", vars(value)[word]) for word in words if word in vars(value)]
-            pending += used
-            if not used:  # It is handed on as a whole.
-                opened[name] = value
-    return opened

@@ -1,6 +1,7 @@
 """Part times into performance classes, with no threshold to set."""
 
 import numpy as np
+from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
 from dse.rules.arrays import Floats, Indices
@@ -18,7 +19,7 @@ _POINTS = 512  # More times than this are stood in for by their quantiles.
 def class_bounds(seconds: Floats) -> Floats:
     """The times that part the classes, ascending.
 
-    Log times are clustered by exact k-means, and the count with the best silhouette wins. A
+    Log times are clustered by k-means, and the count with the best silhouette wins. A
     continuum comes out as a fast and a slow half.
     """
     logs = np.sort(np.log(seconds))
@@ -27,16 +28,15 @@ def class_bounds(seconds: Floats) -> Floats:
     if tail and logs[tail] < logs[-1 - tail]:
         logs = logs.clip(logs[tail], logs[-1 - tail])
     logs = logs[np.linspace(0, len(logs) - 1, min(len(logs), _POINTS)).round().astype(int)]
-    most = min(len(_NAMES), len(np.unique(logs)), max(2, len(logs) // 4))
-    options = _k_means(logs, most)
-    if len(options) < 2:
-        return np.exp(options[0]) if options else np.empty(0)
-    distances = np.abs(logs[:, None] - logs)
-    scores = [
-        silhouette_score(distances, np.searchsorted(bounds, logs), metric="precomputed")
-        for bounds in options
-    ]
-    return np.exp(options[int(np.argmax(scores))])
+    most = min(len(_NAMES), len(np.unique(logs)), max(2, len(logs) // 4), len(logs) - 1)
+    if most < 2:
+        return np.empty(0)
+    points = (logs[:, None] - logs.mean()) / logs.std()
+    fits = [KMeans(count, n_init=5, random_state=0).fit(points) for count in range(2, most + 1)]
+    best = max(fits, key=lambda fit: silhouette_score(points, fit.labels_))
+    means = np.sort([logs[best.labels_ == cluster].mean() for cluster in set(best.labels_)])
+    bounds: Floats = np.exp((means[1:] + means[:-1]) / 2)
+    return bounds
 
 
 def told_apart(bounds: Floats, stated: Floats, seconds: Floats) -> Floats:
@@ -61,28 +61,3 @@ def label(seconds: Floats, bounds: Floats) -> Indices:
 
 def class_names(count: int) -> tuple[str, ...]:
     return _NAMES.get(count) or ("FAST", *(f"MEDIUM-{n}" for n in range(1, count - 1)), "SLOW")
-
-
-def _k_means(values: Floats, most: int) -> list[Floats]:
-    """The best bounds between 2, 3, ... `most` clusters of sorted values.
-
-    Dynamic programming is exact in one dimension, where scikit-learn's KMeans depends on its seed.
-    """
-    sums = np.concatenate([[0], np.cumsum(values - values.mean())])
-    edges = np.arange(len(sums))
-    sizes = edges - edges[:, None]
-    gains = np.where(sizes > 0, (sums - sums[:, None]) ** 2 / np.maximum(sizes, 1), -np.inf)
-    gains[1:-1][np.diff(values) == 0] = -np.inf
-    best = gains[0]
-    starts: list[Indices] = []
-    options = []
-    for _ in range(2, most + 1):
-        totals = best[:, None] + gains
-        best = totals.max(axis=0)
-        starts.insert(0, totals.argmax(axis=0))
-        cuts = [len(values)]
-        for start in starts:
-            cuts.insert(0, int(start[cuts[0]]))
-        means = np.array([part.mean() for part in np.split(values, cuts[:-1])])
-        options.append((means[1:] + means[:-1]) / 2)
-    return options

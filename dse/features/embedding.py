@@ -34,10 +34,6 @@ class Embedding:
     def features(self) -> tuple[Feature, ...]:
         return tuple(map(Wording(self.structure).feature, self.keys))
 
-    def transform(self, schedules: Sequence[Schedule]) -> Bools:
-        """The same columns for other schedules."""
-        return evaluate(self.keys, self.structure, schedules)
-
 
 def embed(
     structure: Structure, schedules: Sequence[Schedule], every_sync: bool = True

@@ -63,7 +63,8 @@ def follows(
     """Which schedules meet every condition."""
     met = np.ones(len(schedules), bool)
     # Placing the syncs is the slow part, so it is done only for the schedules that are left.
-    for some in ([a for a in answers if bool(syncs_in(a[0])) == slow] for slow in (False, True)):
+    of_syncs = [answer for answer in answers if syncs_in(answer[0])]
+    for some in ([answer for answer in answers if answer not in of_syncs], of_syncs):
         if some:
             left = [schedules[row] for row in np.flatnonzero(met).tolist()]
             matrix = evaluate([key for key, _ in some], structure, left)
@@ -95,8 +96,11 @@ def accepts(key: Sequence[Any], value: Value | None) -> bool:
 
 def hold_up(name: str, graph: nx.DiGraph) -> int:
     """2 for a wait for a message, 1 for a call that needs a kernel's result, and else 0."""
-    op, earlier = graph.nodes[name]["op"], (graph.nodes[each]["op"] for each in graph.pred[name])
-    return 2 if op.kind == "wait" else not op.on_stream and any(each.on_stream for each in earlier)
+    op = graph.nodes[name]["op"]
+    if op.kind == "wait":
+        return 2
+    after_kernel = any(graph.nodes[each]["op"].on_stream for each in graph.pred[name])
+    return 1 if after_kernel and not op.on_stream else 0
 
 
 def _is_eager(schedule: Schedule, graph: nx.DiGraph) -> bool:

@@ -7,7 +7,7 @@
     ("late_waits",)                  each host wait comes just before a call that needs it
     ("eager",)                       the host never waits while a ready op has a lesser `hold_up`
     ("waits", op, waiter)            waiter's stream waits for an event that covers op
-    ("shares", group, part, op)      some, half (at least) or all of the group is on op's stream
+    ("shares", group, part, op)      some or all of the group is on op's stream
     ("spread", group, count)         the group uses at least so many streams; "" is every op
     ("syncs", kind, count)           there are at least so many steps of this kind
     ("is", decision, value)          the decision is made, and so
@@ -26,8 +26,8 @@ from dse.core.structure import Structure
 
 Key = tuple[Any, ...]
 Answer = tuple[Key, bool]
-PARTS = {"some": 0.0, "all": 1.0, "half": 0.5}
-RANKS = ("first", "last", "middle")
+PARTS = {"some": 0.0, "all": 1.0}
+RANKS = ("first", "last")
 
 
 class Moment(NamedTuple):
@@ -39,7 +39,7 @@ class Moment(NamedTuple):
     stream_wait  `waiter`'s stream first waits for an event that covers the op, before `waiter`
 
     One sync may be the moment of several ops. With a `rank`, `name` is a group, and this is the
-    first, middle or last of its members' moments.
+    first or last of its members' moments.
     """
 
     kind: str

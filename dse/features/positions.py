@@ -51,11 +51,10 @@ class Positions:
             return table[:, self._pairs[moment.name, moment.waiter]]
         if not moment.rank:
             return table[:, self._columns.get(moment.name, 0)]
-        places = np.sort(table[:, self._members(moment.name)], axis=1)
-        last = np.maximum((places != NEVER).sum(axis=1) - 1, 0)
-        index = {"first": 0, "middle": last // 2, "last": last}[moment.rank]
-        ranked: Ints = places[np.arange(len(places)), index]
-        return ranked
+        places = table[:, self._members(moment.name)]
+        first: Ints = places.min(axis=1)
+        last = np.where(places == NEVER, -1, places).max(axis=1)
+        return first if moment.rank == "first" else np.where(first == NEVER, NEVER, last)
 
     def turn(self, launch: Moment) -> Ints:
         """How many ops have been launched by then, or -1 if it never happens."""
@@ -120,7 +119,8 @@ class Positions:
             if op is not None:
                 if stream is not None:
                     launched[op] = stream, len(queues[stream]), step
-                    queues[stream].append(column := self._columns[op])
+                    column = self._columns[op]
+                    queues[stream].append(column)
                     # The end drains every stream, even where a recording leaves that out.
                     recorded[column], waited[column] = end, end + 1
                 continue
@@ -133,9 +133,10 @@ class Positions:
                 continue
             if kind == "record":
                 events[event] = clocks[stream]
+            table = recorded if kind == "record" else waited
             for lane, count in news.items():
                 for column in queues[lane][old.get(lane, 0) : count]:
-                    (recorded if kind == "record" else waited)[column] = step
+                    table[column] = step
 
         def held(source: str, waiter: str) -> int:
             if source not in launched or waiter not in launched:

@@ -35,7 +35,8 @@ class Presence:
     def always_made(self, decision: str) -> bool:
         ops = self._structure.ops
         uses = [op.when for op in ops if decision in op.parameters or decision in dict(op.when)]
-        return self.always(uses)
+        # A value that has no ops, such as a sync's deletion, is a value all the same.
+        return self.always([tuple(pair for pair in when if pair[0] != decision) for when in uses])
 
     def always(self, cases: Sequence[Assignment]) -> bool:
         """Whether some case holds under every set of choices."""

@@ -11,17 +11,11 @@ from dse.features.presence import Presence
 
 
 def codable(keys: Sequence[Key]) -> NDArray[np.bool_]:
-    """False for half of a group, the place of a stream's wait, and the order of two events."""
+    """False for the place of a stream's wait, and for the order of two events."""
 
     def can_code(key: Key) -> bool:
-        if key[0] == "shares":
-            return bool(key[2] != "half")
-        if key[0] not in ("before", "next"):
-            return True
-        moments = moments_of(key)
-        if all(moment.kind == "record" for moment in moments):
-            return False
-        return not any(each.rank == "middle" or each.kind == "stream_wait" for each in moments)
+        kinds = [moment.kind for moment in moments_of(key)] if key[0] == "before" else []
+        return "stream_wait" not in kinds and kinds != ["record", "record"]
 
     return np.array([can_code(key) for key in keys], bool)
 

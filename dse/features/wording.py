@@ -11,15 +11,12 @@ from dse.features.keys import Answer, Key, Moment, can_tie, groups_of, moments_o
 from dse.features.presence import Presence
 
 # A group's moment, said of the earlier and of the later side of "before".
-_EARLIER = {"first": "the first {}", "middle": "at least half of the {}", "last": "every {}"}
-_LATER = {"first": "the first {}", "middle": "more than half of the {}", "last": "the last {}"}
+_EARLIER = {"first": "the first {}", "last": "every {}"}
+_LATER = {"first": "the first {}", "last": "the last {}"}
 _MOST_LISTED = 3
+_EAGER = "issue all that is ready before each wait, and wait for a message only as a last resort"
 _SHARES = {
     "some": ("put some {one} on the stream of {op}", "keep every {one} off the stream of {op}"),
-    "half": (
-        "at least half of the {many} share a stream with {op}",
-        "fewer than half of the {many} share a stream with {op}",
-    ),
     "all": ("put every {one} on the stream of {op}", "keep some {one} off the stream of {op}"),
 }
 
@@ -68,17 +65,12 @@ class Wording:
             when = "only just before the call that needs it" if truth else "earlier than it must"
             return f"make the host wait for {'each' if truth else 'some'} event {when}"
         if key[0] == "eager":
-            habit = "issue all that is ready before each wait, and wait for a message only"
-            return (
-                f"{habit} as a last resort"
-                if truth
-                else "hold back some op that is ready until after a wait"
-            )
+            return _EAGER if truth else "hold back some op that is ready until after a wait"
         if key[0] == "waits":
             return f"{'make' if truth else 'avoid making'} {key[2]}'s stream wait for {key[1]}"
         if key[0] == "shares":
             _, group, part, op = key
-            text = _SHARES[part][not truth].format(one=group, many=_plural(group), op=op)
+            text = _SHARES[part][0 if truth else 1].format(one=group, op=op)
             certain = self._presence.always_on_stream(op)
             certain &= self._presence.certain(Moment("record", group, "first"))
             return text if truth or certain else f"{text}, if both run on a stream"
@@ -98,16 +90,18 @@ class Wording:
         lines = []
         while left:
             key, truth = answer = next(iter(left))
+            pairs = list(_order_with_stream(left, orders))
             if key[0] in DECISION_KINDS:
                 used = [a for a in left if a[0][0] in DECISION_KINDS and a[0][1] == key[1]]
                 lines.append(self._decided(used))
-            elif both := next((b for b in _order_with_stream(left, orders) if answer in b), None):
-                used = list(both)
-                streams = "the same stream" if both[1][1] else "different streams"
-                lines.append(f"{self.text(*both[0])}, on {streams}")
+            elif own := [pair for pair in pairs if answer in pair]:
+                used = list(own[0])
+                order, (_, together) = used
+                streams = "the same stream" if together else "different streams"
+                lines.append(f"{self.text(*order)}, on {streams}")
             elif answer in orders and orders[answer][1].kind == "run":
                 first = orders[answer][0]
-                taken = {order for order, _ in _order_with_stream(left, orders)}
+                taken = {order for order, _ in pairs}
                 alike = [a for a in left if a in orders and a not in taken]
                 used = [a for a in alike if orders[a][0] == first and orders[a][1].kind == "run"]
                 lines.append(self._sequence(first, [orders[a][1] for a in used]))
@@ -165,7 +159,7 @@ class Wording:
             "stream_wait": f"make {first.waiter}'s stream wait for {subject}",
         }[first.kind]
         state = "launched" if all(map(self._launched, later)) else "called"
-        several = len(later) > 1 or later[0].rank == "middle"
+        several = len(later) > 1
         tail = {
             "run": f"{objects} {'are' if several else 'is'} {state}",
             "record": f"the event for {objects} is recorded",
@@ -229,10 +223,7 @@ class Wording:
 
     @staticmethod
     def _noun(moment: Moment, forms: dict[str, str]) -> str:
-        if not moment.rank:
-            return moment.name
-        name = _plural(moment.name) if moment.rank == "middle" else moment.name
-        return forms[moment.rank].format(name)
+        return forms[moment.rank].format(moment.name) if moment.rank else moment.name
 
     def _mentioned(self, key: Key) -> Iterable[str]:
         if key[0] in ("before", "next"):

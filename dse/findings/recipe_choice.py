@@ -135,7 +135,7 @@ def grow_recipe(
         grown = min([recipe, *longer], key=risk)
         if grown == recipe:
             break
-        recipe = tuple(simplify([grown], structure, space.streams)[0])
+        recipe = tuple(simplify([grown], structure)[0])
         if len(recipe) == _MOST_CONDITIONS:
             break
         drawn = steered.draw(recipe, range(draws))

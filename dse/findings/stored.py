@@ -9,13 +9,16 @@ from zlib import crc32
 from dse.core.record import Record
 from dse.files import expanded
 
+# Raise this when the same record would be reported otherwise, so that old reports are not shown.
+_EDITION = 2
+
 
 def basis(record: Record) -> int:
     """A checksum of the release, the program and the results."""
     trials = [(trial.status, trial.seconds) for trial in record.trials]
     retimes = [retime.seconds for retime in record.retimes]
     program = record.header.structure.op_names, record.header.provenance
-    facts = version("cuda-mpi-dse"), program, trials, retimes, len(record.entries)
+    facts = _EDITION, version("cuda-mpi-dse"), program, trials, retimes, len(record.entries)
     return crc32(json.dumps(facts).encode())
 
 

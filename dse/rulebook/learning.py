@@ -190,8 +190,7 @@ class _Writer:
     def book(self, tree: Tree, method: str) -> RuleBook:
         ends = sorted(leaves(tree), key=lambda end: end[0].seconds)
         paths = [[(self.embedding.keys[column], truth) for column, truth in p] for _, p in ends]
-        header = self.record.header
-        paths = simplify(paths, header.structure, header.streams, _whole_space(self.record))
+        paths = simplify(paths, self.embedding.structure, _whole_space(self.record))
         ordered = [leaf for leaf, _ in ends]
         rules = tuple(map(self._rule, ordered, paths))
         return RuleBook(rules, self._classes, self._node(tree, ordered), method=method)

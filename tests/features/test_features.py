@@ -108,8 +108,8 @@ def test_keys_carry_over_to_a_staged_program():
 def test_group_features_count_members():
     structure = grouped_halo(6)
     schedules = drawn(structure, 3, 60)
-    keys = [before(run("pack", rank), run("interior")) for rank in ("first", "middle", "last")]
-    keys += [("shares", "pack", part, "interior") for part in ("some", "half", "all")]
+    keys = [before(run("pack", rank), run("interior")) for rank in ("first", "last")]
+    keys += [("shares", "pack", part, "interior") for part in ("some", "all")]
     keys += [("spread", "pack", 3), ("syncs", "host_wait", 5)]
     for schedule, row in zip(schedules, evaluate(keys, structure, schedules), strict=True):
         earlier = schedule.order[: schedule.order.index("interior")]
@@ -117,7 +117,7 @@ def test_group_features_count_members():
         packs = [streams[f"pack_{index}"] for index in range(6)]
         counts = sum(op.startswith("pack") for op in earlier), packs.count(streams["interior"])
         waits = sum(step.kind == "host_wait" for step in schedule.steps)
-        expected = [count >= level for count in counts for level in (1, 3, 6)]
+        expected = [count >= level for count in counts for level in (1, 6)]
         assert row.tolist() == [*expected, len(set(packs)) == 3, waits >= 5]
 
 
@@ -147,7 +147,7 @@ def test_a_stream_of_its_own_and_late_waits_match_a_plain_walk():
 def test_a_large_program_names_no_member_of_a_group():
     structure = grouped_halo(26)
     embedding = embed(structure, drawn(structure, 4, 12))
-    assert 50 < len(embedding.keys) < 1000
+    assert 30 < len(embedding.keys) < 1000
     assert not [feature for feature in embedding.features if re.search(r"_\d", feature.yes)]
 
 
@@ -233,5 +233,5 @@ def test_conditions_merge_into_lines():
 
 
 def test_a_feature_knows_its_ops():
-    feature = Wording(grouped_halo(2)).feature(("shares", "pack", "half", "interior"))
+    feature = Wording(grouped_halo(2)).feature(("shares", "pack", "some", "interior"))
     assert feature.ops == ("pack_0", "pack_1", "interior")

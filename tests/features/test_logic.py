@@ -19,10 +19,6 @@ def order(first, second, truth=True):
     return before(*moments), truth
 
 
-def same(first, second, truth=True):
-    return ("same_stream", first, second), truth
-
-
 @pytest.mark.parametrize(
     ("implied", "others"),
     [
@@ -32,30 +28,23 @@ def same(first, second, truth=True):
         ),
         (order("y_local", "y_remote"), [order("y_local", "post_send")]),
         (order("y_local", "post_send"), [order("y_local", Moment("host_wait", "pack"))]),
-        (same("pack", "y_sum"), [same("pack", "y_local"), same("y_local", "y_sum")]),
-        (same("pack", "y_sum"), [same("pack", "y_local", False), same("y_local", "y_sum", False)]),
     ],
 )
 @pytest.mark.parametrize("listed", [False, True])
 def test_implied_conditions_are_dropped(implied, others, listed):
     space = spmv_schedules() if listed else None
-    assert simplify([[implied, *others]], SPMV, 2, space) == [others]
+    assert simplify([[implied, *others]], SPMV, space) == [others]
 
 
-def test_observed_edges_and_a_third_stream_prove_nothing():
+def test_observed_edges_prove_nothing():
     orders = [order("y_local", "y_remote"), order("y_local", "post_send")]
-    assert simplify([orders], replace(SPMV, observed=True), 2) == [orders]
-    apart = [same("pack", "y_local", False), same("y_local", "y_sum", False)]
-    streams = [same("pack", "y_sum"), *apart]
-    assert len(simplify([streams[1:]], SPMV, 3)[0]) == 2
-    assert same("pack", "y_sum") in simplify([streams], SPMV, 3)[0]
+    assert simplify([orders], replace(SPMV, observed=True)) == [orders]
 
 
 def test_a_tighter_bound_replaces_a_looser_one():
-    loose, tight = (("at_least", "block", 128), True), (("at_least", "block", 256), True)
-    assert simplify([[loose, tight]], structures.tuned(), 2) == [[tight]]
-    some, half = ((("shares", "pack", part, "interior"), True) for part in ("some", "half"))
-    assert simplify([[some, half]], grouped_halo(6), 2) == [[half]]
+    some, every = (("shares", "pack", part, "interior") for part in ("some", "all"))
+    for tight, loose in (((every, True), (some, True)), ((some, False), (every, False))):
+        assert simplify([[loose, tight]], grouped_halo(6)) == [[tight]]
 
 
 def check_soundness(structure, streams, count):
@@ -69,7 +58,7 @@ def check_soundness(structure, streams, count):
 
     rows = [list(zip(embedding.keys, row.tolist(), strict=True)) for row in embedding.matrix]
     conjunctions = [rng.sample(rng.choice(rows), min(5, len(rows[0]))) for _ in range(count)]
-    simplified = simplify(conjunctions, structure, streams)
+    simplified = simplify(conjunctions, structure)
     for whole, kept in zip(conjunctions, simplified, strict=True):
         assert (selected(whole) == selected(kept)).all()
     return sum(map(len, conjunctions)) - sum(map(len, simplified))

@@ -72,7 +72,8 @@ def leading_effects(
 
     def suits_the_fastest(columns: list[int]) -> bool:
         advised = fit(columns)[0] < 0
-        theirs, usual = ((rows[:, columns] == advised).mean(axis=0) for rows in (fastest, answers))
+        theirs = (fastest[:, columns] == advised).mean(axis=0)
+        usual = (answers[:, columns] == advised).mean(axis=0)
         return bool(np.all(theirs >= np.minimum(usual, 0.5)))
 
     chosen: list[int] = []

@@ -92,7 +92,8 @@ def _only(a: str, b: str, noun: str, ours: set[str], theirs: set[str]) -> Iterat
     for name, extra in ((a, sorted(ours - theirs)), (b, sorted(theirs - ours))):
         if extra:
             more = f" and {len(extra) - 4} more" if len(extra) > 4 else ""
-            yield f"only {name} has the {noun}{'s' * (len(extra) > 1)} {', '.join(extra[:4])}{more}"
+            nouns = f"{noun}s" if len(extra) > 1 else noun
+            yield f"only {name} has the {nouns} {', '.join(extra[:4])}{more}"
 
 
 def _kinds(structure: Structure, name: str, coarse: bool) -> str:

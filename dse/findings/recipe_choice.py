@@ -10,6 +10,7 @@ import numpy as np
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.features import Wording, embed, evaluate
+from dse.features.evaluation import follows
 from dse.features.keys import Answer, groups_of
 from dse.features.logic import simplify
 from dse.features.readability import awkward, codable
@@ -127,7 +128,7 @@ def grow_recipe(
     recipe: tuple[Answer, ...] = ()
     # A new condition may imply an earlier one, which makes room for another.
     for _ in range(_MOST_CONDITIONS + 2):
-        following = _met(recipe, structure, fastest_first).all(axis=1)
+        following = follows(recipe, structure, fastest_first)
         timed = list(compress(fastest_first, following))
         optional = _sometimes_absent(structure, drawn)
         offered = [*always_tried, *suggested_by(drawn, optional), *suggested_by(timed, optional)]
@@ -159,7 +160,7 @@ def _conditions(
     values = [("is", name, value) for each in leaders for name, value in each.decisions.items()]
     keys = list(dict.fromkeys([*values, *embed(structure, sample).keys]))
     answers = [(key, truth) for key in keys for truth in (True, False)]
-    holds = _met(answers, structure, leaders).any(axis=0)
+    holds = np.any(_met(answers, structure, leaders), axis=0).tolist()
     # No searched schedule is ever quite eager, but many that people write are.
     answers = [*compress(answers, holds), EAGER]
     usable = codable([key for key, _ in answers]) & ~undoes(answers, structure, edited)

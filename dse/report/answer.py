@@ -5,6 +5,7 @@ from statistics import median
 from textwrap import shorten
 
 from dse.core.record import Header
+from dse.core.structure import DELETED
 from dse.findings.carry_over import carry_over
 from dse.findings.effects import Effect
 from dse.findings.finalists import Best, Speedup
@@ -139,13 +140,7 @@ def _spread(findings: Findings) -> str:
 def _verdict(findings: Findings, best: Best) -> Iterator[str]:
     where = " in the play-off" if best.rounds else ""
     yield f"The best schedule (trial {best.trial}) takes {duration(best.seconds)}{where}."
-    if made := findings.decisions(best.trial):
-        tied = {n: listing(list(map(str, each)), 3) for n, each in findings.tied_values.items()}
-        values = (
-            f"{name} = {value}" + (f" (a tie with {tied[name]})" if name in tied else "")
-            for name, value in made.items()
-        )
-        yield f"It uses {', '.join(values)}."
+    yield from _decisions_made(findings, best)
     rivals = (("the program as written", best.over_written), ("your baseline", best.over_baseline))
     for name, speedup in rivals:
         if speedup and speedup.trial == best.trial:
@@ -165,6 +160,21 @@ def _verdict(findings: Findings, best: Best) -> Iterator[str]:
         yield f"Within the error of one timing, {ties}."
     if timed(findings.record.header) == "measured" and len(findings.times) > 1:
         yield "No play-off has confirmed it, and the least of many timings flatters."
+
+
+def _decisions_made(findings: Findings, best: Best) -> Iterator[str]:
+    made = findings.decisions(best.trial)
+    of_syncs = [each.name for each in findings.record.header.structure.decisions if each.of_syncs]
+    syncs = [made.pop(name) for name in of_syncs if name in made]
+    values = []
+    for name, value in made.items():
+        tied = [str(each) for each in findings.tied_values.get(name, ())]
+        remark = f" (a tie with {listing(tied, 3)})" if tied else ""
+        values.append(f"{name} = {value}{remark}")
+    if values:
+        yield f"It uses {', '.join(values)}."
+    if DELETED in syncs:
+        yield f"It deletes {syncs.count(DELETED)} of your {count(len(syncs), 'sync')}."
 
 
 def _against(name: str, speedup: Speedup) -> str:

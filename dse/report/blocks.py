@@ -39,6 +39,7 @@ class RuleCard(NamedTuple):
     claim: str
     support: str
     lines: Sequence[str]
+    cited: bool  # Some sentence gives its number, so the text must show it.
 
 
 class Rules(NamedTuple):

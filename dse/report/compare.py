@@ -103,7 +103,8 @@ def _source(comparison: Comparison, crossing: Crossing) -> str:
     if crossing.source in ("predicted", "unavailable"):
         return crossing.reason or "predicted"
     word = timed(comparison.sides[crossing.target].record.header)
-    return f"{word}, {'matched to ' * (crossing.source == 'matched')}trial {crossing.trial}"
+    link = "matched to " if crossing.source == "matched" else ""
+    return f"{word}, {link}trial {crossing.trial}"
 
 
 def _claim(claim: Claim) -> Item:

@@ -55,8 +55,9 @@ def source(timeline: Timeline) -> str:
 
 
 def length(timeline: Timeline) -> str:
-    covers = f" for {timeline.iterations} iterations" * (timeline.iterations > 1)
-    return duration(timeline.seconds) + covers
+    if timeline.iterations == 1:
+        return duration(timeline.seconds)
+    return f"{duration(timeline.seconds)} for {timeline.iterations} iterations"
 
 
 def critical_path(timeline: Timeline) -> str:

@@ -17,15 +17,12 @@ from dse.report.blocks import (
     Items,
     Paragraph,
     Picture,
-    RuleCard,
-    Rules,
     Section,
     Table,
 )
-from dse.report.words import count, duration, factor, listing, percent, trials
-from dse.rulebook.types import Accuracy
+from dse.report.rules import all_rules
+from dse.report.words import count, factor, listing, percent, trials
 
-_FEW = 4  # Timed schedules under a rule.
 _MOST_ITEMS = 6
 _MOST_CHARACTERS = 300  # Of a failure's message; the JSON has it whole.
 _STATUSES = {"wrong": "WRONG", "suspect": "withdrawn", "failed": "failed", "timeout": "hung"}
@@ -40,7 +37,7 @@ def document(findings: Findings) -> Document:
         "What to change": advice.edits,
         "Recipe": advice.recipe,
         "The answer": answer,
-        "Rules": _rules,
+        "Rules": all_rules,
         "What made no difference": _no_difference,
         "Wrong and failed schedules": _problems,
         "Noise": _noise,
@@ -52,47 +49,6 @@ def document(findings: Findings) -> Document:
         title(findings),
         [overview(findings), *warnings(findings)],
         [Section(name, list(blocks(findings))) for name, blocks in sections.items()],
-    )
-
-
-def _rules(findings: Findings) -> Iterator[Block]:
-    book, word = findings.book, timed(findings.record.header)
-    if not book.rules:
-        yield Paragraph(f"No rules. {book.reason}")
-        return
-    ranges = [
-        f"{each.name} {duration(each.low)} to {duration(each.high)} ({each.count:,})"
-        for each in book.classes
-    ]
-    method = "" if book.method == "default" else f", by the {book.method} method"
-    yield Paragraph(f"Classes of {word} schedules{method}: {'; '.join(ranges)}.")
-    yield Rules([rule_card(findings, number) for number in range(1, len(book.rules) + 1)])
-    yield Paragraph(_accuracy(book.accuracy))
-    yield Picture("tree")
-
-
-def rule_card(findings: Findings, number: int) -> RuleCard:
-    rule, word = findings.book.rules[number - 1], timed(findings.record.header)
-    support = f"{rule.support:,} {word}, {rule.in_class:,} in class"
-    support += f"; {rule.predicted_support:,} predicted" * bool(rule.predicted_support)
-    if not rule.support:
-        support = f"rests on predictions alone, for {count(rule.predicted_support, 'schedule')}"
-    elif rule.support < _FEW:
-        support = f"weak evidence: only {support}"
-    index = [each.name for each in findings.book.classes].index(rule.class_name)
-    claim = f"about {duration(rule.seconds)}, {rule.effect}"
-    return RuleCard(number, rule.class_name, index, claim, support, rule.lines)
-
-
-def _accuracy(accuracy: Accuracy | None) -> str:
-    if accuracy is None:
-        return "Accuracy: unknown, since no schedule has yet been timed to test these rules."
-    caution = "" if accuracy.value > accuracy.single_rule else ", which is no worse"
-    return (
-        f"Accuracy: {accuracy.value:.0%} of unseen schedules are within {accuracy.tolerance:.0%} "
-        f"of the time that their rule states (90% interval {accuracy.low:.0%} to "
-        f"{accuracy.high:.0%}). A single rule for all scores {accuracy.single_rule:.0%}{caution}. "
-        f"Method: {accuracy.method} ({count(accuracy.count, 'schedule')})."
     )
 
 
@@ -118,7 +74,7 @@ def _problems(findings: Findings) -> Iterator[Block]:
             alike[" ".join(record.trials[index].message.split())].append(index)
         causes = list(alike.items())
         for message, indices in causes[: _MOST_ITEMS // 2]:
-            short = message[:_MOST_CHARACTERS] + "..." * (len(message) > _MOST_CHARACTERS)
+            short = f"{message[:_MOST_CHARACTERS]}..." if message[_MOST_CHARACTERS:] else message
             written = any(record.trials[index].purpose == "written" for index in indices)
             note = ", with the program as written" if written else ""
             items.append(Item(f"{word}: {trials(indices)}{note}", [short] if short else []))

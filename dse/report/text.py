@@ -19,7 +19,8 @@ def as_text(document: Document, encoding: str = "utf-8") -> str:
     writer = _Writer(encoding)
     parts = [list(writer.wrap(document.title)), *map(writer.lines, document.lead)]
     for section in document.sections:
-        if blocks := [lines for block in section.blocks if (lines := writer.lines(block))]:
+        blocks = [lines for lines in map(writer.lines, section.blocks) if lines]
+        if blocks:
             parts += [[section.title, "-" * len(section.title), *blocks[0]], *blocks[1:]]
     return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
@@ -56,6 +57,8 @@ class _Writer:
                     lines += self.wrap(note, indent, indent)
             case Rules(cards):
                 for card in cards:
+                    if card.cited:
+                        lines.append(f"Rule {card.number}:")
                     head = self._plain(f"{card.class_name}   {card.claim}   ({card.support})")
                     first, _, support = head.rpartition("   ")
                     fits = len(head) <= WIDTH

@@ -41,7 +41,8 @@ def listing(words: Sequence[str], limit: int = 8) -> str:
 
 def trials(indices: Iterable[int]) -> str:
     numbers = [str(index) for index in indices]
-    return f"trial{'s' * (len(numbers) > 1)} {listing(numbers, 5)}"
+    noun = "trials" if len(numbers) > 1 else "trial"
+    return f"{noun} {listing(numbers, 5)}"
 
 
 def printable(text: str) -> str:

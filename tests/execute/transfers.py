@@ -156,9 +156,9 @@ class _Blocking:
 
 def blocking_collectives(p, comm):
     rest = comm.Split(0 if comm.rank else constant("UNDEFINED", -32766))
-    with p.subprogram("rest"):
-        checks = collectives(_Blocking(p), rest, rest)
-    return checks + collectives(_Blocking(p), comm)
+    count = p.input("count", np.ones(1))
+    p.allreduce(count, count, comm=rest, name="rest", blocking=True)
+    return [(count, [comm.size - 1.0 if comm.rank else 1.0]), *collectives(_Blocking(p), comm)]
 
 
 def blocking_messages(p, comm):
@@ -212,6 +212,19 @@ def gaps(p, comm):
     return [(cube, after), (face, theirs[east].ravel())]
 
 
+def in_fortran_order(p, comm):
+    """Here it is rows that have gaps, and cells travel with the first axis fastest."""
+    me, left, right = comm.rank, (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
+    ours, theirs = (values(rank, 30).reshape((6, 5), order="F") for rank in (me, left))
+    grid, packed = p.input("grid", ours), p.buffer("packed", 6)
+    edge, ghost = grid.part("edge", np.s_[2:4, 1:4]), grid.part("ghost", np.s_[0:2, 1:4])
+    p.wait(*p.exchange(edge, ghost, to=right, source=left))
+    p.copy("pack", ghost, packed)
+    after = ours.copy()
+    after[0:2, 1:4] = theirs[2:4, 1:4]
+    return [(grid, after), (packed, theirs[2:4, 1:4].ravel("F"))]
+
+
 def roomy(p, comm):
     """Rank r sends 3r cells, into more room: in one run, in one of two, and in a view with gaps."""
     me, left, right = comm.rank, (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
@@ -248,6 +261,7 @@ CASES = [
     blocking_messages,
     polled,
     gaps,
+    in_fortran_order,
     roomy,
     unusual_sums,
 ]

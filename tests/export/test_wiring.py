@@ -9,7 +9,7 @@ import pytest
 
 import dse
 from dse.export import export
-from dse.program.buffers import whole
+from dse.program.buffers import is_fortran, whole
 from dse.program.planning.plan import finish
 from dse.program.ranks.agreement import agree
 from dse.program.ranks.standin import on_ranks
@@ -109,7 +109,7 @@ def test_every_kind_of_transfer_gives_the_answer_on_real_ranks(tmp_path, staging
                 ):
                     path = tmp_path / f"{rank}-{files}"
                     junk = np.full(buffer.nbytes, 85, np.uint8)
-                    (junk if buffer.initial is None else buffer.initial).tofile(path)
+                    (junk if buffer.initial is None else buffer.initial).ravel("K").tofile(path)
                     checks += [(path, b, want) for b, want in answers if whole(b) is buffer]
         body.append(f"{space}::Schedule(b).iteration(); }}")
         if case is unrolled:
@@ -121,7 +121,10 @@ def test_every_kind_of_transfer_gives_the_answer_on_real_ranks(tmp_path, staging
     assert len(checks) == wanted
     for path, buffer, answer in checks:
         found = np.fromfile(path, buffer.dtype)[: answer.size]
-        assert np.array_equal(found, answer.reshape(-1)), (buffer, path.name)
+        assert np.array_equal(found, answer.ravel("F" if is_fortran(buffer) else "C")), (
+            buffer,
+            path.name,
+        )
     if staging == "all":
         check_with_nvcc(tmp_path)
 

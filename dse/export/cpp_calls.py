@@ -3,7 +3,9 @@
 import json
 import operator
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dse.core.schedule import Value
@@ -51,7 +53,8 @@ def call(
         elif f"{place}_by_value" in terms:
             arguments.append(_memory(memory, terms, str(place), "reference", kind))
         elif column := terms.get(f"{place}_value"):
-            values = [each and _evaluated(json.loads(each), decisions) for each in column]
+            address = partial(memory.pointer, terms)
+            values = [each and _evaluated(json.loads(each), decisions, address) for each in column]
             arguments.append(_value(values, way, kind))
         else:
             arguments.append(_memory(memory, terms, str(place), way, kind))
@@ -87,7 +90,16 @@ def _value(values: list[Any], way: str, kind: str) -> str:
     return mine("double" if reals else kind, map(_literal, values))
 
 
+@dataclass(frozen=True)
+class _Pointer:
+    code: str
+
+
 def _literal(value: Any) -> str:
+    if isinstance(value, _Pointer):
+        return f"Address({value.code})"
+    if value is None:
+        return "nullptr"
     if isinstance(value, tuple | list):
         return f"{{{', '.join(map(_literal, value))}}}"
     if type(value) is int:
@@ -96,15 +108,18 @@ def _literal(value: Any) -> str:
     return cpp_literal(value)
 
 
-def _evaluated(tree: Any, decisions: Mapping[str, Value]) -> Any:
+def _evaluated(tree: Any, decisions: Mapping[str, Value], address: Callable[[str], str]) -> Any:
     if isinstance(tree, list):
-        return [_evaluated(each, decisions) for each in tree]
+        return [_evaluated(each, decisions, address) for each in tree]
     if not isinstance(tree, dict):
         return tree
     [(name, given)] = tree.items()
-    value: Any = (
-        decisions[given] if name == "parameter" else _OPERATORS[name](*_evaluated(given, decisions))
-    )
+    if name == "memory":
+        return _Pointer(address(given))
+    if name == "parameter":
+        value: Any = decisions[given]
+    else:
+        value = _OPERATORS[name](*_evaluated(given, decisions, address))
     # A whole real may be meant for an integer.
     whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**31
     return int(value) if whole else value

@@ -16,12 +16,18 @@ from tests.program.foreign.building import build
 
 pytestmark = [pytest.mark.mpi, pytest.mark.slow]
 
-SCALE = "void scale(int start, int stop, double factor, double* x)"
-COUNT = "void count(double* factor)"
-CODE = f"""
-#include <stdio.h>
-{SCALE} {{ printf("%d:%d ", start, stop); while (start < stop) x[start++] *= factor; }}
-{COUNT} {{ ++*factor; }}
+HEADER = """
+struct Rows { double* x; const double* unused; int start, stop; };
+extern "C" void scale(Rows rows, double factor);
+extern "C" void count(double* factor);
+"""
+CODE = """
+#include <cstdio>
+void scale(Rows rows, double factor) {
+  std::printf("%d:%d ", rows.start, rows.stop);
+  for (int i = rows.start; i < rows.stop; ++i) rows.x[i] *= factor;
+}
+void count(double* factor) { ++*factor; }
 """
 MAIN = r"""
 #include <cstdio>
@@ -38,21 +44,22 @@ int main() {
 """
 
 
-def test_the_pieces_get_their_rows_and_each_steps_value(tmp_path):
-    library = build(tmp_path / "libscale.so", CODE)
+def test_the_pieces_get_their_struct_and_each_steps_value(tmp_path):
+    library = build(tmp_path / "libscale.so", HEADER + CODE, language="c++")
+    scale, count = (dse.CFunction(library, HEADER, name=name) for name in ("scale", "count"))
 
     def scaling(comm):
         p, rows = dse.Program("scaling"), dse.Range(1, 6)
         x, factor = p.input("x", np.arange(6.0)), p.input("factor", np.ones(1), host=True)
-        given = rows.start, rows.stop, dse.value(factor), dse.updates(x, rows)
-        p.kernel("scale", dse.CFunction(library, SCALE), args=given)
-        p.host("count", dse.CFunction(library, COUNT), args=(dse.updates(factor),))
+        struct = {"start": rows.start, "stop": rows.stop, "x": dse.updates(x, rows), "unused": None}
+        p.kernel("scale", scale, args=(struct, dse.value(factor)))
+        p.host("count", count, args=(dse.updates(factor),))
         p.wait(*p.exchange(x.part("out", np.s_[5:]), x.part("in", np.s_[:1]), to=0, source=0))
         return p
 
     plan = plan_without_mpi(scaling, 1, {})[0]
     schedule = arrange(GeneratedSpace(plan.structure, 1), {"launch of scale": IN_PIECES})
     record = record_of(plan.structure, [schedule], ranks=1, wiring=plan.wiring)
-    main = compiled(tmp_path, export(record, "cuda") + MAIN, library)
+    main = compiled(tmp_path, HEADER + export(record, "cuda") + MAIN, library)
     assert jobs.run([*jobs.mpirun(1), main]).stdout == "5:6 1:5 5:6 1:5 30 18 30\n"
     assert '"value_for_scale.inner",  # note the host\'s number' in export(record, "python")

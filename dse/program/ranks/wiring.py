@@ -7,10 +7,12 @@ from dse.core.wiring import Terms, Wiring
 from dse.program.access import ByValue
 from dse.program.buffers import Buffer, has_gaps, whole
 from dse.program.foreign.calls import CCall
+from dse.program.foreign.types import CParameter
 from dse.program.foreign.values import is_pointer, pointer_value
 from dse.program.layout import axes_of, blocks_of, first_cell
+from dse.program.parameters import mapped
 from dse.program.planning.plan import Plan
-from dse.program.ranks.wiring_calls import signature, written_out
+from dse.program.ranks.wiring_calls import Member, signature, written_out
 from dse.program.statements import (
     Copy,
     HostCall,
@@ -125,8 +127,8 @@ class _Notes:
                 row |= self._at(str(place), value)
             elif isinstance(value, ByValue):
                 row |= self._at(str(place), value.buffer) | {f"{place}_by_value": True}
-            elif value is not None and (text := written_out(parameter, value)):
-                row[f"{place}_value"] = text
+            elif value is not None and (terms := self._written_out(place, parameter, value)):
+                row |= terms
             elif value is not None:
                 # State that is not behind a pointer is held in the type of its first parameter.
                 function = declared.name if parameter.type.to is None else ""
@@ -136,6 +138,25 @@ class _Notes:
                 key = f"{parameter.text} (parameter {place + 1}, as for {statement.op.name})"
                 taken = sum(other.startswith(key) for other, _ in self._states.values())
                 row[str(place)] = self._states.setdefault(same, (key + "'" * taken, state))[0]
+        return row
+
+    def _written_out(self, place: int, parameter: CParameter, value: Any) -> _Row:
+        """Nothing if the value is state."""
+        members: dict[str, Buffer] = {}
+
+        def noted(each: Any) -> Any:
+            if not isinstance(each, Buffer):
+                return each
+            term = f"{place}.{len(members)}"
+            members[term] = each
+            return Member(term)
+
+        text = written_out(parameter, mapped(value, noted))
+        if text is None:
+            return {}
+        row: _Row = {f"{place}_value": text}
+        for term, buffer in members.items():
+            row |= self._at(term, buffer)
         return row
 
     def _runs(self, post: Post, unstaged: Any) -> _Row:

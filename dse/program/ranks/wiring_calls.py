@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from dse.program.foreign.types import CParameter, CType, DType, Prototype, holds_pointers
 from dse.program.foreign.values import converted, is_pointer
-from dse.program.parameters import Parameter, parameters_of
+from dse.program.parameters import Parameter, leaves, parameters_of
 
 _STANDARD = re.compile(
     r"void|bool|_Bool|char|short|int|long|float|double|(un)?signed|const|\d+"
@@ -29,10 +31,21 @@ def signature(declared: Prototype) -> dict[str, Any]:
     }
 
 
+@dataclass(frozen=True)
+class Member:
+    """Stands for a buffer inside a struct. The row has its address under `term`."""
+
+    term: str
+
+
+_PLAIN_MEMBERS = (Member, Parameter, Number, np.bool_, type(None))
+
+
 def written_out(parameter: CParameter, value: Any) -> str | None:
     """The value as JSON, or None for state, which only the application has.
 
-    A struct is a list, a parameter {"parameter": name}, and a formula {operator: [left, right]}.
+    A struct is a list, a buffer in it {"memory": term}, a parameter {"parameter": name}, and a
+    formula {operator: [left, right]}.
     """
     kind = parameter.type
     if kind.to is not None:
@@ -45,6 +58,9 @@ def written_out(parameter: CParameter, value: Any) -> str | None:
         if not kind.reference and not kind.to.dtype.names:
             return None
         kind = kind.to
+    if any(isinstance(each, Member) for each in leaves(value)):
+        is_plain = all(isinstance(each, _PLAIN_MEMBERS) for each in leaves(value))
+        return json.dumps(_tree(value, kind.dtype)) if is_plain else None
     if parameters_of(value):
         hidden = kind.dtype is not None and holds_pointers(kind.dtype)
         return None if hidden else json.dumps(_tree(value, kind.dtype))
@@ -70,6 +86,8 @@ def _passing(parameter: CParameter) -> str:
 
 
 def _tree(value: Any, dtype: DType | None) -> Any:
+    if isinstance(value, Member):
+        return {"memory": value.term}
     if isinstance(value, Parameter):
         formula: Any = value
         if hasattr(formula, "operands"):
@@ -80,6 +98,8 @@ def _tree(value: Any, dtype: DType | None) -> Any:
     if isinstance(value, complex):
         value = value.real, value.imag
     names = (dtype.names or ()) if dtype else ()
+    if names and set(getattr(value, "_fields", ())) == set(names):
+        value = value._asdict()
     if isinstance(value, Mapping):
         value = [value[name] for name in names]
     if not isinstance(value, tuple | list):

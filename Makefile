@@ -3,11 +3,14 @@ VENV = .venv
 OPENMPI = .venv-openmpi
 # Many tests wait on ranks or on a watchdog, so even two cores gain from three workers.
 WORKERS ?= -n 3 --dist worksteal
+DEMO = $(VENV)/bin/dse explore spmv -n 2 --set rows=15000
 
 .PHONY: demo test test-slow lint test-openmpi test-install test-lowest test-slurm gpu-kit test-gpu rehearse-gpu
 
 demo: $(VENV)/.demo
-	$(VENV)/bin/dse explore spmv -n 2 --set rows=15000 --out runs/demo
+	$(DEMO) --backend cpu --budget 12 --out runs/demo > /dev/null
+	@$(VENV)/bin/python docs/demo.py runs/demo
+	$(DEMO) --backend sim --budget 60 --out runs/demo-sim
 
 test: $(VENV)/.test
 	$(VENV)/bin/pytest $(WORKERS) -m 'not slow and not slurm'

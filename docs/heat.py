@@ -28,7 +28,6 @@ def heat(comm, n: int = 256, width: int = 4096) -> dse.Program:
     p.wait(*upward, *downward)
     update("top", 1, 2)
     update("bottom", n, n + 1)
-    p.expect(rows(v, 1, n + 1))
 
     posts = ["post_send_up", "post_recv_up", "post_send_down", "post_recv_down"]
     waits = [post.replace("post", "wait") for post in posts]

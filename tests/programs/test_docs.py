@@ -12,6 +12,8 @@ import pytest
 import dse
 from dse.program.loader import load_program
 from dse.program.planning.plan import finish
+from dse.records.source import open_source
+from tests.edits.typist import Typist, edits_in
 from tests.jobs import DSE, ROOT, run, run_ranks
 from tests.plans import structure_of
 
@@ -73,11 +75,14 @@ def test_the_tutorials_edit_is_advised_and_then_takes_the_time_that_it_promised(
     found = dse.explore(heat, ranks=2, backend="sim", streams=2, budget=60, out=tmp_path / "run")
     edit = json.loads((found.path / "report.json").read_text())["edits"][0]
     assert "middle" in edit["text"]
+    (quoted,) = edits_in(TUTORIAL.replace("\n```", "\n"))
+    code = [line[2:] for line in edit["diff"] if line[0] != "+"]
+    Typist(open_source(found.path).header.structure, code).type_in(quoted)
     (tmp_path / "heat.py").write_text(edited((DOCS / "heat.py").read_text(), 1))
     text = run([*DSE, *shlex.split(COMMANDS[1])], cwd=tmp_path).stdout
-    claim = re.search(r"Your baseline takes (\S+) µs", text)
-    assert f"`{claim[0]}`" in TUTORIAL
-    assert float(claim[1]) == pytest.approx(edit["seconds"] * 1e6, rel=0.03)
+    claim = r"Your baseline takes (\S+) µs"
+    for promise in (re.search(claim, TUTORIAL), re.search(r"-> (\S+) µs", quoted.summary)):
+        assert float(re.search(claim, text)[1]) == pytest.approx(float(promise[1]), rel=0.03)
 
 
 def test_the_references_example_builds_and_is_refused_as_shown(tmp_path, monkeypatch):

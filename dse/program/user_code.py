@@ -13,6 +13,7 @@ from typing import ParamSpec, TypeVar
 from dse.errors import ProgramError
 from dse.files import expanded
 
+MAX_SOURCE_BYTES = 4 * 2**20
 _HERE = Path(__file__).parent
 _LONGEST_PLACE = 200
 _place: ContextVar[str | None] = ContextVar("place", default=None)
@@ -91,15 +92,21 @@ def names_a_file(given: str | os.PathLike[str]) -> bool:
 
 
 def read_source(given: str | os.PathLike[str]) -> tuple[Path, str]:
-    """A file of C, whose comments may be in any encoding."""
     if (path := users_file(given)) is None:
         raise ProgramError(
             f"There is no file {os.fspath(given)!r} in {Path.cwd()}, or beside the program's file."
         )
-    text = path.read_text("utf-8-sig", errors="replace")
+    text = text_of(path)
     if "\0" in text:
         raise ProgramError(f"{path} is not UTF-8 text.")
     return path, text
+
+
+def text_of(path: Path) -> str:
+    """A file of C, whose comments may be in any encoding."""
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        raise ProgramError(f"{path} is over {MAX_SOURCE_BYTES >> 20} MiB, the most that dse reads.")
+    return path.read_text("utf-8-sig", errors="replace")
 
 
 @cache

@@ -133,9 +133,9 @@ class Compiler:
         return CompiledKernel(compiled, types[source.function], constants)
 
     def _together(self, unit: Unit, wanted: list[str], beside: Sequence[str]) -> Compiled:
-        if not set(beside) <= set(wanted):
+        if set(wanted) < set(beside):  # Not so for a template with other arguments than as written.
             with suppress(CompileError):  # The mistake may be another kernel's.
-                return self._compile(unit, sorted({*wanted, *beside}))
+                return self._compile(unit, list(beside))
         return self._compile(unit, wanted)
 
     def _compile(self, unit: Unit, names: list[str]) -> Compiled:

@@ -42,7 +42,7 @@ class Nvcc:
     def compile(self, unit: Unit, names: Sequence[str], architecture: int) -> Compiled:
         with TemporaryDirectory(prefix="dse-") as folder:
             source, ptx, cubin, read = (
-                Path(folder, f"kernel.{kind}") for kind in ("cu", "ptx", "cubin", "d")
+                Path(folder, f"dse_unit.{kind}") for kind in ("cu", "ptx", "cubin", "d")
             )
             source.write_text(unit.text + probes(names, _TAKE_ADDRESS), "utf-8")
             options = [f"-arch=sm_{architecture}", *_OPTIONS, *unit.options]
@@ -51,11 +51,13 @@ class Nvcc:
             symbols = {names[int(i)]: symbol for _, i, symbol in _ADDRESS_TAKEN.findall(text)}
             # The binary is then as the application's, in which no kernel holds another's address.
             text = _ADDRESS_TAKEN.sub(r"\g<1>0;", text)
+            text = text.replace("\n.entry ", "\n.visible .entry ")  # Static kernels too.
             ptx.write_text(text, "utf-8")
             self._run(unit, *options, "-cubin", ptx, "-o", cubin)
             rule = re.findall(r"(?:\\ |[^\s\\])+", os.fsdecode(read.read_bytes()))  # For make.
             files = [each.replace("\\ ", " ") for each in rule]
-            headers = tuple(each for each in files[2:] if each != str(source))
+            # It also lists the names that #line gives, which need not be files.
+            headers = tuple(filter(os.path.isfile, set(files[2:]) - {str(source), str(unit.file)}))
             return Compiled(
                 self.name, cubin.read_bytes(), text, symbols, probes_in(text, names), headers
             )

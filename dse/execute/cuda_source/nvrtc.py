@@ -20,8 +20,8 @@ from dse.execute.cuda_source.unit import (
     probes_in,
 )
 from dse.program.foreign.declaration import type_flags
-from dse.program.foreign.frontend.process import Source, ask
-from dse.program.foreign.includes import INCLUDE, find_header, included, source_digest
+from dse.program.foreign.frontend.process import Source, ask, source_of
+from dse.program.foreign.includes import INCLUDE, find_header, included
 from dse.program.foreign.library import path_of
 
 _CUPYS_HEADERS = ("cupy/_cccl/cub", "cupy/_cccl/thrust", "cupy/_cccl/libcudacxx", "")
@@ -108,8 +108,7 @@ class Nvrtc:
 
 def for_libclang(unit: Unit) -> Source:
     flags = *type_flags(unit.options, [Path.cwd()]), *(f"-I{each}" for each in unit.folders)
-    headers = source_digest(unit.file, unit.text, unit.options)
-    return Source(unit.file, unit.text, flags, headers, "cuda")
+    return source_of(unit.file, unit.text, flags)._replace(language="cuda")
 
 
 def _own(unit: Unit, texts: dict[Path, str]) -> list[Path]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dse.program.foreign.includes import INCLUDE, folders_of, text_of
+from dse.program.foreign.includes import INCLUDE, folders_of
 from dse.program.kernels import CudaSource
+from dse.program.user_code import text_of
 
 # Errors in the lines that ask for a name are put in this file, at the name's place from 1.
 PROBES = "dse_probes"

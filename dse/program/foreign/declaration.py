@@ -11,11 +11,10 @@ from pathlib import Path
 
 from dse.errors import ProgramError
 from dse.files import expanded
-from dse.program.foreign.frontend.process import Source, ask
-from dse.program.foreign.includes import source_digest, text_of
+from dse.program.foreign.frontend.process import Source, ask, source_of
 from dse.program.foreign.library import path_of
 from dse.program.foreign.types import Prototype
-from dse.program.user_code import calling_line, users_file
+from dse.program.user_code import calling_line, text_of, users_file
 
 Flags = str | os.PathLike[str] | Sequence[str] | None
 _DATABASE = "compile_commands.json"
@@ -36,10 +35,7 @@ def read_prototype(
     """With no `flags`, those of a compile_commands.json beside the library, if there is one."""
     builds = _builds(text, name, flags, library)
     text = text.replace("\xa0", " ") + "\n;"  # As copied from a web page, and with no semicolon.
-    first, *others = (
-        _prototype(Source(file, text, each, source_digest(file, text, each or ())), name)
-        for each in builds
-    )
+    first, *others = (_prototype(source_of(file, text, each), name) for each in builds)
     for other, source in zip(others, list(builds.values())[1:], strict=True):
         if other != first:
             raise ProgramError(
@@ -94,9 +90,10 @@ def _builds(
     else:
         folders = path_of(library).parents[:_BUILD_DEPTH] if library else ()
         database = next(filter(Path.is_file, (each / _DATABASE for each in folders)), None)
-    called = re.findall(r"(\w+)\s*\(", text)
-    names = [name] if name else [each for each in called if hasattr(library, each)]
-    builds = _in_database(database, names) if database else {}
+    if database is None:
+        return {None: ""}
+    called = re.findall(r"\b(\w+) ?\(", text)
+    builds = _in_database(database, [name] if name else [c for c in called if hasattr(library, c)])
     if flags is not None and not builds:
         raise ProgramError(f"No source file in {database} names the function. Give its name=.")
     return builds or {None: ""}

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dse.core.digest import digest
-from dse.errors import ProgramError
+from dse.program.user_code import text_of
 
-MAX_SOURCE_BYTES = 4 * 2**20
 # Its groups are the opening quote or bracket, and the name.
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.MULTILINE)
 # A macro may hold the name of a header, for `#include MACRO`.
@@ -19,13 +18,6 @@ _TOKEN = re.compile(
     r"""\+\+|--|&&|\S|\n)""",
     re.DOTALL,
 )
-
-
-def text_of(path: Path) -> str:
-    """A file of C, whose comments may be in any encoding."""
-    if path.stat().st_size > MAX_SOURCE_BYTES:
-        raise ProgramError(f"{path} is over {MAX_SOURCE_BYTES >> 20} MiB, the most that dse reads.")
-    return path.read_text("utf-8-sig", errors="replace")
 
 
 def folders_of(file: Path, options: Iterable[str]) -> list[Path]:

@@ -64,9 +64,9 @@ def as_numbers(declared: Prototype, values: Sequence[Bytes]) -> list[Bytes]:
         else:
             integers += [words[i] for i in sorted(whole)]
             reals += [words[i].view(np.float64) for i in sorted(real)]
-    # With every register taken, what follows goes on the stack.
-    integers += [zero] * (room - len(integers))
-    reals += [np.zeros(())] * (_FLOAT_REGISTERS - len(reals))
+    if stack:  # With every register taken, what follows goes there.
+        integers += [zero] * (room - len(integers))
+        reals += [np.zeros(())] * (_FLOAT_REGISTERS - len(reals))
     return [*reals, *integers, *stack]
 
 

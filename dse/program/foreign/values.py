@@ -23,6 +23,7 @@ _CTYPES_POINTERS = (
     type(ctypes.byref(ctypes.c_int())),
 )
 _CTYPES_DATA = (ctypes._SimpleCData, ctypes.Structure, ctypes.Array)
+_ALIGNMENT = 256  # Of a struct that is passed by pointer. A typedef can ask for more than its type.
 _ANY_POINTER = CType((), POINTER, VOID)
 
 
@@ -167,7 +168,7 @@ def _address(what: str, kind: CType, to: CType, value: Any, owners: list[Any]) -
             raise ProgramError(
                 f"{what} needs a buffer, array, ctypes pointer or None, but is given {value!r}."
             )
-        copy = _aligned(converted(what, to, value, owners), to.align or 1)
+        copy = _aligned(converted(what, to, value, owners), max(to.align, _ALIGNMENT))
         owners.append(copy)
         return address_of(copy)
     check_items(what, to, "an array", value.dtype, value.size)

@@ -164,7 +164,7 @@ def test_a_status_fails_its_trial_alone(executor, host, calls_before):
         assert trial.status == "failed"
         assert "solve (test_calls.py:" in trial.message
         assert "fail_when returned status 7" in trial.message
-        assert verdict(bench, arrange(space)) == ""
+        assert verdict(bench, arrange(space, {"when": -1})) == ""
 
 
 @executors

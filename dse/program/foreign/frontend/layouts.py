@@ -68,7 +68,7 @@ class Layouts:
         layout = self._layout(real, (*names, spelling), follow)
         if isinstance(layout, str):
             return CType(names, const=const, doubt=layout)
-        return CType(names, layout, const=const, align=max(written.get_align(), real.get_align()))
+        return CType(names, layout, const=const, align=real.get_align())
 
     def _items(self, array: Type) -> DType | None:
         """What an array parameter points to: all of it if it has a length, or else one item."""

@@ -54,7 +54,8 @@ class Parsed:
         self._tokens: dict[str, list[Token]] = {}
         flags = [each for each in source.flags or () if _suits(each, source.language)]
         arguments = [*_LANGUAGES[source.language], *flags, "-iquote.", *_built_in_headers()]
-        arguments += ["-w", "-ferror-limit=0", "-fno-spell-checking", "-include", _PRELUDE]
+        arguments += ["-w", "-ferror-limit=0", "-fno-spell-checking", "-fno-builtin"]
+        arguments += ["-D__align__(n)=__attribute__((aligned(n)))", "-include", _PRELUDE]
         first = stand_ins.FOR_CUDA if source.language == "cuda" else ""
         lines = ["#pragma clang system_header", first, *prelude.values()]
         files = [(_PRELUDE, "\n".join(lines)), (str(source.file), source.text)]

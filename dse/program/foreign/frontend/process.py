@@ -11,8 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from dse.core.digest import digest
 from dse.errors import ProgramError
-from dse.program.foreign.includes import MAX_SOURCE_BYTES
+from dse.program.foreign.includes import included
+from dse.program.user_code import MAX_SOURCE_BYTES
 
 # For each reading of a source. One that includes much of the standard library takes a second.
 MAX_SECONDS, MAX_GIB = 5, 2
@@ -27,10 +29,14 @@ class Source(NamedTuple):
     language: Literal["c++", "c", "cuda"] = "c++"
 
 
+def source_of(file: Path, text: str, flags: tuple[str, ...] | None) -> Source:
+    if len(text) > MAX_SOURCE_BYTES:
+        raise ProgramError(f"The source is over {MAX_SOURCE_BYTES >> 20} MiB, the most dse reads.")
+    return Source(file, text, flags, digest([included(file, text, flags or ())]))
+
+
 def ask(question: Literal["prototype", "types", "host_code"], source: Source, *more: Any) -> Any:
     """`worker.py` names the function that answers each question."""
-    if len(source.text) > MAX_SOURCE_BYTES:
-        raise ProgramError(f"The source is over {MAX_SOURCE_BYTES >> 20} MiB, the most dse reads.")
     with _one_at_a_time:
         worker: Any = _worker()
         try:

@@ -148,6 +148,7 @@ def _first_error(result: Parsed) -> str:
 def _text(kind: Type, name: str) -> str:
     """A declaration on one line, as an export writes it."""
     spelling = re.sub(r" ?\b(__)?restrict\b|\bstd::(?=\w+_t\b)", "", kind.spelling)
+    spelling = re.sub(r"\b_Bool\b", "bool", spelling)
     before, after = re.split(r"(?=\[|(?<=[*&])\)|$)", spelling, maxsplit=1)
     space = " " if name and before[-1] not in "*&" else ""
     return f"{before}{space}{name}{after}"

@@ -18,7 +18,6 @@ FOR_CUDA = """
 #define __shared__ __attribute__((shared))
 #define __managed__ __device__
 #define __forceinline__ inline
-#define __align__(n) __attribute__((aligned(n)))
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __cluster_dims__(...)
@@ -32,8 +31,8 @@ _ALIASES = {
     "struct __attribute__((aligned(16))) { double x, y; }": "cuDoubleComplex cufftDoubleComplex",
     "struct { unsigned short bits; }": "half __half",
     "_Bool": "bool",
-    "int": "MPI_Fint cudaError_t",
-    "unsigned": "uint",
+    "int": "MPI_Fint",
+    "unsigned": "uint cudaError_t",
     "long": "ptrdiff_t ssize_t intptr_t intmax_t off_t MPI_Aint",
     "unsigned long": "size_t uintptr_t uintmax_t ulong",
     **{f"__INT{bits}_TYPE__": f"int{bits}_t" for bits in (8, 16, 32, 64)},

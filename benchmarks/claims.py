@@ -42,7 +42,7 @@ def gain(comm):
     """One of the five ops can do with half of its work, which is a tenth of the step."""
     p = dse.Program("gain")
     for index in range(OPS):
-        steps = STEPS if index else dse.Parameter("steps", [STEPS, STEPS // 2])
+        steps = STEPS if index else p.categorical("steps", [STEPS, STEPS // 2])
         p.host(f"op{index}", spin, writes=p.buffer(f"out{index}", 1, host=True), args=(steps,))
     return p
 

@@ -19,8 +19,8 @@ from dse.records.source import open_source
 ROWS, WIDTH = 2048, 16384
 RANKS = 2
 SLOW_NETWORK = "memory_bandwidth = 3e12\nnetwork_bandwidth = 3e9\nlatency = 15e-6\n"
-# The version cut by hand gets four times the budget, and its best trial counts, advised or not.
-REFERENCE_SEARCHES = [{"budget": 200, "goal": "fastest", "seed": seed} for seed in (100, 101)]
+# The version cut by hand gets more trials, and its best one counts, whether it is advised or not.
+REFERENCE_SEARCH = {"budget": 250, "goal": "fastest", "seed": 100}
 HAND_PIECES = {"top": (1, 2), "bulk": (2, ROWS), "bottom": (ROWS, ROWS + 1)}
 
 
@@ -76,10 +76,8 @@ def explored(folder, settings, **flags):
 
 def row(folder, exchange_first, seeds, budget, platform):
     settings = {"exchange_first": exchange_first}
-    by_hand = min(
-        min(explored(folder, settings | {"by_hand": True}, platform=platform, **flags)[1])
-        for flags in REFERENCE_SEARCHES
-    )
+    _, times = explored(folder, settings | {"by_hand": True}, platform=platform, **REFERENCE_SEARCH)
+    by_hand = min(times)
     edited = []
     for seed in range(seeds):
         report, times = explored(folder, settings, platform=platform, budget=budget, seed=seed)
@@ -105,7 +103,8 @@ def main():
         slow = Path(folder, "slow-network.toml")
         slow.write_text(SLOW_NETWORK)
         for exchange_first in (False, True):
-            print(row(folder, exchange_first, given.seeds, given.budget, given.platform or slow))
+            found = row(folder, exchange_first, given.seeds, given.budget, given.platform or slow)
+            print(found, flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dse
-from dse.core.structure import DELETED, IN_PIECES
+from dse.core.structure import DELETED, IN_PIECES, WHOLE
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.tasks import Quantity
 from dse.program.planning.plan import finish
@@ -227,6 +227,24 @@ def test_pieces_are_checked_against_the_whole(p, executor, kernel, is_right):
         schedule = arrange(space, cut(space.structure))
         assert "sweep.inner" in schedule.order
         assert (verdict(bench, schedule) == "") == is_right
+
+
+def restarting(comm):
+    p = dse.Program("restarting")
+    new, old = fields(p, "new", "old")
+    sweep(p, "sweep", new, old, kernel=from_the_top)
+    exchange(p, new)
+    return p
+
+
+@pytest.mark.mpi
+@pytest.mark.slow
+def test_a_kernel_that_is_wrong_in_pieces_stays_whole(tmp_path):
+    flags = {"backend": "cpu", "ranks": 1, "strategy": "random", "budget": 8, "progress": "none"}
+    run = dse.explore(f"{__file__}:restarting", out=tmp_path, **flags)
+    outcomes = {(row["schedule"].decisions["launch of sweep"], row["status"]) for row in run.trials}
+    assert outcomes == {(WHOLE, "ok"), (IN_PIECES, "wrong")}
+    assert run.best.decisions["launch of sweep"] == WHOLE
 
 
 def slivers(p):

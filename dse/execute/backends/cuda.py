@@ -123,7 +123,8 @@ class CudaBackend:
             return bind_c(given, work.arguments, self.executor, self._streams[stream])
         if not isinstance(given, CudaSource):
             return self._function(given, work.arguments, self._streams[stream])
-        compiled, owners = self._compiler.kernel(given, work.beside), list[Any]()
+        compiled = self._compiler.kernel(given, work.beside)
+        owners: list[Any] = []
         arguments = compiled.arguments(work, owners)
         kernel = self._loaded(compiled, compiled.constant_values(given, owners))
         grid = grid_of(given, work, kernel.max_threads_per_block)

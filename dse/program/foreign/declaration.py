@@ -25,7 +25,7 @@ _WITH_A_VALUE = re.compile(f"({'|'.join([*_WITH_A_PATH, *_LONG_NAMES, '-D', '-U'
 # Only what can change a type goes on to libclang, which refuses much of what other compilers take.
 _ALONE = re.compile(
     r"-std=.*|-f(no-)?(short-enums|short-wchar|(un)?signed-char|pack-struct(=\d+)?|openmp)"
-    r"|-march=native|-m(no-)?(avx|sse|fma)[\w.]*"
+    r"|-march=[\w.+-]+|-m(no-)?(avx|sse|fma)[\w.]*"
 )
 
 
@@ -53,10 +53,8 @@ def type_flags(words: Sequence[str], folders: Sequence[Path]) -> tuple[str, ...]
         if _ALONE.fullmatch(word):
             kept.append("-D_OPENMP=201511" if word == "-fopenmp" else word)
         elif found := _WITH_A_VALUE.fullmatch(word):
-            option, value = (
-                _LONG_NAMES.get(found[1], found[1]),
-                (found[2] or next(rest, "")).strip(),
-            )
+            option = _LONG_NAMES.get(found[1], found[1])
+            value = (found[2] or next(rest, "")).strip()
             if option not in _WITH_A_PATH:
                 kept.append(option + value)
                 continue
@@ -84,8 +82,9 @@ def _builds(
             )
     elif flags is not None:
         words = _split(flags) if isinstance(flags, str) else flags
-        if not isinstance(words, list | tuple) or not all(isinstance(each, str) for each in words):
-            raise ProgramError(f"flags must be text, a list of texts or a path, not {flags!r}.")
+        are_texts = isinstance(words, list | tuple) and all(isinstance(w, str) for w in words)
+        if not are_texts or (words and not words[0].startswith(("-", "@"))):
+            raise ProgramError(f"flags must be like ['-DREAL=float'], or a path, not {flags!r}.")
         return {type_flags(words, [Path.cwd(), calling_line()[0].absolute().parent]): ""}
     else:
         folders = path_of(library).parents[:_BUILD_DEPTH] if library else ()
@@ -120,12 +119,17 @@ def _in_database(database: Path, names: Sequence[str]) -> dict[tuple[str, ...] |
 
 def _unwrapped(words: Sequence[str], folder: Path) -> Iterator[str]:
     """With the flags of response files, and those that nvcc hands to the host's compiler."""
-    text = re.sub(r"--options-file[=\0]", "@", "\0".join(words))
-    for word in text.split("\0"):
-        if word.startswith("@") and (folder / word[1:]).is_file():
-            yield from _split(text_of(folder / word[1:]))
-        elif word.startswith(("-Xcompiler=", "-Wp,")):
-            yield from re.split("[, ]", word.removeprefix("-Xcompiler="))
+    rest = iter(words)
+    for word in rest:
+        option, _, value = word.partition("=")
+        if option in ("-Xcompiler", "--compiler-options") or word.startswith("-Wp,"):
+            listed = word if word.startswith("-Wp,") else value or next(rest, "")
+            yield from re.split("[, ]", listed)
+        elif option == "--options-file" or word.startswith("@"):
+            path = folder / (word[1:] if word.startswith("@") else value or next(rest, ""))
+            if not path.is_file():
+                raise ProgramError(f"The flags name the file {path}, which does not exist.")
+            yield from _split(text_of(path))
         else:
             yield word.replace("--std=", "-std=")
 

@@ -112,7 +112,8 @@ def _dependencies(library: ctypes.CDLL) -> Iterator[ctypes.CDLL]:
     loaded = _LinkMap.from_address(library._handle)
     entries = list(takewhile(lambda entry: entry[0], (loaded.dynamic[i] for i in count())))
     strings = next(value for tag, value in entries if tag == _STRINGS)
-    strings += loaded.base * (strings < loaded.base)  # Not every loader has relocated it.
+    if strings < loaded.base:  # Not every loader has relocated it.
+        strings += loaded.base
     for tag, value in entries:
         if tag == _NEEDED:
             yield ctypes.CDLL(os.fsdecode(ctypes.string_at(strings + value)), os.RTLD_NOLOAD)

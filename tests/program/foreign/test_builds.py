@@ -50,6 +50,20 @@ def test_a_type_that_hangs_on_a_flag_needs_the_flags(single):
     assert put(single, flags=["-DREAL=float"]) == 2.5
 
 
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["REAL=float"], "flags must be like"),
+        ("REAL=float", "no file 'REAL=float'"),
+        ("@absent.rsp", "absent.rsp, which does not exist"),
+        ("-include absent.h", "macro REAL.*absent.h, which was not found"),
+    ],
+)
+def test_a_flag_that_cannot_be_followed_is_not_passed_over(single, flags, words):
+    with pytest.raises(dse.ProgramError, match=words):
+        put(single, flags=flags)
+
+
 def test_flags_come_from_the_command_that_compiled_the_function(single):
     (single.parents[1] / "main.c").write_text("int main() { put(0, 1); }")
     commands = ("../main.c", "cc -c ../main.c"), ("../put.c", "cc -DREAL=float -c ../put.c")

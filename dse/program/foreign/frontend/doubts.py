@@ -21,7 +21,10 @@ _NO_PART = (*METHODS, "PARM_DECL", "ENUM_CONSTANT_DECL", "FRIEND_DECL")  # Of th
 _NO_LAYOUT = re.compile(r"API|EXPORT|DLL|PUBLIC|RESTRICT|DECLS|EXTERN")
 _MISSING_HEADER = re.compile(r"'(.*)' file not found")
 # These set none of an application's switches.
-_VENDORS = re.compile(r"(cu|nv|nccl|thrust/|mpi\.h|omp\.h|(vector|driver|builtin)_types\.h).*")
+_VENDORS = re.compile(
+    r"(cuda(_runtime(_api)?|_[bf][fp]16|_profiler_api)?|cu(blas|sparse|fft|rand|solver|Complex)\w*"
+    r"|(vector|driver|builtin)_types|mpi|nccl|omp|nvToolsExt)\.h|(thrust|cub|nvtx3)/.*"
+)
 
 
 class Doubts:
@@ -32,7 +35,7 @@ class Doubts:
         self._errors: dict[str, dict[int, str]] = defaultdict(dict)  # By file and place.
         for error in filter(is_users, parsed.errors):
             self._errors[error.location.file.name].setdefault(error.location.offset, error.spelling)
-        found = (_MISSING_HEADER.match(each.spelling) for each in filter(is_users, parsed.errors))
+        found = (_MISSING_HEADER.match(each.spelling) for each in parsed.errors)
         self._missing = [each[1] for each in found if each and not _VENDORS.fullmatch(each[1])]
 
     def about_function(self, function: Cursor) -> str:

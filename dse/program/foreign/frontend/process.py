@@ -50,7 +50,7 @@ def ask(question: Literal["prototype", "types", "host_code"], source: Source, *m
             raise ProgramError(
                 f"{source.file.name} is too large or too deeply nested: libclang cannot read it "
                 f"within its stack, {MAX_SECONDS} s and {MAX_GIB} GiB. Give only the declarations "
-                f"that the function needs."
+                f"that the function needs, and no -march that is newer than libclang."
             ) from None
     if isinstance(answer, Exception):
         raise answer

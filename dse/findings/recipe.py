@@ -12,6 +12,8 @@ from dse.features.keys import Answer, answers_from_json
 from dse.findings.finalists import Ranking, timing_error
 from dse.findings.recipe_choice import Edited, choose_recipe, undoes
 from dse.findings.route import Route
+from dse.space.recorded import space_of
+from dse.space.size import listed
 
 _MOST_FITTED = 2400  # Of a table's rows.
 
@@ -29,7 +31,7 @@ class Recipe(NamedTuple):
 
 
 def recipe_of(record: Record, way: Route | None) -> Recipe | None:
-    """The one that the run tested last, or else one that fits the timed schedules.
+    """The one that the run tested last, or else one that fits a recording or a whole space.
 
     None if it is no better than most schedules, or would be a step back from the user's own code.
     """
@@ -44,8 +46,10 @@ def recipe_of(record: Record, way: Route | None) -> Recipe | None:
     if tests:
         answers = tests[max(tests)]
         rows = [index for index in tests if tests[index] == answers]
-    else:
+    elif record.header.backend == "replay" or _timed_everything(record):
         answers, rows = _fitted(record, times, noise, edited)
+    else:
+        return None  # A search's own schedules share much else, which would flatter a recipe.
     own = sorted(times[index] for index in rows if index in times)
     if not answers or not own:
         return None
@@ -64,6 +68,11 @@ def edited_by(record: Record, way: Route | None) -> Edited | None:
     if way is None or not way.edits:
         return None
     return Edited(record.trials[way.start].schedule, record.trials[way.edits[-1].trial].schedule)
+
+
+def _timed_everything(record: Record) -> bool:
+    whole = listed(space_of(record.header))
+    return whole is not None and set(whole) <= {trial.schedule for trial in record.trials}
 
 
 def _fitted(

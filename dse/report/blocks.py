@@ -39,7 +39,7 @@ class RuleCard(NamedTuple):
     claim: str
     support: str
     lines: Sequence[str]
-    cited: bool  # Some sentence gives its number, so the text must show it.
+    numbered: bool  # Some sentence cites rules by number, so plain text shows it too.
 
 
 class Rules(NamedTuple):

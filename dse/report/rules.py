@@ -74,5 +74,5 @@ def _card(findings: Findings, number: int) -> RuleCard:
         support = f"weak evidence: only {support}"
     index = [each.name for each in findings.book.classes].index(rule.class_name)
     claim = f"about {duration(rule.seconds)}, {rule.effect}"
-    cited = number in findings.rules_met.values()
-    return RuleCard(number, rule.class_name, index, claim, support, rule.lines, cited)
+    numbered = bool(findings.rules_met)
+    return RuleCard(number, rule.class_name, index, claim, support, rule.lines, numbered)

@@ -57,7 +57,7 @@ class _Writer:
                     lines += self.wrap(note, indent, indent)
             case Rules(cards):
                 for card in cards:
-                    if card.cited:
+                    if card.numbered:
                         lines.append(f"Rule {card.number}:")
                     head = self._plain(f"{card.class_name}   {card.claim}   ({card.support})")
                     first, _, support = head.rpartition("   ")

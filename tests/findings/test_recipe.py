@@ -8,6 +8,8 @@ import pytest
 from dse.features.keys import Moment
 from dse.features.keys import before as before_key
 from dse.findings.findings import analyse
+from dse.findings.recipe import recipe_of
+from dse.findings.route import route
 from dse.report import render
 from tests.report.records import MICRO, before, fail, planted, run
 
@@ -63,3 +65,10 @@ def test_the_screen_names_the_rules_before_and_after_the_edits_and_they_state_th
     assert f"The program as written meets rule {own}, and rule 1 after the edits." in screen
     assert data["rules"][0]["seconds"] == pytest.approx(data["edits"][-1]["seconds"], rel=0.05)
     assert all(line in screen for line in data["rules"][own - 1]["conditions"])
+
+
+def test_an_untested_recipe_is_fitted_only_to_a_whole_space():
+    record = run()
+    assert not analyse(record, validate=False).recipe.tested
+    record.header = replace(record.header, candidates=None)
+    assert recipe_of(record, route(record)) is None

@@ -85,8 +85,12 @@ def overlap(first: Buffer, second: Buffer) -> bool:
 
 def contains(outer: Buffer, inner: Buffer) -> bool:
     """Whether everything that overlaps `inner` is sure to overlap `outer`."""
-    same_part = outer.name == inner.name and outer.box == inner.box
-    return whole(outer) is whole(inner) and (outer.parent is None or same_part)
+    if whole(outer) is not whole(inner):
+        return False
+    if not outer.named and outer.box and inner.box:
+        pairs = zip(outer.box, inner.box, strict=True)
+        return all(a.start <= b.start and b.stop <= a.stop for a, b in pairs)
+    return outer.parent is None or (outer.name, outer.box) == (inner.name, inner.box)
 
 
 def has_gaps(buffer: Buffer) -> bool:

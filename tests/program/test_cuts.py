@@ -188,6 +188,16 @@ def test_pieces_share_the_time_that_a_platform_states_for_their_kernel(p):
     assert [platform.value(Quantity("seconds", op)) for op in ops] == [21, 2, 2, 19]
 
 
+def test_a_cut_makes_no_input_one_that_steps_carry(p):
+    new, old = fields(p, "new", "old")
+    sweep(p, "sweep", new, old)
+    exchange(p, new)
+    p.kernel("scale", nothing, args=(dse.updates(new, np.s_[1 : N + 1]),))
+    plan = finish(p)
+    assert plan.carried((("launch of sweep", WHOLE),)) == []
+    assert plan.carried((("launch of sweep", IN_PIECES),)) == []
+
+
 def test_orders_pins_and_priorities_hold_for_every_piece(p, x):
     new, old = fields(p, "new", "old")
     p.kernel("other", nothing, reads=x)
@@ -240,8 +250,8 @@ def restarting(comm):
 @pytest.mark.mpi
 @pytest.mark.slow
 def test_a_kernel_that_is_wrong_in_pieces_stays_whole(tmp_path):
-    flags = {"backend": "cpu", "ranks": 1, "strategy": "random", "budget": 8, "progress": "none"}
-    run = dse.explore(f"{__file__}:restarting", out=tmp_path, **flags)
+    flags = {"backend": "cpu", "strategy": "random", "budget": 8, "progress": "none"}
+    run = dse.explore(restarting, out=tmp_path, **flags)
     outcomes = {(row["schedule"].decisions["launch of sweep"], row["status"]) for row in run.trials}
     assert outcomes == {(WHOLE, "ok"), (IN_PIECES, "wrong")}
     assert run.best.decisions["launch of sweep"] == WHOLE

@@ -52,7 +52,8 @@ class Plan:
         read: dict[Buffer, list[Buffer]] = defaultdict(list)
         written: dict[Buffer, list[Buffer]] = defaultdict(list)
         carried: dict[Buffer, None] = {}
-        for statement in self.active(choices).values():
+        # A cut changes nothing of this, though its pieces meet in other ways.
+        for statement in dict.fromkeys(s.piece_of or s for s in self.active(choices).values()):
             for buffer in statement.reads:
                 if not any(contains(done, buffer) for done in written[whole(buffer)]):
                     read[whole(buffer)].append(buffer)

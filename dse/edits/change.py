@@ -49,8 +49,11 @@ class Change:
 
     @cached_property
     def parts(self) -> list[frozenset[Subject]]:
-        """What a person would change in one go: a decision, a line or a loop, or the events."""
-        parts = [[(Decide.aspect, name)] for name in self.decisions]
+        """What a person would change in one go: a decision, all syncs, a loop, or the events."""
+        kinds = defaultdict(list)
+        for name in self.decisions:
+            kinds[name in self.builder.structure.sync_decisions or name].append((Decide.aspect, name))
+        parts = list(kinds.values())
         for aspect, ops in ((Shift.aspect, self.moved), (Restream.aspect, self.restreamed)):
             loops = defaultdict(list)
             for op in ops:

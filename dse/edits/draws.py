@@ -21,12 +21,18 @@ class Draws:
         self._ops = {op.name: op for op in structure.ops}
         self._kernels = tuple(dict.fromkeys(op.name for op in structure.ops if op.on_stream))
         self._decisions = [decision for decision in structure.decisions if decision.values[1:]]
+        # A program may have dozens of syncs, which count as one decision.
+        kinds = defaultdict(list)
+        for decision in self._decisions:
+            kinds[decision.of_syncs or decision.name].append(decision)
+        self._kinds = list(kinds.values())
+        self._parameters = [(d.name, d.values) for d in self._decisions if d.kind == "parameter"]
         self._units = _units(structure.ops)
         self._loops = lru_cache(256)(self._loops_under)
         several = len(self._ops) > 1
         # There are far more orders than there are ways to do anything else.
         self._odds = {
-            self._decide: len(self._decisions) ** 0.5,
+            self._decide: len(self._kinds) ** 0.5,
             self._shift: 4.0 if several else 0.0,
             self._restream: 1.5 if self._kernels[1:] and streams > 1 else 0.0,
             self._resync: 1.0 if several else 1e-9,
@@ -56,12 +62,14 @@ class Draws:
         return rng.choice(self._units[op])
 
     def _decide(self, sketch: Sketch, op: str, rng: random.Random) -> Move:
-        decision = rng.choice(self._decisions)
+        if len(self._parameters) > 2 and rng.random() < 0.1:  # A fresh start.
+            return Decide(tuple((name, rng.choice(values)) for name, values in self._parameters))
+        decision = rng.choice(rng.choice(self._kinds))
         now = dict(sketch.choices + sketch.parameters).get(decision.name, decision.default)
         value = _another_value(decision, now, rng)
         # One sync of many, or one cut, often gains nothing while the others stay.
         alike = [each for each in self._decisions if each.values == decision.values]
-        together = alike if rng.random() < 0.25 else [decision]
+        together = alike if rng.random() < 0.15 else [decision]
         return Decide(tuple((each.name, value) for each in together))
 
     def _shift(self, sketch: Sketch, op: str, rng: random.Random) -> Move:

@@ -48,6 +48,7 @@ class Builder:
         self.dag = lru_cache(256)(lambda choices: Dag(structure, choices))
         self.successors = lru_cache(256)(self._successors)
         self._choices = {each.name for each in structure.decisions if each.kind == "choice"}
+        self._chosen = lru_cache(256)(self._choose)
         self._completed = lru_cache(4096)(self._complete)
         self._among: dict[object, list[Schedule]] | None = None
         if among is not None:
@@ -87,13 +88,18 @@ class Builder:
         sketch = sketch._replace(parameters=tuple(parameters))
         if self._choices.isdisjoint(values):
             return sketch
-        chosen, _ = self.structure.split(self.structure.complete(made))
+        wanted = tuple(pair for pair in made.items() if pair[0] in self._choices)
+        choices, launched = self._chosen(wanted, sketch.choices, sketch.launches)
+        return sketch._replace(choices=choices, launches=launched)
+
+    def _choose(
+        self, wanted: Assignment, old: Assignment, launched: Launches
+    ) -> tuple[Assignment, Launches]:
+        chosen, _ = self.structure.split(self.structure.complete(dict(wanted)))
         choices = tuple(sorted(chosen.items()))
-        if choices == sketch.choices:
-            return sketch
-        streams = self._streams_under(choices, sketch)
-        order = self._order_under(choices, sketch.order)
-        return sketch._replace(choices=choices, launches=tuple((op, streams[op]) for op in order))
+        streams = self._streams_under(choices, old, launched)
+        order = self._order_under(choices, [op for op, _ in launched])
+        return choices, tuple((op, streams[op]) for op in order)
 
     def _order_under(self, choices: Assignment, old: Sequence[str]) -> list[str]:
         dag = self.dag(choices)
@@ -112,10 +118,10 @@ class Builder:
                 held.remove(ready[0])
         return list(launched)
 
-    def _streams_under(self, choices: Assignment, sketch: Sketch) -> dict[str, int | None]:
+    def _streams_under(self, choices: Assignment, before: Assignment, launched: Launches) -> dict[str, int | None]:
         """A new op takes the stream of its pin, or else of another op from its line."""
-        old = {op: stream for op, stream in sketch.launches if stream is not None}
-        were = [op for op in self.dag(sketch.choices).ops if op.name in old]
+        old = {op: stream for op, stream in launched if stream is not None}
+        were = [op for op in self.dag(before).ops if op.name in old]
         of_line = {op.source: old[op.name] for op in were}
         of_pin = {op.pin: old[op.name] for op in were if op.pin is not None}
 

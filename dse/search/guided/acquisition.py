@@ -9,7 +9,7 @@ from dse.model.surrogate.forecast import Forecast, Points, Surrogate
 from dse.model.timeline.tasks import Floats
 
 # By how many deviations a schedule that has no time yet is hoped to beat its forecast.
-_HOPE, _RANKED_HOPE = 1.0, 2.0
+_HOPE, _RANKED_HOPE = 1.0, 3.0
 
 
 class Outlook(Protocol):

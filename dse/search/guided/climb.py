@@ -3,10 +3,11 @@
 import math
 import random
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dse.core.schedule import Schedule
+from dse.core.schedule import Schedule, Value
 from dse.edits.change import Change, is_direct
 from dse.model.surrogate.forecast import Points
 from dse.model.surrogate.learner import Learner
@@ -17,9 +18,19 @@ from dse.search.seen import Seen
 _WAVE = 16  # Rollouts that the model scores at once, since each call costs as much as two of them.
 _KEPT = 60  # Nodes with no time that stay in the tree, and are scored afresh as the model learns.
 _WORTH_TIMING = 0.01  # The predicted gain, in log time, that makes a stop on the way to the best.
-_MOST_TRIED = 16
+_MOST_TRIED = 16  # Parts of a path that are tried for leaving out at once.
 
-Times = Mapping[Schedule, float | None]  # None for a schedule that did not work.
+
+class Costs(NamedTuple):
+    """Where the costs of the tree's nodes come from, for one proposal."""
+
+    times: Mapping[Schedule, float | None]  # None for a schedule that did not work.
+    outlook: Outlook
+    shunned: frozenset[tuple[str, Value]] = frozenset()  # A schedule must lack most of these.
+
+    def bars(self, schedule: Schedule) -> bool:
+        shared = self.shunned.intersection(schedule.choices + schedule.parameters)
+        return 2 * len(shared) >= len(self.shunned) > 0
 
 
 class Climb:
@@ -27,23 +38,21 @@ class Climb:
         self.tree, self._learner = tree, learner
         self._points: dict[Schedule, Points] = {}
 
-    def most_promising(
-        self,
-        outlook: Outlook,
-        times: Times,
-        seen: Seen,
-        rounds: int,
-        rng: random.Random,
-    ) -> Schedule | None:
+    def most_promising(self, costs: Costs, seen: Seen, rounds: int, rng: random.Random) -> Schedule | None:
         """After so many more rollouts. None if the tree has no schedule that is not `seen`."""
         tree = self.tree
-        self._back_up(list(tree.nodes), outlook, times)
+
+        def cost(schedule: Schedule) -> float:
+            return tree.nodes[schedule].cost
+
+        self._back_up(list(tree.nodes), costs)
+        # The model's hopes would draw every rollout away from the trial that has done best.
+        start = min((each for each in tree.nodes if each in costs.times), key=cost, default=None)
         for done in range(0, rounds, _WAVE):
-            self._back_up(tree.grow(min(_WAVE, rounds - done), rng), outlook, times)
-        fresh = [each for each in tree.nodes if each not in seen and each != tree.start]
-        fresh.sort(key=lambda each: tree.nodes[each].cost)
-        self._prune(fresh)
-        return fresh[0] if fresh and tree.nodes[fresh[0]].cost < math.inf else None
+            self._back_up(tree.grow(min(_WAVE, rounds - done), rng, None if done else start), costs)
+        fresh = sorted((each for each in tree.nodes if each not in seen), key=cost)
+        self._prune([each for each in fresh if each != tree.start])
+        return fresh[0] if fresh and cost(fresh[0]) < math.inf else None
 
     def stops(self, best: Schedule, most: int) -> list[Schedule]:
         """The schedules on the path to one that part its gain into edits, largest gain first."""
@@ -87,14 +96,18 @@ class Climb:
         logs: list[float] = self._learner.predict(points).mean.tolist()
         return logs
 
-    def _back_up(self, schedules: Sequence[Schedule], outlook: Outlook, times: Times) -> None:
+    def _back_up(self, schedules: Sequence[Schedule], costs: Costs) -> None:
         """A measured time where there is one, and else the model's hope."""
+        untimed = []
         for each in schedules:
-            if each in times:
-                seconds = times[each]
-                self.tree.back_up(each, outlook.measured(seconds) if seconds else math.inf)
-        if untimed := [each for each in schedules if each not in times]:
-            for each, cost in zip(untimed, self._hoped(untimed, outlook), strict=True):
+            if costs.bars(each) or costs.times.get(each, 1) is None:
+                self.tree.back_up(each, math.inf)
+            elif seconds := costs.times.get(each):
+                self.tree.back_up(each, costs.outlook.measured(seconds))
+            else:
+                untimed.append(each)
+        if untimed:
+            for each, cost in zip(untimed, self._hoped(untimed, costs.outlook), strict=True):
                 self.tree.back_up(each, cost)
 
     def _hoped(self, schedules: Sequence[Schedule], outlook: Outlook) -> list[float]:
@@ -110,7 +123,8 @@ class Climb:
 
     def _prune(self, ranked: Sequence[Schedule]) -> None:
         """The best under each set of choices stays too, or that set would have to start anew."""
-        leaders = list({each.choices: each for each in reversed(ranked)}.values())
+        unsynced = self.tree.builder.structure.unsynced
+        leaders = list({unsynced(each.choices): each for each in reversed(ranked)}.values())
         kept = {*ranked[:_KEPT], *sorted(leaders, key=ranked.index)[:_KEPT]}
         for schedule in ranked:
             if schedule not in kept:

@@ -18,8 +18,8 @@ from dse.edits.start import plainest
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
 from dse.search.base import Task
-from dse.search.guided.acquisition import Outlook, RankOutlook, TimeOutlook, information
-from dse.search.guided.climb import Climb
+from dse.search.guided.acquisition import RankOutlook, TimeOutlook, information
+from dse.search.guided.climb import Climb, Costs
 from dse.search.guided.holdout import RuleTests
 from dse.search.guided.tree import EditTree
 from dse.search.seen import Seen, rng_for
@@ -34,8 +34,11 @@ _GAIN_EVERY, _GAIN_EVERY_UNLISTED = 4, 2
 # A rollout costs about as much as its ops and 60 more. This many make a tenth of a second or so.
 _ROLLOUT_OPS, _ROLLOUT_OVERHEAD = 11_000, 60
 _SAMPLE = 200  # A trial that learns is picked from so many schedules, to tell of so many.
-_GRAFTED = 3
+_GRAFTED = 3  # Of the trials before a resume.
 _SLIGHT_GAIN = 5e-4  # As a share of the best time.
+# After so many trials with no gain, two in three look far from the fastest's decisions. Tunings
+# have isolated optima, which a search that does not do so often misses.
+_STALL = 10
 _PATIENCE = 60  # Trials with no more than a slight gain, which settle the goal `fastest`.
 
 
@@ -87,14 +90,17 @@ class GuidedSearch:
             return []
         with one_thread():
             self._catch_up()
-            best = min(self._times, key=lambda each: self._times[each] or np.inf)
-            path = [self._start, *self._climb.stops(best, most)]
+            path = [self._start, *self._climb.stops(self._fastest, most)]
         fresh = [each for each in path if each not in self._seen][:most]
         return [Proposal(each, "edit") for each in fresh]
 
     @property
     def _timed(self) -> int:
         return sum(seconds is not None for seconds in self._times.values())
+
+    @property
+    def _fastest(self) -> Schedule:
+        return min(self._times, key=lambda each: self._times[each] or np.inf)
 
     @cached_property
     def _listed(self) -> tuple[Schedule, ...] | None:
@@ -178,15 +184,20 @@ class GuidedSearch:
             if self._rule_tests.are_due(self._learner, spent, not self._rules_settled):
                 return self._rule_tests.test(self._learner, self._at_random(rng))
             gain_every = _GAIN_EVERY if self._listed else _GAIN_EVERY_UNLISTED
-        gaining = None if (spent + 1) % gain_every else self._gaining(min(gain_every, 2), rng)
+        rounds = self._rounds * min(gain_every, 2)
+        gaining = None if (spent + 1) % gain_every else self._gaining(rounds, rng)
         return Proposal(gaining or self._learning(rng))
 
-    def _gaining(self, turns: int, rng: random.Random) -> Schedule | None:
-        model = self._learner.model
-        by_rank = self._task.goal == "fastest" and model.trust < 0.5
-        outlook: Outlook = RankOutlook(model) if by_rank else TimeOutlook(model)
-        rounds = turns * self._rounds
-        return self._climb.most_promising(outlook, self._times, self._seen, rounds, rng)
+    def _gaining(self, rounds: int, rng: random.Random) -> Schedule | None:
+        model, spent = self._learner.model, len(self._seen)
+        costs = Costs(self._times, TimeOutlook(model))
+        if self._task.goal == "fastest" and model.trust < 0.5:
+            costs = Costs(self._times, RankOutlook(model))
+            if spent >= self._last_gain + _STALL and spent % 3:
+                open_ones = {d.name for d in self._task.space.structure.decisions if d.values[1:]}
+                made = (pair for pair in self._fastest.decisions.items() if pair[0] in open_ones)
+                costs = costs._replace(shunned=frozenset(made))
+        return self._climb.most_promising(costs, self._seen, rounds, rng)
 
     def _learning(self, rng: random.Random) -> Schedule:
         learner, population = self._learner, self._learner.population

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dse.core.schedule import Schedule
+from dse.core.structure import DELETED
 from dse.edits.change import Change
 from dse.edits.draws import Draws
 from dse.edits.moves import Decide, Move, Resync
@@ -53,12 +54,17 @@ class EditTree:
         self.nodes = {start: self.root}  # Those that have a schedule.
         self._draws = Draws(builder, streams)
         self._sketch = Sketch.of(start)
-        self._choices = {d.name for d in builder.structure.decisions if d.kind == "choice"}
-        self._add(self.replay([Resync.like(None)]))  # Less any syncs that the user does not need.
+        structure = builder.structure
+        choices = {each.name for each in structure.decisions if each.kind == "choice"}
+        self._choices = choices.difference(structure.sync_decisions)
+        # What anyone would try first: only the syncs that are needed.
+        deleted = Decide(tuple((name, DELETED) for name in structure.sync_decisions))
+        self._add(self.replay([deleted, Resync.like(None)]))
 
-    def grow(self, rounds: int, rng: random.Random) -> list[Schedule]:
-        """The new schedules, for which the caller must back up a time."""
-        ends = [self.roll_out(self.select(), rng) for _ in range(rounds)]
+    def grow(self, rounds: int, rng: random.Random, start: Schedule | None = None) -> list[Schedule]:
+        """The new schedules, for which the caller must back up a time. `start` spares selection."""
+        given = start and self.nodes[start].end
+        ends = [self.roll_out(given or self.select(), rng) for _ in range(rounds)]
         return [schedule for end in ends if (schedule := self._add(end))]
 
     def sample(self, count: int, seed: int) -> list[Schedule]:

@@ -33,8 +33,8 @@ from dse.rulebook.types import RuleBook
 from dse.search import DEFAULT, STRATEGIES, Strategy, Task, create
 from dse.space.recorded import RecordedSpace
 
-LEAST_ACCURACY = {25: 0.90, 50: 0.96, 100: 0.98}
-FASTEST_BUDGET, MOST_DISTANCE = 50, 0.008
+LEAST_ACCURACY = {25: 0.947, 50: 0.966, 100: 0.98}
+FASTEST_BUDGET, MOST_DISTANCE = 50, 0.005
 LEAST_COVERAGE, MOST_SECONDS = 22 / 27, 0.1
 PLAIN, PUBLISHED, OPTUNA = "plain tree", "published method", "Optuna TPE"
 
@@ -90,7 +90,9 @@ class Replay:
         return self.accuracy(plain_tree(self.features, rows, self.seconds))
 
 
-def measure(replay: Replay, names: Sequence[str], seed: int) -> dict[tuple[str, str], float]:
+def measure(
+    replay: Replay, names: Sequence[str], peers: Sequence[str], seed: int
+) -> dict[tuple[str, str], float]:
     found = {}
     for budget in LEAST_ACCURACY:
         key = f"accuracy {budget}"
@@ -100,8 +102,9 @@ def measure(replay: Replay, names: Sequence[str], seed: int) -> dict[tuple[str, 
         found[PUBLISHED, key] = replay.score(
             learn_rules(record, "published", validate=False), record
         )
-        record, found[OPTUNA, "cost"] = replay.run(OPTUNA, "rules", budget, seed)
-        found[OPTUNA, key] = replay.plain_score(replay.rows_of(record))
+        for peer in peers:
+            record, found[peer, "cost"] = replay.run(peer, "rules", budget, seed)
+            found[peer, key] = replay.plain_score(replay.rows_of(record))
         for name in names:
             record, found[name, "cost"] = replay.run(name, "rules", budget, seed)
             book = learn_rules(record, validate=False)
@@ -110,7 +113,7 @@ def measure(replay: Replay, names: Sequence[str], seed: int) -> dict[tuple[str, 
             found[name, "rules"] = len(book.rules)
             stated = book.accuracy
             found[name, "covered"] = stated is not None and stated.low <= truth <= stated.high
-    for name in (*names, OPTUNA):
+    for name in (*names, *peers):
         record, _ = replay.run(name, "fastest", FASTEST_BUDGET, seed)
         best = replay.seconds[replay.rows_of(record)].min()
         found[name, "distance"] = best / replay.seconds.min() - 1
@@ -144,6 +147,8 @@ def print_tables(results: Results, methods: Sequence[str]) -> bool:
         print_row(name, *cells)
     if DEFAULT not in methods:
         return True
+    means = (np.mean(list(results[DEFAULT, key].values())) for key, _, _ in columns)
+    print_row(f"{DEFAULT}, mean of the seeds", *map(format, means, (f for _, _, f in columns)))
     targets = [*LEAST_ACCURACY.values(), MOST_DISTANCE, MOST_SECONDS]
     print_row(f"Target for {DEFAULT}", *map(format, targets, (form for _, _, form in columns)))
     for table in results[DEFAULT, "cost"]:
@@ -195,6 +200,7 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, default=9)
     parser.add_argument("--strategies", nargs="+", choices=STRATEGIES, default=STRATEGIES)
     parser.add_argument("--plot", type=Path, default=Path("accuracy.png"))
+    parser.add_argument("--alone", action="store_true", help="leave Optuna out")
     options = parser.parse_args()
     paths = sorted(options.data.glob("tenzing/*.csv")) or sorted(options.data.glob("*.csv"))
     try:
@@ -207,16 +213,17 @@ def main() -> int:
     if options.seeds < 1 or not options.plot.parent.is_dir():
         parser.error("--seeds must be at least 1, and the folder of --plot must exist.")
 
+    peers = [] if options.alone else [OPTUNA]
     results: Results = defaultdict(lambda: defaultdict(list))
     for replay in map(Replay, tables):
         for seed in range(options.seeds):
             print(f"{replay.structure.name}, seed {seed}", file=sys.stderr)
-            for key, value in measure(replay, options.strategies, seed).items():
+            for key, value in measure(replay, options.strategies, peers, seed).items():
                 results[key][replay.structure.name].append(float(value))
     kind = "Simulated" if options.simulated else "Recorded"
     title = f"{kind} times: median of {options.seeds} seeds, mean of {len(tables)} tables"
     print(f"{title}. Search time is processor time.\n")
-    methods = [*options.strategies, PLAIN, PUBLISHED, OPTUNA]
+    methods = [*options.strategies, PLAIN, PUBLISHED, *peers]
     met = print_tables(results, methods)
     plot(results, methods, title, options.plot)
     return 0 if met else 1

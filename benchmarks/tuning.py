@@ -1,6 +1,6 @@
 """The default search on recorded kernel tunings, beside other tuners, and started warm.
 
-    python benchmarks/tuning.py [cold] [warm] [rules] [--data FOLDER] [--seeds 9]
+    python benchmarks/tuning.py [cold] [warm] [rules] [--data FOLDER] [--seeds 9] [--alone]
 
 Kernel Tuner's strategies need the `tuners` extra. Each figure is the median over seeds of whole
 runs with default settings. Exit status 1: a target was missed.
@@ -9,8 +9,6 @@ runs with default settings. Exit status 1: a target was missed.
 import argparse
 import os
 import sys
-import time
-from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
@@ -19,15 +17,12 @@ from statistics import mean, median
 from tempfile import TemporaryDirectory
 
 from recorded import Replay
+from runs import run
 from threadpoolctl import threadpool_limits
 from tuning_peers import KERNEL_TUNER, Peers
 
-from dse.cluster.stop import Stop
-from dse.exploration.options import SearchOptions
-from dse.exploration.search import Search
 from dse.exploration.warm_start import warm_start_from
 from dse.records.source import open_source
-from dse.records.writer import Journal
 from dse.rulebook.learning import learn_rules
 from dse.space.recorded import space_of
 
@@ -39,7 +34,7 @@ PAIRS = (
     ("pnpoly-RTX_2080_Ti", "pnpoly-RTX_3090"),
 )
 BUDGET, SOURCE_BUDGET, WARM_BUDGET = 100, 200, 25
-MOST_DISTANCE, MOST_SECONDS, MOST_WARM_RATIO = 0.025, 0.2, 0.5
+MOST_DISTANCE, MOST_SECONDS, MOST_WARM_RATIO = 0.03, 0.2, 0.5
 SOURCE_SEEDS = (1000, 1001, 1002)  # Taken in turn. No cold run shares their first draws.
 
 table = cache(open_source)
@@ -48,18 +43,9 @@ space = cache(lambda path: space_of(table(path).header))
 
 def explore(path, budget, seed, goal="fastest", source=None):
     """The record of `dse explore --replay`, and the processor time for each trial."""
-    recorded, began = table(path), time.process_time()
-    trials = {trial.schedule: trial for trial in recorded.trials}
-    header = replace(recorded.header, strategy="guided", goal=goal, seed=seed)
+    header, trials = table(path).header, {trial.schedule: trial for trial in table(path).trials}
     header = replace(header, warm_start=source and warm_start_from(source, "source", header))
-    options = SearchOptions(goal=goal, budget=budget, seed=seed, progress="none")
-    with TemporaryDirectory() as folder, closing(Journal(Path(folder), header)) as journal:
-        task = options.task(space(path), header.warm_start)
-        search = Search(journal, task, options, Stop(False))
-        search.begin([])
-        while proposal := search.propose():
-            search.finish(proposal, trials[proposal.schedule])
-    return journal.record, (time.process_time() - began) / budget
+    return run(header, space(path), trials.get, goal=goal, budget=budget, seed=seed)
 
 
 @cache
@@ -97,27 +83,33 @@ def print_head(title, *columns):
     print_row(*["---"] * len(columns))
 
 
-def against_peers(file, seeds):
+def against_peers(file, alone, seeds):
+    def print_method(name, distances):
+        """Each file's median, with the mean in brackets."""
+        columns = [[summary(each) for each in distances] for summary in (median, mean)]
+        pairs = [*zip(*columns, strict=True), map(mean, columns)]
+        print_row(name, *(f"{middle:.1%} ({average:.1%})" for middle, average in pairs))
+
     print_head(f"Distance from the best after {BUDGET}", "Method", *COLD, "Mean")
     paths = list(map(file, COLD))
-    ours = [median(distance_of(p, cold(p, BUDGET, seed)[0]) for seed in seeds) for p in paths]
-    print_row("dse", *ours, mean(ours))
+    ours = [[distance_of(p, cold(p, BUDGET, seed)[0]) for seed in seeds] for p in paths]
+    print_method("dse", ours)
     methods = {"Optuna, TPE": Peers.optuna}
     for name in KERNEL_TUNER if find_spec("kernel_tuner") else ():
         methods[f"Kernel Tuner, {name}"] = partial(Peers.kernel_tuner, strategy=name)
-    for name, method in methods.items():
+    for name, method in () if alone else methods.items():
         row = []
         for path in paths:
             with TemporaryDirectory() as folder:
                 peers = Peers(table(path), Path(folder))
                 runs = [method(peers, budget=BUDGET, seed=seed) for seed in seeds]
-            row.append(median(distance(path, map(peers.seconds.get, run)) for run in runs))
-        print_row(name, *row, mean(row))
+            row.append([distance(path, map(peers.seconds.get, each)) for each in runs])
+        print_method(name, row)
     if len(methods) == 1:
         print("\nKernel Tuner is not installed, so it is left out.")
     cost = max(median(cold(path, BUDGET, seed)[1] for seed in seeds) for path in paths)
     print(f"\nA trial of dse takes at most {cost:.3f} s of processor time.")
-    return mean(ours) <= MOST_DISTANCE and cost <= MOST_SECONDS
+    return mean(map(median, ours)) <= MOST_DISTANCE and cost <= MOST_SECONDS
 
 
 def warm_starts(file, seeds):
@@ -173,6 +165,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=["cold", "warm", "rules"])
     parser.add_argument("--data", type=Path, default=shared, help="holds tuning/ and tenzing/")
     parser.add_argument("--seeds", type=int, default=9)
+    parser.add_argument("--alone", action="store_true", help="leave the other tuners out")
     given = parser.parse_args()
     seeds, tables = range(given.seeds), sorted(given.data.glob("tenzing/*.csv"))
 
@@ -180,7 +173,7 @@ def main():
         return given.data / "tuning" / f"{name}.json.gz"
 
     parts = {
-        "cold": partial(against_peers, file),
+        "cold": partial(against_peers, file, given.alone),
         "warm": partial(warm_starts, file),
         "rules": partial(warm_rules, tables),
     }

@@ -52,7 +52,9 @@ class Change:
         """What a person would change in one go: a decision, all syncs, a loop, or the events."""
         kinds = defaultdict(list)
         for name in self.decisions:
-            kinds[name in self.builder.structure.sync_decisions or name].append((Decide.aspect, name))
+            kinds[name in self.builder.structure.sync_decisions or name].append(
+                (Decide.aspect, name)
+            )
         parts = list(kinds.values())
         for aspect, ops in ((Shift.aspect, self.moved), (Restream.aspect, self.restreamed)):
             loops = defaultdict(list)

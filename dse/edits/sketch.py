@@ -118,7 +118,9 @@ class Builder:
                 held.remove(ready[0])
         return list(launched)
 
-    def _streams_under(self, choices: Assignment, before: Assignment, launched: Launches) -> dict[str, int | None]:
+    def _streams_under(
+        self, choices: Assignment, before: Assignment, launched: Launches
+    ) -> dict[str, int | None]:
         """A new op takes the stream of its pin, or else of another op from its line."""
         old = {op: stream for op, stream in launched if stream is not None}
         were = [op for op in self.dag(before).ops if op.name in old]

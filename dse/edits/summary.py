@@ -4,19 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from dse.core.schedule import Schedule
+from dse.core.structure import DELETED
 from dse.edits.change import Change, body_name
 from dse.features.wording import Wording, listing
 
-_MOST_NAMED = 4
+_MOST_NAMED, _MOST_CHARACTERS = 4, 150
 
 
-def clauses(change: Change) -> list[str]:
-    """Each is one thing to do. The diff, and not this, says exactly where each line goes."""
-    found = [*_needless_syncs(change)]
-    if change.decisions:
-        found.append(Wording(change.builder.structure).settings(change.decisions))
-    found += [*_unblocked(change), *_shifts(change), *_streams(change), *_events(change)]
-    return found or [_other_syncs(change)]
+def summary(change: Change) -> str:
+    """The diff, and not this, says exactly where each line goes."""
+    clauses = [*_needless_syncs(change), *_decisions(change), *_shifts(change), *_streams(change)]
+    clauses += [*_unblocked(change), *_events(change)]
+    clauses = clauses or [f"change the syncs after {_names(change, _resynced(change))}"]
+    shown = len(clauses)
+    while shown > 1 and len("; ".join(clauses[:shown])) > _MOST_CHARACTERS:
+        shown -= 1
+    return "; ".join(clauses[:shown] + (["and more"] if clauses[shown:] else []))
 
 
 def named_ops(change: Change) -> tuple[str, ...]:
@@ -31,6 +34,17 @@ def _needless_syncs(change: Change) -> Iterator[str]:
         syncs = "syncs" if deleted > 1 else "sync"
         tidied = Change(change.builder, change.before, change.tidied)
         yield f"delete the needless {syncs} after {_names(tidied, _resynced(tidied))}"
+
+
+def _decisions(change: Change) -> Iterator[str]:
+    structure, values = change.builder.structure, dict(change.decisions)
+    deleted = [name for name in structure.sync_decisions if values.get(name) == DELETED]
+    if len(deleted) > 2:
+        every = len(deleted) == len(structure.sync_decisions)
+        yield "delete every device sync" if every else f"delete {len(deleted)} of the device syncs"
+        values = {name: value for name, value in values.items() if name not in deleted}
+    if values:
+        yield Wording(structure).settings(values)
 
 
 def _unblocked(change: Change) -> Iterator[str]:
@@ -90,10 +104,6 @@ def _events(change: Change) -> Iterator[str]:
         yield f"record an event right after {_names(change, early)}"
     elif change.events and not change.moved and not change.restreamed and not change.decisions:
         yield f"record the event for {_names(change, list(change.events))} just before its wait"
-
-
-def _other_syncs(change: Change) -> str:
-    return f"change the syncs after {_names(change, _resynced(change))}"
 
 
 def _resynced(change: Change) -> list[str]:

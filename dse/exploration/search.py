@@ -16,7 +16,7 @@ from dse.cluster.stop import Stop
 from dse.core.drift import corrected, corrected_trials, slowdowns, usual_seconds
 from dse.core.journal import End, Line, Part, Stage
 from dse.core.record import Record
-from dse.core.trial import Attempt, Proposal, Retime, Trial
+from dse.core.trial import Attempt, Proposal, Retime, Status, Trial
 from dse.errors import DseError, InputError
 from dse.exploration.options import SearchOptions
 from dse.exploration.progress import Display
@@ -71,7 +71,7 @@ class Search:
         self._outdated = iter(journal.contents.outdated)
         self._issued = {trial.schedule for trial in self.record.trials}
         self._statuses: Counter[str] = Counter()
-        self._told = 0
+        self._told: list[Status] = []
         self._scale: float | None = None
         self._began = self._last_result = time.monotonic()
 
@@ -259,9 +259,12 @@ class Search:
         )
         self._scale = self._scale or usual_seconds(record)
         factors = slowdowns(record, self._scale)
-        for index in range(self._told, len(record.trials)):
+        statuses = [trial.status for trial in record.trials]
+        if statuses[: len(self._told)] != self._told:  # Some were withdrawn, so it starts anew.
+            self._strategy, self._told = strategies.create(self._options.strategy, self._task), []
+        for index in range(len(self._told), len(record.trials)):
             self._strategy.tell(corrected(record.trials[index], factors[index]))
-        self._told = len(record.trials)
+        self._told = statuses
 
     def _store_trial(self, trial: Trial) -> None:
         number = len(self.record.trials)

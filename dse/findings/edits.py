@@ -17,12 +17,14 @@ from dse.core.schedule import Schedule
 from dse.edits.change import Change, is_direct
 from dse.edits.sketch import Builder
 from dse.edits.start import plainest
-from dse.edits.summary import clauses, named_ops
+from dse.edits.summary import named_ops, summary
 from dse.findings.finalists import Ranking
 
 MOST_EDITS = 5
 _MOST_TARGETS = 4  # Of the trials that tie with the best, so many are tried for the simplest edits.
 _MOST_STOPS = 300  # The trials nearest to the start, which alone are considered as stops.
+# A last edit is worth typing if it gains so much for each line or loop, or so much in all.
+_LINE_GAIN, _SURE_GAIN = 0.004, 0.02
 
 
 class Edit(NamedTuple):
@@ -74,6 +76,10 @@ class Way:
                 stop for stop in stops if len(path) < MOST_EDITS and self._leads(path, stop, target)
             ]
             path.append(max([target, *stops], key=lambda stop: self._yield(path[-1], stop)))
+        if path[2:] and self._gain(*path[-2:]) < min(
+            _LINE_GAIN * self._size(*path[-2:]), _SURE_GAIN
+        ):
+            path.pop()
         return path
 
     def _leads(self, path: Sequence[int], stop: int, target: int) -> bool:
@@ -95,13 +101,14 @@ class Way:
         return max(len(self._change(before, after).parts), 1)
 
     def _yield(self, before: int, after: int) -> float:
-        gain = math.log(self._ranking.seconds(before) / self._ranking.seconds(after))
-        return gain / self._size(before, after) ** 2
+        return self._gain(before, after) / self._size(before, after) ** 2
+
+    def _gain(self, before: int, after: int) -> float:
+        return math.log(self._ranking.seconds(before) / self._ranking.seconds(after))
 
     def _effort(self, path: Sequence[int]) -> int:
         return sum(self._size(*pair) ** 2 for pair in pairwise(path))
 
     def _edit(self, before: int, after: int) -> Edit:
         change = self._change(before, after)
-        text, seconds = "; ".join(clauses(change)), self._ranking.seconds(after)
-        return Edit(text, after, seconds, named_ops(change))
+        return Edit(summary(change), after, self._ranking.seconds(after), named_ops(change))

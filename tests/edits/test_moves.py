@@ -12,7 +12,7 @@ from dse.core.schedule import without_syncs
 from dse.edits.change import Change
 from dse.edits.moves import Decide, Place, Restream, Shift
 from dse.edits.sketch import Builder, Sketch
-from dse.edits.summary import clauses
+from dse.edits.summary import summary
 from dse.program.planning.plan import finish
 from dse.search.guided.tree import EditTree
 from dse.space.base import draw
@@ -61,7 +61,7 @@ def assert_a_change_is_made_by_its_moves(structure, streams):
         assert (made.order, made.decisions) == (after.order, after.decisions)
         if all(op.pin is None for op in structure.ops):
             assert without_syncs(made) == without_syncs(after)
-        assert after == tree.start or all(clauses(change))
+        assert after == tree.start or summary(change)
 
 
 CHECKS = [assert_moves_are_safe_and_set_nothing_twice, assert_a_change_is_made_by_its_moves]
@@ -95,7 +95,7 @@ BODY = [(f"far@{turn}", Place(False, (f"left@{turn}",))) for turn in (0, 1)]
 def test_a_summary_names_what_changes(move, words):
     tree = tree_of(unrolled())
     after = tree.builder.schedule(move.apply(Sketch.of(tree.start), tree.builder))
-    assert clauses(Change(tree.builder, tree.start, after)) == [words]
+    assert summary(Change(tree.builder, tree.start, after)) == words
 
 
 def test_an_op_takes_along_what_it_needs():

@@ -38,7 +38,9 @@ class Climb:
         self.tree, self._learner = tree, learner
         self._points: dict[Schedule, Points] = {}
 
-    def most_promising(self, costs: Costs, seen: Seen, rounds: int, rng: random.Random) -> Schedule | None:
+    def most_promising(
+        self, costs: Costs, seen: Seen, rounds: int, rng: random.Random
+    ) -> Schedule | None:
         """After so many more rollouts. None if the tree has no schedule that is not `seen`."""
         tree = self.tree
 

@@ -23,7 +23,9 @@ from dse.edits.sketch import Builder, Sketch
 
 # In log time. A choice brings other ops, which need moves of their own before it can be judged.
 _EXPLORATION, _CHOICE_EXPLORATION = 0.003, 0.08
-_ANOTHER_MOVE = 0.4  # The chance that a rollout goes on. Many moves gain only in pairs.
+# The chance that a rollout goes on, and that once a choice has brought new ops, which seldom gain
+# where they are written. Restrictions and recordings may also allow two moves only together.
+_ANOTHER_MOVE, _ANOTHER_FOR_NEW_OPS = 0.3, 0.7
 _LEAVE_OUT = 0.1  # The chance that it leaves out a move of its path, which may have ceased to pay.
 _PRICE = 0.001  # Of a move, in log time, so that one which gains nothing is not kept.
 _TRIES = 8  # To draw a move that changes something.
@@ -61,7 +63,9 @@ class EditTree:
         deleted = Decide(tuple((name, DELETED) for name in structure.sync_decisions))
         self._add(self.replay([deleted, Resync.like(None)]))
 
-    def grow(self, rounds: int, rng: random.Random, start: Schedule | None = None) -> list[Schedule]:
+    def grow(
+        self, rounds: int, rng: random.Random, start: Schedule | None = None
+    ) -> list[Schedule]:
         """The new schedules, for which the caller must back up a time. `start` spares selection."""
         given = start and self.nodes[start].end
         ends = [self.roll_out(given or self.select(), rng) for _ in range(rounds)]
@@ -100,10 +104,9 @@ class EditTree:
         while True:
             before, rollout = rollout.sketch, self._one_more(rollout, rng, about)
             if rollout.sketch.choices != before.choices:
-                # New ops seldom gain where they are written.
                 old = set(before.order)
                 about = [op for op in rollout.sketch.order if op not in old]
-            if rng.random() > (0.7 if about else _ANOTHER_MOVE):
+            if rng.random() > (_ANOTHER_FOR_NEW_OPS if about else _ANOTHER_MOVE):
                 return rollout
 
     def replay(self, moves: Iterable[Move]) -> Rollout:

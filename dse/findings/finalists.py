@@ -147,15 +147,17 @@ class Ranking:
         if rounds >= _FEWEST_ROUNDS:
             error = ratio_error(self._play_off.samples[slow], self._play_off.samples[fast])
             spread = math.hypot(stdtrit(rounds - 1, level) * error, _PLACEMENT)
+            # Not on a log scale, where a few long stalls would pass for a large, sure gain.
+            low = value * max(0.0, 1 - spread)
         elif self._error is not None:
             error = math.sqrt(2) * self._error
             spread = ndtri(level) * error
+            low = value / math.exp(spread)
         else:
             return Speedup(slow, seconds, value, None, rounds)
-        low, high = value / math.exp(spread), value * math.exp(spread)
         if self._play_off.heats < 2 or not rounds:
             low = min(low, self._searchs_objection(slow, fast, value, error))
-        return Speedup(slow, seconds, value, (low, high), rounds)
+        return Speedup(slow, seconds, value, (low, value * math.exp(spread)), rounds)
 
     def _searchs_objection(self, slow: int, fast: int, value: float, error: float) -> float:
         """The least ratio that the search's timings allow, if they contradict `value`."""

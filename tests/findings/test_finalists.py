@@ -92,6 +92,12 @@ def test_a_gain_that_the_search_contradicts_is_claimed_only_once_it_is_timed_aga
     assert Ranking(play_off(record, rounds)).is_faster(1, than=0)
 
 
+def test_a_few_long_stalls_of_one_rival_prove_no_gain():
+    rounds = {0: [80] * 7 + [9000, 7000, 8000, 6000], 1: [80] * 11}
+    record = play_off(timed(2000, 80), rounds)
+    assert find_best(record).over_written.tie
+
+
 def test_a_gain_that_does_not_come_again_is_not_claimed():
     record = play_off(timed(101, 100), {0: [130] * 20, 1: [100] * 20})
     assert find_best(play_off(record, {0: [100] * 20, 1: [125] * 20})).over_written.tie

@@ -32,7 +32,8 @@ def mpirun_command(ranks: int) -> list[str]:
     if any(name in version.stdout for name in ("Open MPI", "OpenRTE")):
         # Its default of one core for each rank would starve the threads of the cpu backend.
         flags = ["--oversubscribe", "--bind-to", "none"]
-        flags += ["--allow-run-as-root"] * (os.geteuid() == 0)
+        if os.geteuid() == 0:
+            flags.append("--allow-run-as-root")
     return [mpirun, *flags, "-n", str(ranks)]
 
 

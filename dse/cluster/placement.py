@@ -178,8 +178,9 @@ def _few_queues(streams: int, place: Place) -> str:
     queues = min(int(given), _MOST_QUEUES) if given.isdecimal() and int(given) else _USUAL_QUEUES
     if streams <= queues:
         return ""
+    noun = "hardware queue" if queues == 1 else "hardware queues"
     return (
-        f"Rank {place.rank} has {streams} streams for {queues} hardware queue{'s' * (queues > 1)}, "
+        f"Rank {place.rank} has {streams} streams for {queues} {noun}, "
         f"so work on one stream may wait for another's. Set {_QUEUES} (at most {_MOST_QUEUES}) as "
         f"your application does, or use fewer streams."
     )

@@ -89,7 +89,8 @@ class Stop:
             grace = _SET_UP_GRACE
             while grace > 0 and not over.is_set():
                 self.sleep(0.05)
-                grace -= 0.05 * bool(self.reason())
+                if self.reason():
+                    grace -= 0.05
             if not over.is_set():
                 message = f"dse: stopped while building the program, since {self.reason()}."
                 print(message, file=sys.stderr, flush=True)

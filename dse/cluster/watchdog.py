@@ -137,7 +137,8 @@ class Watchdog:
         if now - beat <= self._patience and not late:
             return None
         step, where = self._heartbeat.whereabouts()
-        text = f"no progress for {now - beat:.0f} s, {'in ' * (step is not None)}{where}"
+        place = where if step is None else f"in {where}"
+        text = f"no progress for {now - beat:.0f} s, {place}"
         kind, listing = "late" if late else "hang", numbered(self._heartbeat.schedule)
         return Alarm(kind, self._rank, text, step is not None, listing, self._stop.reason())
 
@@ -151,7 +152,7 @@ class Watchdog:
             time.sleep(_REPORT_PATIENCE if alarm.kind == "late" else 5)
             # With no line in the journal, a hang must count as a crash to be launched again.
             status = STOPPED if alarm.kind == "late" else 1
-            abort(status, f"dse: rank {self._rank}: {alarm.text}" * (alarm.kind != "crash"))
+            abort(status, "" if alarm.kind == "crash" else f"dse: rank {self._rank}: {alarm.text}")
         alarms = [alarm]
         if alarm.kind == "hang":
             time.sleep(3 * _TICK)  # The rank that is really stuck may be a tick behind.

@@ -220,10 +220,9 @@ class Structure:
         names = dict.fromkeys(name for each in needed for name in each.names)
         sources = dict.fromkeys(each.source for each in needed)
         values = ", ".join(f"{name} = {made[name]}" for name in names if name in made)
-        return (
-            f"{values or 'Every combination of ' + ', '.join(names)} is outside the "
-            f"restriction{'s' * (len(sources) > 1)} at {' and '.join(sources)}."
-        )
+        subject = values or f"Every combination of {', '.join(names)}"
+        noun = "restrictions" if len(sources) > 1 else "restriction"
+        return f"{subject} is outside the {noun} at {' and '.join(sources)}."
 
     def covering(self) -> list[dict[str, Value]]:
         """Complete sets of decisions, with every op under at least one. The first is as written."""

@@ -127,9 +127,10 @@ def _open_search(
     first = baselines(built.plan, space, task.budget)
     journal = cleanup.enter_context(closing(Journal(options.folder(ranks), header)))
     search = Search(journal, task, options, stop)
+    noun = "rank" if len(places) == 1 else "ranks"
     staged = "" if header.staging == "none" else ", with messages staged through host memory"
     search.display.tell(
-        f"exploring {header.structure.name} on {len(places)} rank{'s' * (len(places) > 1)} "
+        f"exploring {header.structure.name} on {len(places)} {noun} "
         f"and the {backend} backend ({chosen.why}){staged}"
     )
     warnings = placement_warnings(places, backend, header.streams)

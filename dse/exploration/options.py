@@ -138,8 +138,10 @@ class Options(SearchOptions, ProgramOptions):
         if self.from_run and self.strategy != "guided":
             raise InputError(f"--from needs the guided strategy: {self.strategy} cannot use it.")
         idle = [f.names[0] for _, f, _ in self.given() if f.only and self.backend not in f.only]
-        for flag in ["--set"] * bool(self.settings and self.replay) + idle:
-            raise InputError(f"{flag} has no meaning on the {self.backend} backend.")
+        if self.settings and self.replay:
+            idle.insert(0, "--set")
+        if idle:
+            raise InputError(f"{idle[0]} has no meaning on the {self.backend} backend.")
         return self
 
     def folder(self, ranks: int | None) -> Path:

@@ -166,6 +166,3 @@ class Ranking:
         if math.log(value / theirs) > _CONTRADICTION * math.hypot(error, their_error):
             return theirs / math.exp(_CONTRADICTION * their_error)
         return math.inf
-
-
-Standing, standing = Best, find_best

@@ -9,7 +9,7 @@ from typing import Any
 
 from dse.core.schedule import Value
 from dse.program.parameters import Parameter, parameters_of
-from dse.program.user_code import blamed, calling_line, names_a_file, read_source, refusal
+from dse.program.user_code import at_users_line, calling_line, names_a_file, read_source, refusal
 
 Call = Callable[[], object]
 
@@ -37,7 +37,7 @@ class CudaSource:
 
     def __post_init__(self) -> None:
         if names_a_file(self.code):
-            with blamed():
+            with at_users_line():
                 vars(self)["file"], vars(self)["code"] = read_source(self.code)
         for field_name, given in (("macros", self.macros), ("constants", self.constants)):
             if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):

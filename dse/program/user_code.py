@@ -70,7 +70,7 @@ def refusal(message: str) -> ProgramError:
 
 
 @contextmanager
-def blamed() -> Iterator[None]:
+def at_users_line() -> Iterator[None]:
     """Put the user's line before a refusal from code that knows nothing of it."""
     try:
         yield

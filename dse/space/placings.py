@@ -26,7 +26,8 @@ def placings(structure: Structure, schedule: Schedule) -> Iterator[Schedule]:
 
         def choose(fork: Fork) -> int:
             option = round(lateness[fork.kind] * (len(fork.options) - 1))
-            option += by * (len(widths) == moved) * (1 if fork.kind == "record" else -1)
+            if len(widths) == moved:
+                option += by if fork.kind == "record" else -by
             widths.append(len(fork.options))
             return option
 

@@ -102,8 +102,9 @@ def lookup(
 
     # The expert takes the cache that leaves least to fetch, and hides the rest behind one get.
     size = min(sizes, key=traffic.__getitem__)
-    steps: list[Any] = ["post_get", ("own", 0), *[("hits", 0)] * bool(size), "wait_get"]
-    steps += [("misses", 0), *[("refill", 1)] * bool(size)]
+    steps: list[Any] = ["post_get", ("own", 0), "wait_get", ("misses", 0)]
+    if size:
+        steps = ["post_get", ("own", 0), ("hits", 0), "wait_get", ("misses", 0), ("refill", 1)]
     p.baseline(steps, {"the rows in the cache": size, "the transfer": "one-sided"})
     return p
 

@@ -161,7 +161,7 @@ class Window:
             p.buffer(f"host_values_{index}", size, host=True),
             p.buffer(f"words_{index}", size, np.int64),
             p.buffer(f"kept_{index}", size, np.int64),
-            p.buffer(f"values_{index}", size + _LANES * (self.keep < 1)),
+            p.buffer(f"values_{index}", size + _LANES if self.keep < 1 else size),
             p.buffer(f"sums_{index}", _LANES),
         )
 

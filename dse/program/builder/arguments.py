@@ -17,7 +17,7 @@ from dse.program.kernels import Blocks, Extent, axes
 from dse.program.layout import axes_of
 from dse.program.parameters import Parameter
 from dse.program.statements import Draft
-from dse.program.user_code import blamed, refusal
+from dse.program.user_code import at_users_line, refusal
 
 Buffers = Buffer | Iterable["Buffers"]
 
@@ -63,7 +63,7 @@ def borrowed_array(
 ) -> Array:
     shape = None if shape is None else checked_shape(name, shape)
     dtype = None if dtype is None else checked_dtype(name, dtype)
-    with blamed():
+    with at_users_line():
         array = borrowed(name, memory, shape, dtype)
     for other in others:
         if other.borrowed is not None and other.size and array.size:

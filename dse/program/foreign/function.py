@@ -13,7 +13,7 @@ from dse.program.foreign.declaration import Flags, read_prototype
 from dse.program.foreign.symbol import Symbol
 from dse.program.foreign.types import as_ctype
 from dse.program.foreign.values import Pointer
-from dse.program.user_code import blamed, calling_line, names_a_file, read_source
+from dse.program.user_code import at_users_line, calling_line, names_a_file, read_source
 
 # Without an MPI job the ranks are threads, and an application's set-up is seldom safe for that.
 _one_at_a_time = threading.RLock()
@@ -38,7 +38,7 @@ class CFunction:
         order: Sequence[str | None] = (),
         flags: Flags = None,
     ) -> None:
-        with blamed():
+        with at_users_line():
             file, text = calling_line()[0].absolute().with_name("the declaration"), str(declaration)
             if names_a_file(declaration):
                 file, text = read_source(declaration)
@@ -56,7 +56,7 @@ class CFunction:
         """Run it now, with a value for every parameter, and give what it returns."""
         name, _, result, parameters = self._symbol.declared
         owners: list[Any] = []
-        with blamed():
+        with at_users_line():
             if len(arguments) != len(parameters):
                 raise ProgramError(
                     f"{name} has {len(parameters)} parameters, but is given {len(arguments)} "

@@ -90,7 +90,7 @@ def problem_of(source, binder):
         memory.poison()
         iteration()  # Nothing waits for the device after it.
         answers = Answers(memory, binder.backend)
-        results = answers.unfamiliar(Checks(plan).of(choices))
+        results = answers.unfamiliar(filter(answers.can_compare, Checks(plan).of(choices)))
         problems += [answers.mismatch(each)[0] for each in results]
     for requests in transfers.values():
         for request in requests if isinstance(requests, list) else ():

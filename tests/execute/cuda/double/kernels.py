@@ -86,7 +86,10 @@ def watch_the_compilers():
     def remember(compiled, unit, text, headers):
         compilations.update((name, unit.text) for name in compiled.symbols)
         options = *unit.options, *(f"-I{each}" for each in unit.folders)
-        _sources[compiled.image] = compiled, text, options, tuple(headers.items())
+        # One binary may be compiled twice, for different names.
+        earlier = _sources.get(compiled.image, [compiled])[0]
+        both = compiled._replace(symbols=earlier.symbols | compiled.symbols)
+        _sources[compiled.image] = both, text, options, tuple(headers.items())
         return compiled
 
     def by_nvrtc(self, unit, names, architecture, text, headers, real=Nvrtc.compile_texts):

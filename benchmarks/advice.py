@@ -43,7 +43,7 @@ PROGRAMS = {
     "stencil": (stencil, {"by_hand": True}),
 }
 RANKS = 2
-LONG_RUN = {"budget": 200, "goal": "fastest", "seed": 1000}  # Only to find a better best.
+LONG_RUN = {"budget": 120, "goal": "fastest", "seed": 1000}  # Only to find a better best.
 MOST_GAP, MOST_RISK = 0.03, 0.025
 
 

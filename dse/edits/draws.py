@@ -1,4 +1,7 @@
-"""Moves at random, of the kinds that people make: to one line, one loop or one block of a step."""
+"""Moves at random, of the kinds that people make: to one line, one loop or one block of a step.
+
+The odds here are round figures, which only give each kind of edit a fair turn.
+"""
 
 import random
 from collections import defaultdict

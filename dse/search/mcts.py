@@ -8,7 +8,7 @@ from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
 from dse.search.base import Task
 from dse.search.seen import rng_for
-from dse.search.tree import Branch, Node, Tree
+from dse.search.tree import Branch, ForkNode, Tree
 from dse.space.encoding import Encoding
 
 
@@ -33,7 +33,7 @@ class _TreeSearch(ABC):
     def settled(self) -> bool:
         return False
 
-    def _score(self, parent: Node, child: Node) -> float:
+    def _score(self, parent: ForkNode, child: ForkNode) -> float:
         # With no time of its own, or none to compare it with, a child is given the doubt.
         value = self._value(parent, child) if child.timed and parent.high > parent.low else 1.0
         working = 1 - child.failures / max(child.visits, child.failures)
@@ -41,7 +41,7 @@ class _TreeSearch(ABC):
         return value * working + self.exploration * doubt
 
     @abstractmethod
-    def _value(self, parent: Node, child: Node) -> float:
+    def _value(self, parent: ForkNode, child: ForkNode) -> float:
         """From 0 to 1."""
 
     def _roll_out(self, branch: Branch, rng: random.Random) -> Schedule:
@@ -54,7 +54,7 @@ class CoverageSearch(_TreeSearch):
     exploration = math.sqrt(2)
     widening = math.inf
 
-    def _value(self, parent: Node, child: Node) -> float:
+    def _value(self, parent: ForkNode, child: ForkNode) -> float:
         span = child.high - child.low
         if child.timed == 1:
             span = max(child.low - parent.low, parent.high - child.high)
@@ -68,7 +68,7 @@ class FastestSearch(_TreeSearch):
     widening = 1.0
     _RANDOM_ROLLOUTS = 10  # A spread of starts, before rollouts begin to imitate.
 
-    def _value(self, parent: Node, child: Node) -> float:
+    def _value(self, parent: ForkNode, child: ForkNode) -> float:
         return (parent.high - child.low) / (parent.high - parent.low)
 
     def _roll_out(self, branch: Branch, rng: random.Random) -> Schedule:

@@ -17,15 +17,15 @@ from dse.space.base import Fork, Space, follow_path
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class ForkNode:
     """The schedules that agree on the forks before `depth`. The statistics cover all of them."""
 
     path: Sequence[int]  # Of any one of them, as is `widths`.
     widths: Sequence[int]
     start: int  # The first fork after the one that leads here from the parent.
     depth: int  # The fork where the children part; for a leaf, the length of the path.
-    parent: "Node | None" = field(default=None, repr=False)
-    children: dict[int, "Node"] = field(default_factory=dict, repr=False)
+    parent: "ForkNode | None" = field(default=None, repr=False)
+    children: dict[int, "ForkNode"] = field(default_factory=dict, repr=False)
     closed: bool = False  # Every schedule below has been seen.
     visits: int = 0  # Counted when proposed, which steers outstanding proposals apart.
     failures: int = 0
@@ -47,17 +47,17 @@ class Branch(NamedTuple):
     """A start that no seen schedule has, and the node that it leaves (None in an empty tree)."""
 
     prefix: list[int]
-    node: Node | None
+    node: ForkNode | None
 
 
-Score = Callable[[Node, Node], float]  # Of a parent and one child. The highest is taken.
+Score = Callable[[ForkNode, ForkNode], float]  # Of a parent and one child. The highest is taken.
 
 
 class Tree:
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.root: Node | None = None
-        self._leaves: dict[Schedule, Node | None] = {}  # None for one outside the space.
+        self.root: ForkNode | None = None
+        self._leaves: dict[Schedule, ForkNode | None] = {}  # None for one outside the space.
 
     def __contains__(self, schedule: Schedule) -> bool:
         return schedule in self._leaves
@@ -128,12 +128,12 @@ class Tree:
                     node.low, node.fastest = seconds, schedule
             node = node.parent
 
-    def _leave(self, node: Node, fork: int, rng: random.Random) -> Branch:
+    def _leave(self, node: ForkNode, fork: int, rng: random.Random) -> Branch:
         taken = node.children if fork == node.depth else (node.path[fork],)
         options = [option for option in range(node.widths[fork]) if option not in taken]
         return Branch([*node.path[:fork], rng.choice(options)], node)
 
-    def _insert(self, path: list[int], widths: list[int]) -> Node:
+    def _insert(self, path: list[int], widths: list[int]) -> ForkNode:
         parent, node = None, self.root
         while node is not None:
             for fork in range(node.start, node.depth):
@@ -142,7 +142,7 @@ class Tree:
                     break
             parent, node = node, node.children.get(path[node.depth])
         start = 0 if parent is None else parent.depth + 1
-        leaf = Node(array("I", path), array("I", widths), start, len(path), parent)
+        leaf = ForkNode(array("I", path), array("I", widths), start, len(path), parent)
         self._attach(leaf)
         node = leaf
         while node is not None:
@@ -151,21 +151,21 @@ class Tree:
             node = node.parent
         return leaf
 
-    def _split(self, node: Node, fork: int) -> Node:
+    def _split(self, node: ForkNode, fork: int) -> ForkNode:
         upper = replace(node, depth=fork, children={node.path[fork]: node})
         self._attach(upper)
         node.parent, node.start = upper, fork + 1
         node.closed = _is_finished(node)
         return upper
 
-    def _attach(self, node: Node) -> None:
+    def _attach(self, node: ForkNode) -> None:
         if node.parent is None:
             self.root = node
         else:
             node.parent.children[node.path[node.parent.depth]] = node
 
 
-def _is_finished(node: Node) -> bool:
+def _is_finished(node: ForkNode) -> bool:
     return (
         all(child.closed for child in node.children.values())
         and not node.untried_options()

@@ -137,6 +137,7 @@ def test_the_fastest_is_found_among_failures_and_then_the_search_settles():
     assert 0.9 * len(record.trials) < len(times) < 120
 
 
+@pytest.mark.slow
 def test_in_a_large_space_a_few_trials_beat_many_random_ones():
     structure = grouped_halo(4)
     space, bench, rng = (

@@ -23,7 +23,6 @@ from dse.model.timeline.tasks import Batch, Floats, Rows
 
 Indices = Sequence[int] | NDArray[np.intp]
 
-OVERCONFIDENCE = 1.5  # Fitted to few trials, a model is surer of itself than it should be.
 MOST_TRIALS = 250  # A fit to more uses the fastest, the latest and a random sample.
 LONG_PROGRAM = 500  # With more ops, one step of a fit takes most of a second.
 _SLOPE, _SLOPE_DOUBT = 0.5, 0.5  # Of log times here against an earlier run's, beforehand.
@@ -53,11 +52,10 @@ class Forecast:
 
     def __init__(self, weights: Floats, means: Floats, beliefs: tuple[Belief, Belief]) -> None:
         self.weights, self.means, self.beliefs = weights, means, beliefs
-        self.deviations = np.sqrt([belief.variance for belief in beliefs])[
-            [0] * (len(weights) - 1) + [1]
-        ]
+        of_errors, plain = beliefs
+        variances = np.array([*[of_errors.variance] * (len(weights) - 1), plain.variance])
         self.mean: Floats = weights @ means
-        self.variance: Floats = weights @ ((means - self.mean) ** 2 + self.deviations**2)
+        self.variance: Floats = weights @ ((means - self.mean) ** 2 + variances)
 
 
 class Surrogate:
@@ -83,12 +81,6 @@ class Surrogate:
         self.costly = len(prior.structure.op_names) > LONG_PROGRAM
         self.spread = 1.0  # Of the measured log times, and the unit of both processes.
         self.trust = 0.5  # The timeline's share of the predictions.
-
-    @property
-    def noise(self) -> float:
-        """The scatter of log times that neither model can account for."""
-        with_timeline, without = self._of_errors.kernel.noise, self._of_times.kernel.noise
-        return self.spread * math.sqrt(self.trust * with_timeline + (1 - self.trust) * without)
 
     def fit(self, points: Points, seconds: Floats, errors: Floats, rounds: int) -> None:
         """`errors` are relative. With no rounds, platforms and kernels stay as they are."""

@@ -122,9 +122,7 @@ class Learner:
         works = np.array([trial.status == "ok" for trial in self.trials])
         timed = np.flatnonzero(works)
         if rounds is None:
-            fresh = len(timed) - self._last_refit
-            due = fresh > self._last_refit // (3 if self.model.costly else 15)
-            rounds = 3 if fresh > 10 + self._last_refit else int(due)
+            rounds = self._rounds_due(len(timed) - self._last_refit)
         if rounds:
             self._last_refit = len(timed)
         seconds = np.array([self.trials[index].seconds for index in timed], float)
@@ -140,6 +138,11 @@ class Learner:
         if self._failures is None:
             return np.ones(len(points.compiled))
         return self._chances.take(np.asarray(self._failures.apply(points.features)))
+
+    def _rounds_due(self, fresh: int) -> int:
+        if fresh > 10 + self._last_refit:  # As on a resume.
+            return 3
+        return int(fresh > self._last_refit // (3 if self.model.costly else 15))
 
     def _fit_failures(self, works: NDArray[np.bool_]) -> None:
         population, own = self.population, len(works)

@@ -83,9 +83,8 @@ class Climb:
                 stop = builder.schedule(tree.replay(whole.moves(fewer)).sketch)
                 if stop is None:
                     continue
-                if is_direct(
-                    left, Change(builder, tree.start, stop), Change(builder, stop, way[-1])
-                ):
+                first, rest = Change(builder, tree.start, stop), Change(builder, stop, way[-1])
+                if is_direct(left, first, rest):
                     options[stop] = fewer
             if not options:
                 break

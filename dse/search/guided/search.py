@@ -24,6 +24,7 @@ from dse.search.guided.holdout import RuleTests
 from dse.search.guided.tree import EditTree
 from dse.search.seen import Seen, rng_for
 from dse.space.base import draw
+from dse.space.checker import violations
 from dse.space.encoding import Encoding, arrange
 from dse.space.recorded import RecordedSpace
 from dse.space.size import listed
@@ -31,7 +32,7 @@ from dse.space.size import listed
 _BLIND_TRIALS = 4  # The model needs a few times before it can rank anything.
 # For rules, one trial in so many gains. In an unlisted space no random one is near the best.
 _GAIN_EVERY, _GAIN_EVERY_UNLISTED = 4, 2
-# A rollout costs about as much as its ops and 60 more. This many make a tenth of a second or so.
+# A rollout costs about as much as its ops and 60 more. This many take about 0.06 s.
 _ROLLOUT_OPS, _ROLLOUT_OVERHEAD = 11_000, 60
 _SAMPLE = 200  # A trial that learns is picked from so many schedules, to tell of so many.
 _GRAFTED = 3  # Of the trials before a resume.
@@ -125,12 +126,15 @@ class GuidedSearch:
         return plainest(space.structure, left) or space.schedules[0]
 
     @cached_property
+    def _only(self) -> tuple[Schedule, ...] | None:
+        """The schedules that edits must keep to. Elsewhere, they may record an event earlier."""
+        all_timed = self._listed is not None and len(self._listed) <= self._task.budget
+        return self._listed if all_timed or isinstance(self._task.space, RecordedSpace) else None
+
+    @cached_property
     def _tree(self) -> EditTree:
-        space, whole = self._task.space, self._listed
-        # An edit may record an event earlier than the space does, unless that is all to be timed.
-        bounded = isinstance(space, RecordedSpace) or (whole and len(whole) <= self._task.budget)
-        start = self._start
-        builder = Builder(space.structure, whole if bounded else None)
+        space, start = self._task.space, self._start
+        builder = Builder(space.structure, self._only)
         return EditTree(builder, start, max(space.streams, start.stream_count))
 
     @cached_property
@@ -167,10 +171,14 @@ class GuidedSearch:
     def _carried_over(self) -> list[Schedule]:
         """The schedules here that are nearest to the fastest of the warm start."""
         space, warm = self._task.space, self._task.warm_start
-        encoding, old = Encoding(space), warm.schedules[: 1 + self._rounds // 10] if warm else ()
-        return [
-            each if space.path(each) else encoding.decode(encoding.encode(each)) for each in old
-        ]
+        encoding = Encoding(space)
+
+        def nearest(old: Schedule) -> Schedule:
+            safe = old.stream_count <= space.streams and not violations(space.structure, old)
+            fits = safe if self._only is None else space.path(old) is not None
+            return old if fits else encoding.decode(encoding.encode(old))
+
+        return list(map(nearest, warm.schedules[: 1 + self._rounds // 10])) if warm else []
 
     def _propose(self, rng: random.Random) -> Proposal:
         spent = len(self._seen)

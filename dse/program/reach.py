@@ -27,17 +27,21 @@ from dse.program.statements import HostCall, Launch, Statement
 
 C_DATA: Any = ctypes.Array.__base__  # Of every ctypes value, pointer and function.
 LOWEST_ADDRESS = 2**20  # A smaller whole number is no pointer.
+_MANY_OPS = 4  # What so many reach is opened no more, and counts as reached by all.
 
 
 @dataclass
 class Reached:
     name: str  # Of the nearest variable or attribute that holds it, if any does.
     value: Any
-    ops: list[Statement] = field(default_factory=list)  # The first two that reach it.
+    ops: set[Statement] = field(default_factory=set)  # Those that reach it, up to `_MANY_OPS`.
+
+    def may_be_used_by(self, statement: Statement) -> bool:
+        return statement in self.ops or len(self.ops) >= _MANY_OPS
 
 
 def reachable(statements: Iterable[Statement]) -> list[Reached]:
-    """Each object once. It is opened for two ops at most, which is enough to know it is shared."""
+    """Each object once."""
     found: dict[int, Reached] = {}
     for statement in statements:
         action = statement.action
@@ -50,8 +54,8 @@ def reachable(statements: Iterable[Statement]) -> list[Reached]:
             if _is_plain(value):
                 continue
             reached = found.setdefault(id(value), Reached(name, value))
-            if len(reached.ops) < 2 and statement not in reached.ops:
-                reached.ops.append(statement)
+            if not reached.may_be_used_by(statement):
+                reached.ops.add(statement)
                 for key, member in members_of(value).items():
                     pending.append((key if isinstance(key, str) else name, member))
     return list(found.values())

@@ -12,25 +12,31 @@ from dse.measure.checking.serial import Serial, Watch
 from dse.measure.checking.spots import CState, SharedArray, Spot, Variables, shared_arrays
 from dse.program.reach import reachable
 
+# Variables and C state take long to look through. What ops use has changed within so many runs.
+_NOTICES = 12
+
 
 class Hidden:
     """Make it before the ops first run, and `survey` once they have set themselves up."""
 
     def __init__(self, serial: Serial) -> None:
         self._serial, self._backend = serial, serial.ranks.binder.backend
-        found = (each.value for each in shared_arrays(reachable(serial.statements), serial.memory))
-        integers = [array for array in found if array.dtype.kind in "biu"]
-        self._first = {id(array): host_copy(array) for array in integers}
-        self._kept_alive = integers  # So that no other array gets one of those ids.
+        found = shared_arrays(reachable(serial.statements), serial.memory)
+        self._first = {
+            place: host_copy(each.value)
+            for place, each in found.items()
+            if each.value.dtype.kind in "biu"
+        }
         self._arrays: list[SharedArray] = []
         self._others: list[Variables | CState] = []
+        self._notices = 0
 
     def survey(self, run: Callable[[], None]) -> None:
         """Collective. Memory must be as a right run leaves it."""
         reached, memory = reachable(self._serial.statements), self._serial.memory
         self._arrays = [
-            SharedArray(each, self._backend, self._first.get(id(each.value)))
-            for each in shared_arrays(reached, memory)
+            SharedArray(each, self._backend, self._first.get(place))
+            for place, each in shared_arrays(reached, memory).items()
         ]
         if self._backend.name == "cpu":  # A GPU's kernels are launched one by one.
             self._others = [
@@ -62,7 +68,8 @@ class Hidden:
             array.restore()
 
     def notice(self) -> None:
-        for each in (*self._arrays, *self._others):
+        self._notices += 1
+        for each in (*self._arrays, *(self._others if self._notices <= _NOTICES else ())):
             each.notice()
 
     def clash(self, run: Callable[[Watch | None], None]) -> str:
@@ -91,8 +98,8 @@ class Hidden:
 
         @contextmanager
         def watch(op: int) -> Iterator[None]:
-            runs_users_code = statements[op].op.kind in ("kernel", "host")
-            before = {spot: spot.read() for spot in spots if runs_users_code}
+            watched = spots if statements[op].op.kind in ("kernel", "host") else []
+            before = {spot: spot.read() for spot in watched if spot.is_reached_by(statements[op])}
             yield
             changes = [(spot, differing_bytes(spot.read(), was)) for spot, was in before.items()]
             for spot, changed in changes:

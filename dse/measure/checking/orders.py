@@ -44,13 +44,17 @@ class Orders:
     def reversals(self) -> Iterator[Order]:
         """A few orders, one of which has each free pair the other way round."""
         to_pass = [~self._ancestors[op] & ((1 << op) - 1) for op in self.written]
+        haste = list(self.written)  # This reverses all of a DAG that is made of forks and joins.
         while any(to_pass):
-            order = self._hurrying([each.bit_count() for each in to_pass])
+            order = self._hurrying(haste)
             yield order
             done = 0
             for op in order:
                 to_pass[op] &= done
                 done |= 1 << op
+            # A chain that runs as soon as it can passes all that it may. The neediest goes next.
+            for op, parents in enumerate(self._parents):
+                haste[op] = to_pass[op].bit_count() + max((haste[p] for p in parents), default=0)
 
     def interleaved(self) -> Order:
         """Level by level, so that free ops come between an op and those that follow from it."""

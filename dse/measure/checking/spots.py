@@ -20,9 +20,10 @@ from dse.execute.scans import checksum
 from dse.measure.checking.c_memory import Block, blocks_behind, words_in
 from dse.measure.checking.regions import differing_bytes
 from dse.measure.checking.starts import displaced, varied
-from dse.program.buffers import Array, to_numpy
+from dse.program.buffers import Array, address_of, to_numpy
 from dse.program.extents import extent_of, overlapping
 from dse.program.reach import C_DATA, Reached, is_array, members_of
+from dse.program.statements import Statement
 
 _MANY_VARIABLES = 8  # More, such as the items of a list, are watched as one.
 _PADDING = 4096  # A block with less beside its buffers is those, as malloc rounded them up.
@@ -37,24 +38,32 @@ class Spot:
     read: Callable[[], Values]
     ignored: Values | bool = False
     spoil: Callable[[], None] = lambda: None  # Makes the next write show, whatever it writes.
+    is_reached_by: Callable[[Statement], bool] = lambda _: True
 
 
-def shared_arrays(reached: Sequence[Reached], memory: Memory) -> list[Reached]:
-    """The writable arrays that two ops reach, and that are in no buffer."""
-    arrays = (Reached(each.name, _as_writable_array(each.value), each.ops) for each in reached)
-    found = [each for each in arrays if each.value is not None]
-    if not found:
-        return []
+def shared_arrays(reached: Sequence[Reached], memory: Memory) -> dict[object, Reached]:
+    """The writable arrays that two ops reach, and that are in no buffer, by their places."""
+    views: dict[object, Reached] = {}
+    for each in reached:
+        if (array := _as_writable_array(each.value)) is not None:
+            place = address_of(array), array.shape, array.strides, array.dtype
+            views.setdefault(place, Reached(each.name, array)).ops.update(each.ops)
+    if not views:
+        return {}
+    found = list(views.values())
     inputs = [buffer.initial for buffer in memory if buffer.initial is not None]
     everything = [*(each.value for each in found), *map(memory.array, memory), *inputs]
-    shared = {index for index, each in enumerate(found) if len(each.ops) > 1}
     declared = set()
     for one, other in overlapping(everything):
         if other >= len(found):
             declared.add(one)
-        elif found[one].ops != found[other].ops:
-            shared |= {one, other}
-    return [found[index] for index in sorted(shared - declared)]
+        else:
+            found[one].ops = found[other].ops = found[one].ops | found[other].ops
+    return {
+        place: each
+        for index, (place, each) in enumerate(views.items())
+        if len(each.ops) > 1 and index not in declared
+    }
 
 
 class SharedArray:
@@ -64,6 +73,7 @@ class SharedArray:
         """`first` is what an array of integers held before any op ran."""
         self._name = f"the array '{found.name}'" if found.name else "an array in their args"
         self._array, self._backend, self._first = found.value, backend, first
+        self._is_reached_by = found.may_be_used_by
         self._usual = host_copy(found.value)
         self._written: Values | None = None  # The cells that ops are known to write.
         self._has_changed = False
@@ -102,7 +112,9 @@ class SharedArray:
         # The host launches a GPU's kernels one by one, so they cannot clash in its memory.
         is_beside_kernels = isinstance(self._array, np.ndarray) == (self._backend.name == "cpu")
         if self._has_changed and is_beside_kernels:
-            spot = Spot(self._name, partial(host_copy, self._array))
+            spot = Spot(
+                self._name, partial(host_copy, self._array), is_reached_by=self._is_reached_by
+            )
             if self._first is None:
                 spot.spoil = self.spoil
             yield spot

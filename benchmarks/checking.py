@@ -97,8 +97,9 @@ def share_of_trials(options: ProgramOptions) -> str:
         rest = perf_counter() - began - sum(spent)
         assert all(trial.status == "ok" for trial in trials)
         return (
-            f"{TRIALS} trials, measured on {bench.binder.backend.name}. Checking: {sum(spent):.2f} s "
-            f"({spent[0]:.2f} s before the first trial), {sum(spent) / rest:.1%} on top of the rest"
+            f"{TRIALS} trials, measured on {bench.binder.backend.name}. Checking: "
+            f"{sum(spent):.2f} s ({spent[0]:.2f} s of it before the first trial), "
+            f"{sum(spent) / rest:.1%} on top of the rest"
         )
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from dse.core.schedule import Schedule
 
-# A `suspect` trial passed, but may share the cause of a wrong one. No journal holds that status.
+# A `suspect` trial passed, but may share the cause of a wrong one. Its journal says `ok`.
 Status = Literal["ok", "wrong", "failed", "timeout", "suspect"]
 # Why a trial is wrong: its decisions are wrong in any schedule, or nothing explains it.
 Cause = Literal["decisions", "unknown"]

@@ -51,7 +51,11 @@ def simulate(options: Options, stop: Stop) -> Outcome:
         {**digests, "platform": identity},
         backend="sim",
         ranks=ranks,
-        environment={"platform": DEFAULTS | described, "libraries": library_versions()},
+        environment={
+            "platform": DEFAULTS | described,
+            "libraries": library_versions(),
+            "checked": "No answer or edge is checked: confirm on cpu or cuda.",
+        },
     )
     space = space_of(header)
 

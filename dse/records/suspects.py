@@ -3,6 +3,7 @@
 They passed, but perhaps by luck. The journal keeps them as they were measured.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -22,7 +23,7 @@ def withdraw_suspects(record: Record, since: int = 0) -> None:
     structure, trials = record.header.structure, record.trials
     if record.header.backend == "replay" or structure.observed:
         return
-    causes = [index for index, trial in enumerate(trials) if _is_unexplained(trial, record)]
+    causes = list(_unexplained(trials))
     for cause in causes:
         for index in range(0 if cause >= since else since, len(trials)):
             trial = trials[index]
@@ -41,13 +42,18 @@ def withdraw_suspects(record: Record, since: int = 0) -> None:
         ]
 
 
-def _is_unexplained(trial: Trial, record: Record) -> bool:
-    if trial.status != "wrong" or trial.cause:
-        return trial.cause == "unknown"
-    # A run that does not say. A value that never passes, or the only op's values, explain it.
-    passed = (each for each in record.trials if each.status in ("ok", "suspect"))
-    values = {pair for each in passed for pair in each.schedule.decisions.items()}
-    return len(trial.schedule.order) > 1 and trial.schedule.decisions.items() <= values
+def _unexplained(trials: Sequence[Trial]) -> Iterator[int]:
+    passed = [each.schedule for each in trials if each.status in ("ok", "suspect")]
+    settings = {each.choices + each.parameters for each in passed}
+    values = {pair for each in settings for pair in each}
+    for index, trial in enumerate(trials):
+        made = trial.schedule.choices + trial.schedule.parameters
+        if trial.status != "wrong":
+            continue
+        # Where the journal gives no cause, a value that never passes is one, as is a lone op.
+        has_no_cause = not trial.cause and len(trial.schedule.order) > 1 and values.issuperset(made)
+        if trial.cause == "unknown" or has_no_cause or made in settings:
+            yield index
 
 
 def _shared(schedule: Schedule, wrong: Schedule, record: Record) -> str:

@@ -83,6 +83,14 @@ def test_an_answer_that_goes_wrong_only_when_repeated_is_caught(bench_for):
     assert "After repeated runs" in trial.message and trial.cause == "unknown"
 
 
+def test_a_rival_that_is_wrong_only_now_and_then_has_no_known_cause():
+    factors = iter([3])
+    fickle = {"right": right, "fickle": lambda x, y: np.multiply(x, next(factors, 2), out=y)}
+    with open_bench("python", doubling(fickle | {"idle": lambda x, y: None})) as (bench, space):
+        trials = [bench.measure(arrange(space, {"double": name})) for name in ("fickle", "idle")]
+    assert [each.cause for each in trials] == ["unknown", "decisions"]
+
+
 def test_a_reference_of_nothing_but_poison_is_refused(bench_for):
     with bench_for(doubling(lambda x, y: np.add(y, x, out=y), expect=False)) as (bench, space):
         assert (

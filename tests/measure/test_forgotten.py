@@ -4,6 +4,7 @@ import os
 import random
 from collections import Counter
 from itertools import combinations
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import networkx as nx
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import dse
+from dse.execute.backends.cpu import CpuBackend
 from dse.space.encoding import arrange
 from tests.measure.benches import open_bench
 
@@ -116,8 +118,20 @@ def objection(program):
         return str(error)
 
 
+def nothing():
+    pass
+
+
+def stream_without_a_thread(_backend):
+    """Work is done when it is launched, which is quicker and leaves even less to luck."""
+    return SimpleNamespace(
+        put=lambda call: call, event=lambda: (nothing,) * 3, take_error=nothing, close=nothing
+    )
+
+
 @pytest.mark.timeout(60 + CASES)
-def test_every_race_is_refused_and_no_whole_program_is_blamed():
+def test_every_race_is_refused_and_no_whole_program_is_blamed(monkeypatch):
+    monkeypatch.setattr(CpuBackend, "_new_stream", stream_without_a_thread)
     counts, missed, blamed = Counter(), [], []
     for seed in range(CASES):
         if problem := objection(random_program(seed, forgets=False)[0]):

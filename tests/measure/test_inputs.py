@@ -19,8 +19,10 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("mode", ["reads", "updates"])
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_an_input_keeps_its_strides(layout, mode):
+@pytest.mark.parametrize(
+    ("layout", "declare"), [*((each, "input") for each in LAYOUTS), ("Fortran", "borrow")]
+)
+def test_an_input_keeps_its_strides(layout, declare, mode):
     given, seen = LAYOUTS[layout](CUBE.copy()), set()
 
     def look(a, y):
@@ -31,11 +33,12 @@ def test_an_input_keeps_its_strides(layout, mode):
 
     p = dse.Program("layout")
     y = p.buffer("y", given.shape)
-    p.kernel("look", look, writes=y, **{mode: p.input("a", given)})
+    p.kernel("look", look, writes=y, **{mode: getattr(p, declare)("a", given)})
     p.expect(y, given)
     with open_bench("python", p) as (bench, space):
         assert verdict(bench, arrange(space)) == ""
-    assert seen == {given.strides} and (given == LAYOUTS[layout](CUBE)).all()
+    assert seen == {given.strides}
+    assert declare == "borrow" or (given == LAYOUTS[layout](CUBE)).all()
 
 
 @pytest.mark.parametrize("executor", ["python", "native"])

@@ -66,7 +66,8 @@ def solve(comm, matrix):
     rows = dse.read_matrix_rows(matrix, comm).rows
     zero, start = np.zeros(rows.shape[0]), np.array([1, 0, np.inf])
     p = dse.Program("solve")
-    inputs = p.inputs(x=zero, r=zero + 1, w=rows.sum(axis=1), p=zero, s=zero, z=zero, scalars=start)
+    directions = {name: zero.copy() for name in "psz"}
+    inputs = p.inputs(x=zero, r=zero + 1, w=rows.sum(axis=1), **directions, scalars=start)
     iterate(p, partition(comm, rows), State(*inputs))
     return p
 

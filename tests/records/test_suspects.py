@@ -22,7 +22,7 @@ def space():
     for name in "abcd":
         p.kernel(
             name,
-            {"plain": print, "tuned": print} if name == "d" else print,
+            dict.fromkeys(["plain", "tuned", "broken"], print) if name == "d" else print,
             writes=p.buffer(name, 1),
         )
     return GeneratedSpace(finish(p).structure, 2)
@@ -64,7 +64,9 @@ def suspects(record):
     [
         ({}, "unknown", ["a and b swapped", "b aside"]),
         ({"d": "tuned"}, "unknown", ["tuned", "a and b swapped", "b aside"]),
-        ({"d": "tuned"}, "decisions", []),
+        ({"d": "tuned"}, "decisions", ["tuned", "a and b swapped", "b aside"]),
+        ({"d": "broken"}, "decisions", []),
+        ({"d": "broken"}, None, []),
     ],
 )
 def test_only_what_shares_a_risk_is_withdrawn(tmp_path, made, cause, withdrawn, early):

@@ -23,6 +23,7 @@ from dse.measure.heartbeat import Heartbeat
 from dse.program.statements import written_by
 
 _KEYS_KEPT = 4  # Each holds a copy of what ops write.
+_CONFIRMATIONS = 2
 
 
 class Checker:
@@ -31,6 +32,7 @@ class Checker:
         self._binder, self._memory, self._structure = binder, binder.memory, binder.plan.structure
         self._written = self._decisions({})
         self._verdicts: dict[Assignment, str | TrialFailedError] = {}
+        self._fickle: set[Assignment] = set()  # Wrong in some runs only, as by a kernel's own race.
         self._key = lru_cache(_KEYS_KEPT)(self._new_key)
         self.needs_the_written = self._needs_a_key(self._written)
 
@@ -73,8 +75,9 @@ class Checker:
         return key.judge(key.first, list(key.first.unfamiliar(checks)))
 
     def cause(self, schedule: Schedule) -> Cause:
-        """Of a wrong answer. It is known if the ops are wrong even when they run one at a time."""
-        return "decisions" if self._verdicts.get(self._decisions(schedule.decisions)) else "unknown"
+        """Of a wrong answer. It is known if the ops are always wrong, even one at a time."""
+        made = self._decisions(schedule.decisions)
+        return "decisions" if self._verdicts.get(made) and made not in self._fickle else "unknown"
 
     def caveat(self, schedule: Schedule) -> str:
         return self._nearest_key(self._decisions(schedule.decisions)).blanks
@@ -156,8 +159,14 @@ class Checker:
         serial = key.serial if is_key else Serial(self.ranks, dict(made))
         dependencies = Dependencies(serial, key)
         other = key if made == standard else self._key(standard, repeats)
-        if other is not key and (problem := wrong_in_series(serial, other)):
+        if other is not key and (problem := self._in_series(made, serial, other)):
             return problem
         if is_key:
             key.take()
-        return wrong_in_series(serial, key) or dependencies.missing()
+        return self._in_series(made, serial, key) or dependencies.missing()
+
+    def _in_series(self, made: Assignment, serial: Serial, key: AnswerKey) -> str:
+        problem = wrong_in_series(serial, key)
+        if problem and not all(wrong_in_series(serial, key) for _ in range(_CONFIRMATIONS)):
+            self._fickle.add(made)
+        return problem

@@ -80,6 +80,11 @@ def _explanations(serial: Serial, key: AnswerKey, answers: Answers) -> Iterator[
             "values in inputs that held their answer already."
         )
     ours, theirs = map(serial.ranks.binder.plan.structure.iterations, (serial.choices, key.choices))
+    decisions = serial.ranks.binder.plan.structure.decisions
+    cut = [d.cuts for d in decisions if d.cuts and serial.made.get(d.name, d.default) != d.default]
+    if cut and serial.choices != key.choices:
+        yield f"{' or '.join(cut)} may not allow pieces of its Range, so that cut is not advised."
+        return
     if all(each.reference is not None for each in key.checks_of(serial, answers)):
         return
     if ours != theirs:

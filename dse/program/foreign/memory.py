@@ -44,10 +44,13 @@ def borrowed(name: str, memory: Any, shape: tuple[int, ...] | None, dtype: DType
             f"'{name}' needs a pointer, or an object that lends its memory through an array "
             f"protocol, not a {type(memory).__name__}."
         )
+    as_it_is = shape in (None, array.shape) and (dtype is None or dtype == array.dtype)
+    if as_it_is and array.flags.f_contiguous and array.dtype.isnative:
+        return array
     if not array.flags.c_contiguous or not array.dtype.isnative:
         raise ProgramError(
-            f"'{name}' must be one run of memory, in C order and this machine's byte order. Of an "
-            f"array in Fortran order, borrow the transpose; of a view, the whole, and use part()."
+            f"'{name}' must be one run of memory in this machine's byte order, and in C order if "
+            f"its shape or type is to change. Of a view, borrow the whole, and use part()."
         )
     if dtype is not None and dtype != array.dtype:
         if array.dtype.itemsize > 1 or array.nbytes % dtype.itemsize:

@@ -60,7 +60,7 @@ def test_state_and_ops_share_it_and_every_check_starts_from_its_first_values(exe
     ("given", "words"),
     [
         (([1.0, 2.0],), "lends its memory .*, not a list"),
-        ((np.ones((2, 3)).T,), "borrow the transpose"),
+        ((np.ones((2, 3)).T, 6), "in C order if"),
         ((array.array("f", [1, 2]), 1, float), "said to hold float64, but its memory has float32"),
         ((np.ones(4), 5), "has 4 elements"),
         ((X.ctypes.data, 6), "needs a shape and a dtype"),

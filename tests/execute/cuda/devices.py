@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,11 @@ DEVICES = ["double", pytest.param("gpu", marks=pytest.mark.gpu)]
 def need_compiler():
     if not shutil.which("g++"):
         pytest.skip("g++ is not installed")
+
+
+def lacks_libclang(scenario):
+    """The GPU kit has no room for it, but C functions, structs and host code need it."""
+    return scenario.startswith(("a C ", "a struct of", "variants")) and not find_spec("clang")
 
 
 def compiler_with(tool, architecture=90):

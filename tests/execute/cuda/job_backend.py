@@ -12,6 +12,7 @@ from dse.execute.backends.choose import choose_backend
 from dse.program.planning.plan import finish
 from dse.program.ranks.agreement import agree
 from dse.space.encoding import arrange
+from tests.execute.cuda.devices import lacks_libclang
 from tests.execute.cuda.ranks import bench_of, bundled, executor, report, world
 from tests.execute.cuda.sources.transposing import transposing
 from tests.program.foreign.building import build
@@ -271,7 +272,7 @@ def chosen():
 
 
 def scenarios():
-    found = {name: trial_of(program) for name, program in PROGRAMS.items()}
+    found = {name: trial_of(each) for name, each in PROGRAMS.items() if not lacks_libclang(name)}
     return found | {
         "annotated": annotated(),
         "chosen": chosen(),

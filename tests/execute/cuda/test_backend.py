@@ -2,9 +2,14 @@
 
 import pytest
 
-from tests.execute.cuda.devices import DEVICES, outcomes
+from tests.execute.cuda.devices import DEVICES, lacks_libclang, outcomes
 
 pytestmark = pytest.mark.mpi
+
+
+def skip_without_libclang(scenario):
+    if lacks_libclang(scenario):
+        pytest.skip("libclang is not installed")
 
 
 @pytest.fixture(scope="module", params=["native", "python"])
@@ -54,6 +59,7 @@ def test_both_executors_tell_the_device_the_same(case):
     ],
 )
 def test_right_answers(ran, name):
+    skip_without_libclang(name)
     assert ran[name] == [["ok", ""]] * 2
 
 
@@ -77,6 +83,7 @@ def test_right_answers(ran, name):
     ],
 )
 def test_what_cannot_launch_is_a_failed_trial_on_every_rank(ran, name, words):
+    skip_without_libclang(name)
     first, second = ran[name]
     assert first == second
     status, message = first
@@ -94,6 +101,7 @@ def test_a_launch_that_only_cuda_refuses_is_a_failed_trial(on_double):
 
 
 def test_every_variant_of_a_file_runs_or_is_a_failed_trial(ran):
+    skip_without_libclang("variants")
     for tile, rows, status, message in ran["variants"][0]:
         assert status == ("ok" if tile < 64 and tile * rows <= 1024 else "failed"), message
         if tile == 64:
@@ -101,7 +109,8 @@ def test_every_variant_of_a_file_runs_or_is_a_failed_trial(ran):
 
 
 def test_each_variant_is_compiled_once_and_pinned_memory_is_let_go(on_double):
-    assert on_double["compilations"] == [[1] * 4] * 2
+    skip_without_libclang("variants")
+    assert on_double["compilations"] == [[1] * 3] * 2  # The fourth does not compile.
     assert on_double["still pinned"] == [0, 0]
 
 

@@ -189,7 +189,8 @@ class Search:
         if self.reference is None and not stopped:
             first = self.record.trials[0]
             # Asking again is bad input, which also ends a batch script's requeuing.
-            raise (InputError if len(self.record.lines(End)) > 1 else DseError)(
+            is_bad_input = len(self.record.lines(End)) > 1 or first.cause == "decisions"
+            raise (InputError if is_bad_input else DseError)(
                 f"No schedule works, of {len(self.record.trials)} tried. The first has status "
                 f"'{first.status}'. {first.message}\nOnce that is fixed, start with a new --out; "
                 f"{folder} keeps these results."

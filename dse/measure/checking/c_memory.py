@@ -18,7 +18,11 @@ from dse.program.reach import LOWEST_ADDRESS
 
 _LOAD, _WRITABLE = 1, 2  # PT_LOAD and PF_W.
 _HEADER = np.dtype("u4, u4, u8, u8, u8, u8, u8, u8")  # Elf64_Phdr.
-_SYSTEM = ("/usr", "/lib", "/lib64", sys.prefix, sys.base_prefix)
+_SYSTEM = [
+    Path(root, lib)
+    for root in ("/", "/usr", sys.prefix, sys.base_prefix)
+    for lib in ("lib", "lib64")
+]
 # An application's state is a few structs deep. A larger block is data, and holds no pointers.
 _DEPTH, _MOST_BLOCKS, _LARGEST_STRUCT = 6, 4096, 2**16
 

@@ -20,7 +20,7 @@ ROWS, WIDTH = 2048, 16384
 RANKS = 2
 SLOW_NETWORK = "memory_bandwidth = 3e12\nnetwork_bandwidth = 3e9\nlatency = 15e-6\n"
 # The version cut by hand gets more trials, and its best one counts, whether it is advised or not.
-REFERENCE_SEARCH = {"budget": 250, "goal": "fastest", "seed": 100}
+REFERENCE_SEARCH = {"budget": 150, "goal": "fastest", "seed": 100}
 HAND_PIECES = {"top": (1, 2), "bulk": (2, ROWS), "bottom": (ROWS, ROWS + 1)}
 
 
@@ -102,7 +102,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         slow = Path(folder, "slow-network.toml")
         slow.write_text(SLOW_NETWORK)
-        for exchange_first in (False, True):
+        for exchange_first in (True, False):
             found = row(folder, exchange_first, given.seeds, given.budget, given.platform or slow)
             print(found, flush=True)
 

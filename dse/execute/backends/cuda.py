@@ -126,7 +126,7 @@ class CudaBackend:
         compiled = self._compiler.kernel(given, work.beside)
         owners: list[Any] = []
         arguments = compiled.arguments(work, owners)
-        kernel = self._loaded(compiled, compiled.constant_values(given, owners))
+        kernel = self._loaded(compiled, compiled.constant_values(given, owners), work.label)
         grid = grid_of(given, work, kernel.max_threads_per_block)
         _allow_shared(kernel, given.function, grid.shared_bytes)
         if not all(grid.blocks):  # CUDA refuses an empty grid.
@@ -238,9 +238,10 @@ class CudaBackend:
 
         return on_stream
 
-    def _loaded(self, compiled: CompiledKernel, constants: dict[str, bytes]) -> Any:
-        # A kernel with constants has a module of its own, so that no other can change them.
-        key = id(compiled.compiled), (compiled.symbol, *constants.items()) if constants else ()
+    def _loaded(self, compiled: CompiledKernel, constants: dict[str, bytes], op: str) -> Any:
+        # Ops share a module only where none can change what another finds in it.
+        owner = op if compiled.has_state else ""
+        key = id(compiled.compiled), tuple(constants.items()), owner
         if key not in self._modules:
             self._modules[key] = load(compiled, constants)
             self.drain()

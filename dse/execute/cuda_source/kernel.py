@@ -40,6 +40,7 @@ class CompiledKernel(NamedTuple):
     compiled: Compiled
     declared: Prototype
     constants: dict[str, CType]
+    has_state: bool  # It writes a __device__ variable.
 
     @property
     def symbol(self) -> str:
@@ -130,12 +131,13 @@ class Compiler:
         variables.check(source.function, source.constants, beside)
         types = {name: prototype_of(unit, compiled, name) for name in wanted}
         constants = {name: types[name].parameters[0].type for name in source.constants}
-        return CompiledKernel(compiled, types[source.function], constants)
+        has_state = variables.has_state(source.function)
+        return CompiledKernel(compiled, types[source.function], constants, has_state)
 
     def _together(self, unit: Unit, wanted: list[str], beside: Sequence[str]) -> Compiled:
         if set(wanted) < set(beside):  # Not so for a template with other arguments than as written.
             with suppress(CompileError):  # The mistake may be another kernel's.
-                return self._compile(unit, list(beside))
+                return self._compile(unit, sorted(set(beside)))
         return self._compile(unit, wanted)
 
     def _compile(self, unit: Unit, names: list[str]) -> Compiled:

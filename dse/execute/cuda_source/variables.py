@@ -40,25 +40,25 @@ class Variables:
     def is_variable(self, name: str) -> bool:
         return self._spaces.get(self._symbols.get(name, "")) in ("const", "global")
 
+    def has_state(self, kernel: str) -> bool:
+        variables = (each for each in self._reached[kernel] if self._spaces[each] == "global")
+        return any(self._writes(kernel, each) for each in variables)
+
     def check(self, kernel: str, given: Collection[str], beside: Collection[str]) -> None:
-        """`given` has the variables that get values, and `beside` the program's other kernels."""
+        """`given` has the variables that get values, and `beside` the program's kernels."""
         reached = self._reached[kernel]
         for symbol in sorted(reached - {self._symbols[name] for name in given}):
             name = re.sub(r"(_INTERNAL_\w+|\(anonymous namespace\))::", "", demangled(symbol))
             if self._spaces[symbol] not in ("const", "global") or _THE_COMPILERS.match(name):
                 continue
             mend = f'CudaSource(..., constants={{"{name}": ...}})'
-            # Instances of one template are rivals, or else the same kernel.
-            others = [
-                each
-                for each in beside
-                if symbol in self._reached.get(each, ())
-                and each.partition("<")[0] != kernel.partition("<")[0]
-            ]
+            others = [each for each in beside if symbol in self._reached.get(each, ())]
+            if kernel in others:
+                others.remove(kernel)
             if others and any(self._writes(each, symbol) for each in (kernel, *others)):
                 raise ProgramError(
-                    f"{kernel} and {others[0]} share the __device__ variable {name}, which one of "
-                    f"them writes, so dse could not keep them in order. Pass it as a buffer. If "
+                    f"{kernel} and another op's {others[0]} share the variable {name}, which one "
+                    f"writes, so dse could not keep them in order. Pass it as a buffer. If "
                     f"each may have its own, give its first value as {mend}."
                 )
             if symbol in self._empty and not self._writes(kernel, symbol):

@@ -123,8 +123,8 @@ def previewed(compiler, code, args=(), functions="f", **more):
     p = dse.Program("one")
     x, y = p.input("x", np.ones(4)), p.buffer("y", 4)
     given = {"args": args(x, y)} if callable(args) else {"reads": x, "writes": y, "args": args}
-    for name in functions:
-        p.kernel(name, CudaSource(TYPES + code, name, **more), **given)
+    for place, name in enumerate(functions):
+        p.kernel(f"op{place}", CudaSource(TYPES + code, name, **more), **given)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(preview, "Compiler", lambda architecture: compiler)
         return preview.preview(finish(p))
@@ -178,7 +178,8 @@ KERNEL(g, scale = *x)
         ("a", {}, 'reads the __constant__ variable app::weight.*constants={"app::weight"'),
         ("b", {"app::weight": [1]}, "reads the __constant__ variable pair"),
         ("c", {}, "reads the __device__ variable table"),
-        ("eg", {}, "e and g share the __device__ variable scale"),
+        ("eg", {}, "e and another op's g share the variable scale"),
+        ("dd", {}, "d and another op's d share the variable done"),
         ("a", {"weight": [1]}, "no __constant__ or __device__ variable named 'weight'"),
         ("a", {"app::weight": [1] * 5}, "The constant app::weight has 4 items"),
         ("b", {"pair": (0.5, 1)}, "The constant pair, at a, cannot hold 0.5"),
@@ -191,6 +192,9 @@ def test_a_variable_that_nothing_fills_is_refused(compiler, functions, constants
 
 def test_variables_that_are_filled_or_not_read_are_taken(compiler):
     assert previewed(compiler, VARIABLES, functions="de")
+    assert previewed(compiler, VARIABLES, functions="dd", constants={"done": 0})
+    kernels = (compiler.kernel(CudaSource(TYPES + VARIABLES, name)) for name in "de")
+    assert [each.has_state for each in kernels] == [True, False]
     constants = {"app::weight": np.array([1, 2]), "pair": {"b": 0.5, "a": 3}}
     source = CudaSource(TYPES + VARIABLES, "a", constants=constants)
     assert compiler.kernel(source).constant_values(source, []) == {

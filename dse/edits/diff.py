@@ -27,15 +27,15 @@ def diffs(
 ) -> list[Diff]:
     """From each schedule to the next. Where lines trade places, those of `moved` go and come."""
     chain = listings(structure, schedules, moved)
+    notes = list(needs(structure, chain))
     # dse ends every step by waiting for the device. A loop that can do without that wait may well
     # lack it, so there it comes as a new line once the edits rely on it.
-    if not relies_on_closing(chain[0]) and any(map(relies_on_closing, chain)):
-        calls = tuple(call for call in chain[0].calls if call.remark != CLOSING)
-        chain[0] = chain[0]._replace(calls=calls)
+    first = chain[0]
+    if first.closing and not relies_on_closing(first) and any(map(relies_on_closing, chain)):
+        chain[0] = first._replace(calls=tuple(c for c in first.calls if c.remark != CLOSING))
+        notes[0] += ("Both times end with the device idle: a loop that ran ahead gains less.",)
     found = []
-    for (before, after), movers, needed in zip(
-        pairwise(chain), moved, needs(structure, chain), strict=True
-    ):
+    for (before, after), movers, needed in zip(pairwise(chain), moved, notes, strict=True):
         lines = tuple(_aligned(before, after, movers))
         found.append(Diff(lines, needed, _where(lines)))
     return found

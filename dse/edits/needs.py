@@ -89,7 +89,7 @@ def _pinned_memory(edited: Sequence[Listing], after: Listing) -> Iterator[str]:
     known = {name for step in edited for name in _overlapped_copies(step)}
     if new := [name for name in _overlapped_copies(after) if name not in known]:
         names = _some(new, "every copy")
-        yield f"The host memory of {names} must be pinned (cudaMallocHost)."
+        yield f"Use cudaMemcpyAsync and pinned host memory (cudaMallocHost) for {names}."
 
 
 def _overlapped_copies(step: Listing) -> Iterator[str]:

@@ -12,6 +12,7 @@ from dse.report.words import count, duration
 from dse.rulebook.learning import FEWEST_TRIALS
 
 _MOST_SPELT_OUT = 240  # Characters, of a schedule that stands in for the user's.
+_SHORT_STEP = 20  # Lines.
 _CLEARLY = 1.05  # Slower by this factor.
 _HIDDEN = 1.1  # A tie between times that are further apart shows only that they are noisy.
 
@@ -33,18 +34,23 @@ def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
         seconds = edit.seconds
         if findings.is_tuning:
             yield Change(number, text, (), ())
-        elif on_screen is None:
-            yield Change(number, text, diffs.changes(diff), diff.needs)
-            table = Table(["Before", "After", "Where"], diffs.side_by_side(diff))
-            yield Details(f"The whole step, before and after edit {number}", [table])
-        elif number <= on_screen:
-            yield Change(number, text, diffs.folded(diff, record.header.structure), diff.needs)
-        else:
+            continue
+        if on_screen is not None and number > on_screen:
             yield Change(number, text, (), ["Its diff does not fit here: see dse report --full."])
-    if not findings.is_tuning and not record.header.structure.observed:
+            continue
+        if number == 1 and len(diff.lines) <= _SHORT_STEP:
+            lines = diffs.whole(diff)  # To be held against the user's code, syncs and all.
+        elif on_screen is None:
+            lines = diffs.changes(diff)
+        else:
+            lines = diffs.folded(diff, record.header.structure)
+        yield Change(number, text, lines, diff.needs)
+        table = Table(["Before", "After", "Where"], diffs.side_by_side(diff))
+        yield Details(f"The whole step, before and after edit {number}", [table])
+    if not record.header.structure.observed:
         yield Paragraph(
-            "A sync of yours that the program does not declare can cost the gain. "
-            "dse export --trial edit1 gives the code after edit 1."
+            "Your step needs every sync of the listing, which report.html shows whole. Others can "
+            "cost the gain. dse export --trial edit1 gives edit 1 as code."
         )
     yield Picture("edits")
 

@@ -127,7 +127,7 @@ def test_collectives_copies_and_polling_say_what_they_need():
     (edit,) = edits_of(structure, {"order": order, "decisions": {POLLING: "on"}})
     assert "+ while (cudaStreamQuery(stream 0) == cudaErrorNotReady) MPI_Iprobe()" in edit.diff
     assert "all must call the collectives in this order" in edit.notes
-    assert "The host memory of fetch must be pinned" in edit.notes
+    assert "pinned host memory (cudaMallocHost) for fetch" in edit.notes
 
 
 def test_a_decision_that_renames_nothing_shows_in_the_lines_of_its_ops():

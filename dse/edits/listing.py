@@ -55,7 +55,9 @@ def listings(
     found: list[Listing] = []
     for schedule, movers in zip(schedules, [(), *moved], strict=True):
         streams = _stream_numbers(schedule, found[-1].stream_of if found else {}, movers)
-        calls = _Lister(structure, schedule, streams, remarks).calls()
+        calls = list(_Lister(structure, schedule, streams, remarks).calls())
+        # The order of the last waits is of no account, so it is no reason for a line to change.
+        calls.sort(key=lambda call: call.text if call.remark == CLOSING else "")
         found.append(Listing(schedule, tuple(calls), streams))
     return found
 

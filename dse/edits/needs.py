@@ -57,10 +57,8 @@ def _streams(structure: Structure, earlier: Sequence[Listing], after: Listing) -
     known = {number for step in earlier for number in step.streams.values()}
     used = set(after.streams.values())
     if (new := used - known) and len(used) > 1:
-        yield (
-            f"Create {named(new)} with cudaStreamNonBlocking, or it takes turns with the default "
-            f"stream. Synchronise the device once after set-up."
-        )
+        # A blocking stream takes turns with the default one; any other may overtake the set-up.
+        yield f"Create {named(new)} with cudaStreamNonBlocking. Sync the device after set-up."
         if any(call.kind == "synchronize" for call in after.calls):
             yield "Each sync that is listed as cudaDeviceSynchronize must cover every stream."
     if raised := urgent(after) - urgent(earlier[-1]):

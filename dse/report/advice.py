@@ -26,7 +26,7 @@ def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
     if not way.edits:
         yield Paragraph(start + _why_no_edit(findings, way, best.seconds))
         return
-    yield Paragraph(f"{start}. Each time is {timed(record.header)}, with all earlier edits made.")
+    yield Paragraph(f"{start} ({timed(record.header)}). Make the edits in order:")
     seconds = way.seconds
     for number, (edit, diff) in enumerate(zip(way.edits, findings.diffs, strict=True), 1):
         summary = ": ".join(filter(None, (diff.where, edit.text)))

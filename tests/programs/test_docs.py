@@ -72,7 +72,7 @@ def test_the_tutorial_runs_on_real_ranks_and_computes_what_the_plain_loop_does(t
 @pytest.mark.slow
 def test_the_tutorials_edit_is_advised_and_then_takes_the_time_that_it_promised(tmp_path):
     heat = runpy.run_path(str(DOCS / "heat.py"))["heat"]
-    found = dse.explore(heat, ranks=2, backend="sim", streams=2, budget=60, out=tmp_path / "run")
+    found = dse.explore(heat, ranks=2, backend="sim", streams=2, budget=40, out=tmp_path / "run")
     edit = json.loads((found.path / "report.json").read_text())["edits"][0]
     assert "middle" in edit["text"]
     (quoted,) = edits_in(TUTORIAL.replace("\n```", "\n"))

@@ -36,8 +36,12 @@ def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
             yield Change(number, text, (), ())
             continue
         if on_screen is not None and number > on_screen:
-            yield Change(number, text, (), ["Its diff does not fit here: see dse report --full."])
-            continue
+            note = "Type it in only from its diff, which is in dse report --full."
+            if later := way.edits[number:]:
+                note += f" So is the way on to {duration(later[-1].seconds)}"
+                note += f", in {count(len(later), 'more edit')}."
+            yield Change(number, text, (), [note])
+            break
         if number == 1 and len(diff.lines) <= _SHORT_STEP:
             lines = diffs.whole(diff)  # To be held against the user's code, syncs and all.
         elif on_screen is None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dse.findings.findings import Findings
 from dse.report import advice
 from dse.report.answer import overview, result, warnings
-from dse.report.blocks import Document, Section, Warn
+from dse.report.blocks import Document, Paragraph, Section, Warn
 from dse.report.reasons import untried_cut
 from dse.report.rules import few_rules
 from dse.report.sections import title
@@ -21,16 +21,19 @@ class _Room(NamedTuple):
     whole_warnings: int
     warnings: int
     rules: int
+    sections: int = 4
 
 
 _ROOMS = (_Room(99, 99, 2), _Room(1, 99, 2), _Room(1, 5, 1), _Room(0, 4, 1), _Room(0, 3, 0))
+# The first edit's diff comes before the rules, the recipe and even the result.
+_TIGHT_ROOMS = (_Room(0, 3, 0, sections=2), _Room(0, 2, 0, sections=1))
 _LEAST_ROOM = _Room(0, 1, 0)
 
 
 def brief_text(findings: Findings, encoding: str) -> str:
     """As many edits as can be keep their diffs. A diff is whole or absent, since it gets typed."""
     for diffs in reversed(range(len(findings.diffs) + 1)):
-        for room in _ROOMS:
+        for room in _ROOMS + _TIGHT_ROOMS if diffs == 1 else _ROOMS:
             text = as_text(_document(findings, room, diffs), encoding)
             if text.count("\n") <= MOST_LINES:
                 return text
@@ -52,4 +55,8 @@ def _document(findings: Findings, room: _Room, diffs: int) -> Document:
         Section("Recipe", list(advice.recipe(findings))),
         Section("Rules", list(few_rules(findings, room.rules))),
     ]
+    if left_out := [each.title.lower() for each in sections[room.sections :] if each.blocks]:
+        *kept, last = sections[: room.sections]
+        rest = Paragraph(f"dse report --full has the rest: {', '.join(left_out)}.")
+        sections = [*kept, last._replace(blocks=[*last.blocks, rest])]
     return Document(title(findings), [overview(findings), *lead], sections)

@@ -173,4 +173,13 @@ def test_a_diff_that_does_not_fit_the_screen_is_left_out_whole():
     first, second = edits_in(text)
     assert text.count("\n") <= MOST_LINES == 80
     assert first.diff and not second.diff
-    assert "dse report --full" in second.summary
+    assert "only from its diff, which is in dse report --full" in second.summary
+
+
+def test_a_long_first_diff_takes_the_room_of_all_else():
+    structure = structures.independent(31)
+    chain = chain_of(structure, {"order": structure.op_names[::-1]})
+    text = brief_text(findings_of(structure, chain), "utf-8")
+    (edit,) = edits_in(text)
+    assert len(edit.diff) > 60 and text.count("\n") <= MOST_LINES
+    assert "dse report --full has the rest: " in text

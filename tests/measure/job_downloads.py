@@ -48,6 +48,6 @@ cupy.ndarray.get = counted_get
 with bench_of(program) as opened:
     trials(*opened, "steady", [0])
     outcomes = {"steady": trials(*opened, "steady", [1, 2, 3])}
-    trials(*opened, "unsteady", [0])
+    trials(*opened, "unsteady", [0, 7])
     outcomes |= {each: trials(*opened, each, [4, 5, 6]) for each in ("unsteady", "off")}
 report(outcomes)

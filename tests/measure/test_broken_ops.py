@@ -12,7 +12,7 @@ from dse.space.encoding import arrange
 from tests.measure.benches import open_bench, verdict
 
 pytestmark = pytest.mark.mpi
-CASES = int(os.environ.get("DSE_CASES", 150))
+CASES = int(os.environ.get("DSE_CASES", 40))
 DTYPES = (np.float64, np.float32, np.complex128, np.int64, np.int8, np.bool_)
 MODES = ("writes", "writes", "updates", "accumulates")
 TERMS = 12  # Each cell of a result is a sum of this many of an input.

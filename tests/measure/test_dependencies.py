@@ -18,6 +18,7 @@ from dse.core.structure import Edge, Op, Structure
 from dse.measure.checking.orders import Orders, deciding_pair
 from dse.measure.checking.starts import varied
 from dse.space.encoding import arrange
+from tests.execute.cuda.devices import DEVICES, outcomes
 from tests.jobs import run_ranks
 from tests.measure.benches import open_bench, verdict
 from tests.program.foreign.building import build
@@ -85,6 +86,13 @@ def test_a_shared_workspace_is_found_though_every_serial_order_is_right(way, dty
     find, args = ways_to_share(dtype)[way]
     found = objection(pair(through(find, 2), through(find, 3), args, dtype))
     assert names_both(found) and "both change" in found
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+@pytest.mark.parametrize("factors", [(2, 2), (2, 4), (4, 2)])
+def test_no_coincidence_of_values_hides_a_write_to_a_workspace(factors, dtype):
+    work = np.zeros(N, dtype)
+    assert names_both(objection(pair(*(through(lambda: work, by) for by in factors), dtype=dtype)))
 
 
 @pytest.mark.parametrize("word", ["order", "pin", "host", "apart"])
@@ -320,3 +328,11 @@ def test_the_orders_are_legal_and_put_each_free_pair_both_ways_round(seed):
         assert bool(swapped) == orders.are_free(a, b) == (not nx.has_path(graph, a, b))
         if swapped:
             assert deciding_pair(swapped[0], lambda o, a=a, b=b: o.index(b) < o.index(a)) == (a, b)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", DEVICES)
+def test_on_cuda_a_shared_workspace_is_found_and_fortran_order_is_kept(device):
+    found = outcomes(device, "tests.measure.job_on_device")
+    assert set(found["apart"]) == set(found["fortran"]) == {""}
+    assert all("both change an array in their args" in each for each in found["shared"])

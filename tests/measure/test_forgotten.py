@@ -54,7 +54,8 @@ def kernel_of(number, step, arrays, in_args):
                 out += (array + 2) * found[array]
         for array, mode in step.uses.items():
             if mode != "reads":
-                found[array][:] = out + array + 1
+                # Two ops that always wrote the same values would not race.
+                found[array][:] = out + array + 101 * (number + 1)
 
     return kernel
 

@@ -86,13 +86,15 @@ class Hidden:
             spot.ignored |= _whole_words(end != spot.read())
         clashes: list[str] = []
         try:
+            # A write of what is there already does not show, so each write meets two values.
+            run(self._watch([*arrays, *others], clashes, spoils=False))
             self.spoil()
-            run(self._watch([*arrays, *others], clashes))
+            run(self._watch(arrays, clashes, spoils=True))
         finally:
             self.restore()
         return self._serial.ranks.first(next(iter(clashes), ""))
 
-    def _watch(self, spots: list[Spot], clashes: list[str]) -> Watch:
+    def _watch(self, spots: list[Spot], clashes: list[str], spoils: bool) -> Watch:
         statements, orders = self._serial.statements, self._serial.orders
         writers = {spot: Writers(spot.read().shape) for spot in spots}
 
@@ -104,7 +106,8 @@ class Hidden:
             changes = [(spot, differing_bytes(spot.read(), was)) for spot, was in before.items()]
             for spot, changed in changes:
                 if changed.any():
-                    spot.spoil()
+                    if spoils:
+                        spot.spoil()
                     for earlier in writers[spot].follow(op, changed & np.logical_not(spot.ignored)):
                         if orders.may_overlap(earlier, op):
                             pair = f"{statements[earlier]} and {statements[op]}"

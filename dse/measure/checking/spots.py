@@ -96,9 +96,7 @@ class SharedArray:
 
     def spoil(self) -> None:
         if self._written is not None:
-            # Integers may be indices, and their first values are known to be valid.
-            wrong = displaced(self._usual) if self._first is None else self._first
-            self._load(np.where(self._written, wrong, to_numpy(self._array)))
+            self._load(np.where(self._written, displaced(self._usual), to_numpy(self._array)))
 
     def restore(self, after_varying: bool = False) -> None:
         if after_varying or self._has_changed:
@@ -112,12 +110,8 @@ class SharedArray:
         # The host launches a GPU's kernels one by one, so they cannot clash in its memory.
         is_beside_kernels = isinstance(self._array, np.ndarray) == (self._backend.name == "cpu")
         if self._has_changed and is_beside_kernels:
-            spot = Spot(
-                self._name, partial(host_copy, self._array), is_reached_by=self._is_reached_by
-            )
-            if self._first is None:
-                spot.spoil = self.spoil
-            yield spot
+            read = partial(host_copy, self._array)
+            yield Spot(self._name, read, spoil=self.spoil, is_reached_by=self._is_reached_by)
 
     def _load(self, values: Values) -> None:
         if can_be_repaired(self._array):

@@ -1,6 +1,6 @@
 """The edits for a plain stencil with one Range, against the best schedule of it cut by hand.
 
-python benchmarks/cuts.py [--seeds 5] [--budget 100] [--platform FILE]     # on sim
+python benchmarks/cuts.py [--seeds 3] [--budget 100] [--platform FILE]     # on sim
 """
 
 import argparse
@@ -90,7 +90,7 @@ def row(folder, exchange_first, seeds, budget, platform):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--budget", type=int, default=100)
     parser.add_argument("--platform", type=Path, help="by default, a fast GPU on a slow network")
     given = parser.parse_args()
@@ -102,7 +102,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         slow = Path(folder, "slow-network.toml")
         slow.write_text(SLOW_NETWORK)
-        for exchange_first in (True, False):
+        for exchange_first in (False, True):
             found = row(folder, exchange_first, given.seeds, given.budget, given.platform or slow)
             print(found, flush=True)
 

@@ -54,6 +54,7 @@ class Cut(NamedTuple):
 
     shares: Mapping[str, float]  # Of each kernel's cells.
     seconds: float  # The floor after it.
+    gain: float  # What it takes off the longest chain, as far as the other bounds allow.
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ def _cut(
     on_chain = {name: share for name, share in shares.items() if name in chain}
     if not on_chain or after > (1 - _WORTH_CUTTING) * before / iterations:
         return None
-    return Cut(on_chain, after)
+    return Cut(on_chain, after, before / iterations - after)
 
 
 def _add_transfer(graph: nx.DiGraph, message: Message, waits: Iterable[Op]) -> str:

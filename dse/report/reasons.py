@@ -135,11 +135,11 @@ def untried_cut(findings: Findings) -> Iterator[Block]:
     # The floor may take a fit of the model, which the short report can often do without.
     if not any(op.slivers for op in findings.record.header.structure.ops):
         return
-    if findings.best and findings.floor and findings.floor.cut:
-        yield Paragraph(_cut_advice(findings, findings.floor.cut, findings.best))
+    if findings.floor and findings.floor.cut:
+        yield Paragraph(_cut_advice(findings, findings.floor.cut))
 
 
-def _cut_advice(findings: Findings, cut: Cut, best: Best) -> str:
+def _cut_advice(findings: Findings, cut: Cut) -> str:
     ops = [op for op in findings.record.header.structure.ops if op.name in cut.shares]
     # The iterations of an unrolled kernel are one line of the program.
     kernels = {(op.source, op.name.partition("@")[0]): op for op in ops}
@@ -155,9 +155,8 @@ def _cut_advice(findings: Findings, cut: Cut, best: Best) -> str:
         )
     return (
         f"Messages are tied to only {listing(slivers)}. With those rows launched apart, the rest "
-        f"could run beside the messages: the floor would fall to {duration(cut.seconds)}, "
-        f"against the best's {duration(best.seconds)} (an estimate: no such schedule was timed). "
-        f"{remedy}"
+        f"could run beside the messages: the floor would fall by {duration(cut.gain)}, to "
+        f"{duration(cut.seconds)} (an estimate: no such schedule was timed). {remedy}"
     )
 
 

@@ -77,7 +77,7 @@ def _explanations(serial: Serial, key: AnswerKey, answers: Answers) -> Iterator[
     if answers is key.second:
         yield (
             "That is in a second run, which starts from zeros in place of NaN, and from other "
-            "values in inputs that held their answer already."
+            "values in inputs that were flat or held their answer already."
         )
     ours, theirs = map(serial.ranks.binder.plan.structure.iterations, (serial.choices, key.choices))
     decisions = serial.ranks.binder.plan.structure.decisions

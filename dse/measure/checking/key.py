@@ -14,7 +14,7 @@ from dse.measure.checking.closeness import nudged
 from dse.measure.checking.orders import Order
 from dse.measure.checking.regions import differing_bytes, mask_of
 from dse.measure.checking.serial import Ranks, Serial, TrialFailedError, Watch
-from dse.measure.checking.starts import Start, displaced, varied, written_unread
+from dse.measure.checking.starts import Start, displaced, roughened, varied, written_unread
 from dse.program.buffers import Buffer, fields_of, whole
 from dse.program.statements import written_by
 
@@ -26,7 +26,7 @@ class AnswerKey:
     """For schedules that are unrolled `repeats` times as far as these decisions.
 
     Runs are judged from two starts. The first is the user's. The second has another poison, and
-    other values where the first would let an op that does nothing pass.
+    other values where the first would hide an op that does nothing, or that takes the wrong cell.
     """
 
     def __init__(self, ranks: Ranks, made: Mapping[str, Value], repeats: int) -> None:
@@ -47,8 +47,9 @@ class AnswerKey:
         """Run it, and keep what it leaves."""
         self._keep_or_fail(self.first)
         self.is_taken = True
-        displacing = self._displaced_inputs()
-        self.second.start = Start(self._enlivened_zeros() | displacing, zeroed=True)
+        rough = self._roughened_inputs()
+        displacing = self._displaced_inputs(rough)
+        self.second.start = Start(self._enlivened_zeros() | rough | displacing, zeroed=True)
         if self._keep(self.second):  # An op refuses those values.
             self.second.start = Start(zeroed=True)
             self._keep_or_fail(self.second)
@@ -124,10 +125,8 @@ class AnswerKey:
         if error := self._keep(answers):
             raise TrialFailedError(error)
 
-    def _displaced_inputs(self) -> dict[Buffer, Values]:
+    def _displaced_inputs(self, rough: Mapping[Buffer, Values]) -> dict[Buffer, Values]:
         """Other values for the cells that may hold their answer already. Call it after a run."""
-        if not self._ranks.binder.plan.structure.decisions:
-            return {}
         masks = written_unread(self.serial.statements)
         by_rivals = written_by(each for each in self.serial.statements if each.has_rivals)
         found = {}
@@ -135,7 +134,7 @@ class AnswerKey:
             if buffer in by_rivals and not self._has_moved(buffer, given).any():
                 found[buffer] = displaced(given)
             elif buffer in masks:
-                found[buffer] = np.where(masks[buffer], displaced(given), given)
+                found[buffer] = np.where(masks[buffer], displaced(given), rough.get(buffer, given))
         return found
 
     def _spare_unwritten(self, displacing: dict[Buffer, Values]) -> None:
@@ -151,6 +150,30 @@ class AnswerKey:
 
     def _enlivened_zeros(self) -> dict[Buffer, Values]:
         """Real inputs that are all zero hide whatever is added or multiplied."""
+        reals = self._free_reals()
+        return {buffer: varied(values) for buffer, values in reals.items() if not values.any()}
+
+    def _roughened_inputs(self) -> dict[Buffer, Values]:
+        """Where a field is flat, an old value passes for a new one, and one row for another."""
+        plan = self._ranks.binder.plan
+        choices = [each for each in plan.structure.decisions if each.kind == "choice"]
+        has_cuts = any(each.cuts for each in choices)
+        # Other code may rely on what the inputs are like. The pieces of a kernel may not.
+        if not all(each.cuts or each.of_syncs or (each.op and has_cuts) for each in choices):
+            return {}
+        written = written_by(plan.statements)
+        swept = {whole(part) for each in plan.statements if each.piece_of for part in each.reads}
+        found = {}
+        for buffer, values in self._free_reals().items():
+            cells = values.ravel(order="K")
+            alike = cells[1:] == cells[:-1]
+            # What is only read may be a mask, unless it holds one value.
+            if alike.any() and (buffer in written or (buffer in swept and alike.all())):
+                found[buffer] = roughened(values, self._ranks.comm.Get_rank())
+        return found
+
+    def _free_reals(self) -> dict[Buffer, Values]:
+        """The real inputs, if each can be changed without the others."""
         declared = self._ranks.binder.plan.draft.buffers
         common = {each.buffer for each in declared if not each.when}
         # An input of one alternative, or a staged copy, may have been worked out from another.
@@ -159,8 +182,7 @@ class AnswerKey:
         inputs = dict(self._memory.first_values())
         if not inputs.keys() <= common:
             return {}
-        reals = {buffer: values for buffer, values in inputs.items() if values.dtype.kind in "fc"}
-        return {buffer: varied(values) for buffer, values in reals.items() if not values.any()}
+        return {buffer: values for buffer, values in inputs.items() if values.dtype.kind in "fc"}
 
     def _note_blanks(self) -> None:
         """A result with no number in it, on any rank, is refused."""

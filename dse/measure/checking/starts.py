@@ -37,6 +37,20 @@ def displaced(values: Values) -> Values:
     return _by_field(values, _displaced)
 
 
+def roughened(values: Values, rank: int) -> Values:
+    """Reals that differ from their neighbours, each part of the way to its `varied` value."""
+    # Squares modulo a prime make no straight line, and few bits keep whole sums exact.
+    cells = np.arange(values.size).reshape(values.shape) % 251
+    shares = (1 + (cells * cells + 97 * rank) % 251) / 256
+    size = np.abs(values).max(where=np.isfinite(values), initial=0) or 1
+    goal = np.where(values == 0, min(size, 1) / 4, varied(values))
+    with np.errstate(all="ignore"):
+        between = values + (goal - values) * shares
+    rough = np.array(values)
+    np.copyto(rough, between, where=np.isfinite(values))
+    return rough
+
+
 def written_unread(statements: Sequence[Statement]) -> dict[Buffer, Values]:
     """The cells of each input that an op is said to overwrite before any op reads them."""
     read: dict[Buffer, list[Box]] = {}

@@ -141,8 +141,6 @@ def explore(
 
 
 # For help() and completion.
-_NAMED = (
-    [*signature(explore).parameters.values()][:2],
-    [*signature(Options).parameters.values()][2:],
-)
-vars(explore)["__signature__"] = signature(explore).replace(parameters=[*_NAMED[0], *_NAMED[1]])
+_OWN = list(signature(explore).parameters.values())[:2]
+_FLAGS = list(signature(Options).parameters.values())[2:]
+vars(explore)["__signature__"] = signature(explore).replace(parameters=_OWN + _FLAGS)

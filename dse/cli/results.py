@@ -12,7 +12,7 @@ from dse.cli.output import show
 from dse.errors import InputError
 
 if TYPE_CHECKING:
-    from dse.records.source import Source
+    from dse.records.table import Source
 
 _Source = Annotated[Path, Argument(metavar="SOURCE", help="A run folder, table or kernel tuning.")]
 _Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, table or kernel tuning.")]

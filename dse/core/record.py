@@ -63,6 +63,10 @@ class Header:
         return self.backend not in ("sim", "replay")
 
     @property
+    def how_timed(self) -> str:
+        return {"sim": "simulated", "replay": "recorded"}.get(self.backend, "measured")
+
+    @property
     def provenance(self) -> str:
         """The words that go with every time shown."""
         if self.backend == "sim":

@@ -99,6 +99,10 @@ def without_syncs(schedule: Schedule) -> Schedule:
     return Schedule.of(runs, schedule.choices, schedule.parameters)
 
 
+def streams_by_op(schedule: Schedule) -> dict[str, int]:
+    return {op: stream for _, op, stream, _ in schedule.steps if op and stream is not None}
+
+
 _STEPS: dict[tuple[StepKind, str | None, int | None, int | None], Step] = {}
 
 

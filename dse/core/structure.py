@@ -203,8 +203,10 @@ class Structure:
 
     def allows(self, made: Mapping[str, Value]) -> bool:
         """Whether these values, and some for the other decisions, meet every restriction."""
+        if not self.restrictions:
+            return True
         left = frozenset(self.restrictions)
-        for decision in self.decisions if left else ():
+        for decision in self.decisions:
             if made.get(decision.name) in decision.values:
                 left = given(left, decision.name, decision.values.index(made[decision.name]))
         return can_be_met(left)

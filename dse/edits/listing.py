@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from dse.core.schedule import Schedule
+from dse.core.schedule import Schedule, streams_by_op
 from dse.core.structure import HIGH, POLLING, Op, Structure
 from dse.features.wording import shown
 from dse.space.instructions import Instruction, Kind, lower
@@ -43,8 +43,7 @@ class Listing(NamedTuple):
 
     @property
     def stream_of(self) -> dict[str, int]:
-        launches = (step for step in self.schedule.steps if step.op and step.stream is not None)
-        return {step.op or "": self.streams[step.stream or 0] for step in launches}
+        return {op: self.streams[own] for op, own in streams_by_op(self.schedule).items()}
 
 
 def listings(

@@ -1,1 +1,1 @@
-"""Running a schedule. Read `instructions.py` first, then `binding.py`."""
+"""Running a schedule. Read `binding.py` first."""

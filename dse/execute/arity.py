@@ -14,13 +14,9 @@ def argument_mismatches(plan: Plan) -> Iterator[str]:
     """These are no refusals, since sim calls nothing and each live backend only its own version."""
     for statement in plan.draft.statements:
         action = statement.action
-        if isinstance(action, Launch):
-            versions = [each for k in action.kernels.values() for each in (k.cpu, k.cuda)]
-        elif isinstance(action, HostCall):
-            versions = [action.function]
-        else:
+        if not isinstance(action, Launch | HostCall):
             continue
-        problems = (_problem(version, action.arguments) for version in versions)
+        problems = (_problem(version, action.arguments) for version in statement.functions)
         for problem in dict.fromkeys(filter(None, problems)):
             yield f"{statement} will fail when it runs. {problem}"
 

@@ -78,14 +78,13 @@ class Bound:
         self, extra: Callable[[Instruction], tuple[Sequence[Call], Sequence[Call]]]
     ) -> "Bound":
         """The same, with further calls before and after each instruction's own."""
-        pairs = [
-            (instruction, each)
-            for instruction, call in zip(self.instructions, self.calls, strict=True)
-            for before, after in [extra(instruction)]
-            for each in (*before, call, *after)
-        ]
-        instructions, calls = zip(*pairs, strict=True) if pairs else ((), ())
-        return replace(self, instructions=instructions, calls=calls)
+        instructions: list[Instruction] = []
+        calls: list[Call] = []
+        for instruction, call in zip(self.instructions, self.calls, strict=True):
+            before, after = extra(instruction)
+            calls += [*before, call, *after]
+            instructions += [instruction] * (len(before) + 1 + len(after))
+        return replace(self, instructions=tuple(instructions), calls=tuple(calls))
 
 
 class Binder:

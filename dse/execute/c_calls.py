@@ -73,7 +73,10 @@ class Statuses:
         self._launches[:] = 0
         for *_, kept in self._kept:
             kept[...] = 0
-        return next(("{} failed: {} returned status {}.".format(*each) for each in failed), "")
+        if not failed:
+            return ""
+        op, function, status = failed[0]
+        return f"{op} failed: {function} returned status {status}."
 
 
 def _for_reference(kind: CType, value: Any) -> Any:

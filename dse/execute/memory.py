@@ -24,7 +24,9 @@ Values = np.ndarray[Any, Any]
 def poison_of(dtype: np.dtype[Any], zeroed: bool = False) -> Values:
     """A value that no right answer is likely to hold. Since one may, zero is a second poison."""
     poison = np.zeros((), dtype)
-    for _, field in () if zeroed else fields_of(poison):
+    if zeroed:
+        return poison
+    for _, field in fields_of(poison):
         if field.dtype.kind in "fc":
             field[...] = complex(np.nan, np.nan) if field.dtype.kind == "c" else np.nan
         else:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import islice
 
-from dse.core.schedule import MAX_STREAMS, Schedule, Step, without_syncs
+from dse.core.schedule import MAX_STREAMS, Schedule, Step, streams_by_op, without_syncs
 from dse.core.trial import Proposal
 from dse.errors import ProgramError, unknown_name
 from dse.program.edges import infer_edges
@@ -57,8 +57,9 @@ def _baseline_schedule(plan: Plan, baseline: Baseline) -> Schedule:
     for step in baseline.steps:
         if step.op is not None and step.op not in ops:
             raise unknown_name("op", step.op, ops)
-        unplaced = step.op is not None and ops[step.op].on_stream and step.stream is None
-        steps.append(Step.run(step.op, ops[step.op].pin or 0) if unplaced and step.op else step)
+        if step.op is not None and ops[step.op].on_stream and step.stream is None:
+            step = Step.run(step.op, ops[step.op].pin or 0)
+        steps.append(step)
     given = Schedule.of(steps, *direct.split(made))
     has_syncs = len(given.order) < len(steps)
     if problems := violations(direct, given if has_syncs else _fully_synced(given)):
@@ -66,7 +67,7 @@ def _baseline_schedule(plan: Plan, baseline: Baseline) -> Schedule:
     staged = plan.structure.active_ops(made)
     if has_syncs and len(staged) == len(ops):
         return given
-    streams = {s.op: s.stream for s in given.steps if s.op and s.stream is not None}
+    streams = streams_by_op(given)
     # Staging copies go first, so each is launched as soon as it can be.
     order = [*(op.name for op in staged if op.staging), *given.order]
     return without_syncs(arrange(GeneratedSpace(plan.structure, MAX_STREAMS), made, order, streams))

@@ -155,6 +155,9 @@ class Options(SearchOptions, ProgramOptions):
         settings = sorted((key, str(value)) for key, value in self.settings.items())
         run = (name, settings, ranks, self.groups, self.backend, self.staging)
         task = (self.streams, str(self.platform), self.strategy, self.goal, self.seed)
-        parts = [run, task, *(["python"] if self.executor == "python" else [])]
-        parts += [str(self.from_run)] if self.from_run else []
+        parts: list[object] = [run, task]
+        if self.executor == "python":
+            parts.append("python")
+        if self.from_run:
+            parts.append(str(self.from_run))
         return Path("runs") / f"{stem[:40]}-{digest(parts)[:6]}"

@@ -13,7 +13,7 @@ from dse.core.trial import Retime
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search
 from dse.findings.edits import Way
-from dse.findings.finalists import MOST_HEATS, Ranking, best_trial
+from dse.findings.finalists import MOST_HEATS, Ranking
 from dse.findings.route import route
 from dse.measure.bench import LiveBench
 from dse.measure.roofline.machine import measure_roofline
@@ -60,8 +60,7 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
 
     if record.play_off.after != len(trials):
         search.stage("the play-off", play_off)
-    best = best_trial(record)
-    assert best is not None
+    best = Ranking(record).best
     traced = {line.trial for line in record.lines(Traced)}
     after = [edit.trial for edit in way.edits[-1:]] if (way := route(record)) else []
     for index in dict.fromkeys([best, ranked[len(ranked) * 9 // 10], *rivals, *after]):

@@ -38,7 +38,8 @@ class Display:
 
     def update(self, record: Record, budget: int, final: bool = False) -> None:
         now, count = time.monotonic(), len(record.trials)
-        began, first = self._began = self._began or (now, count)
+        self._began = self._began or (now, count)
+        began, first = self._began
         bar = wants_bar(self._style)
         due = final or now - self._shown >= (_BAR_SECONDS if bar else _LINE_SECONDS)
         if self._silent or not due:
@@ -48,7 +49,7 @@ class Display:
         ranking = Ranking(record)
         if ranking.times:
             best = ranking.seconds(ranking.best)
-            how = record.header.provenance.split()[0].rstrip(",")
+            how = record.header.how_timed
             text += f", best {best * 1e6:,.1f} us ({how}, {record.header.backend})"
         if count > first and not final:
             left = (now - began) / (count - first) * max(0, budget - count)

@@ -90,7 +90,8 @@ def _arguments(options: Options) -> Iterator[str]:
         yield f"--set={name}={value}"
     for name, flag, value in options.given():
         if name != "ranks":
-            yield f"{flag.names[-1]}={f'{value:.4f}' if isinstance(value, float) else value}"
+            text = f"{value:.4f}" if isinstance(value, float) else value
+            yield f"{flag.names[-1]}={text}"
     yield from ("--", _program_argument(options))
 
 

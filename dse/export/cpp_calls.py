@@ -80,10 +80,8 @@ def _value(values: list[Any], way: str, kind: str) -> str:
     if way == "pointer":
         if any(isinstance(each, str) for each in values):
             return mine("const char*", ("nullptr" if v is None else cpp_literal(v) for v in values))
-        made = (f"temporary(std::remove_pointer_t<{kind}>{_literal(v)})" for v in values)
-        return mine(
-            kind, ("nullptr" if v is None else m for v, m in zip(values, made, strict=True))
-        )
+        start = f"temporary(std::remove_pointer_t<{kind}>"
+        return mine(kind, ("nullptr" if v is None else f"{start}{_literal(v)})" for v in values))
     if way != "value" and all(type(each) is int and abs(each) < 2**63 for each in values):
         return numbers(values) if way == "number" else f"{kind}({numbers(values)})"
     reals = way == "number" and all(type(each) is float for each in values)

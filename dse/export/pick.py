@@ -80,7 +80,9 @@ class Picked:
 
 def pick(record: Record, trial: int | str | None) -> Picked:
     """Only a schedule that gave the right answer, and is safe, leaves the run."""
-    name = trial.strip().lower() if isinstance(trial, str) else "best" if trial is None else ""
+    if trial is None:
+        trial = "best"
+    name = trial.strip().lower() if isinstance(trial, str) else ""
     index = _named(record, name) if name else trial
     if index is None or not record.trials:
         raise InputError(
@@ -117,8 +119,9 @@ def _named(record: Record, name: str) -> int | None:
             f"There is no {name} schedule, since the program's own was not timed. Give a trial's "
             f"number."
         )
-    trials = [way.start, *(edit.trial for edit in way.edits)]
-    number = int({"baseline": 0, "edited": len(way.edits)}.get(name, name.removeprefix("edit")))
-    if number >= len(trials):
+    if name in ("baseline", "edited"):
+        return way.start if name == "baseline" else way.trials[-1]
+    number = int(name.removeprefix("edit"))
+    if number > len(way.edits):
         raise InputError(f"There is no edit {number}: the report gives {len(way.edits) or 'none'}.")
-    return trials[number]
+    return way.trials[number]

@@ -9,10 +9,11 @@ import numpy as np
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Decision, Structure
-from dse.features.evaluation import Bools, evaluate
+from dse.features.evaluation import evaluate
 from dse.features.keys import PARTS, RANKS, Key, Moment, before, can_tie, groups_of
 from dse.features.presence import Presence
 from dse.features.wording import Feature, Wording
+from dse.rules.arrays import Bools
 from dse.rules.columns import distinct_columns
 
 # A program with more ops than this is described by its groups, and not by their members.

@@ -6,15 +6,14 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-from numpy.typing import NDArray
 
 from dse.core.schedule import Schedule, Value
 from dse.core.structure import Structure
 from dse.errors import InputError
 from dse.features.keys import PARTS, Answer, Moment, moments_of, syncs_in, wait_of
 from dse.features.positions import NEVER, NO_STREAM, Positions
+from dse.rules.arrays import Bools
 
-Bools = NDArray[np.bool_]
 DECISION_KINDS = ("is", "among", "at_least", "at_most")
 _BLOCK = 1024  # Schedules at a time, which bounds the memory in use.
 

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dse.core import drift
-from dse.core.drift import repeat_scatter
 from dse.core.journal import End, Part
 from dse.core.record import Record
 from dse.findings.finalists import typical_error
@@ -53,10 +52,8 @@ def progress(record: Record) -> Progress:
     ends = [end for end in record.lines(End) if end.part >= latest.part]
     if not ends:
         return begun
-    state: Literal["stopped", "finished"] = (
-        "stopped" if ends[-1].reason == "stopped" else "finished"
-    )
-    return begun._replace(state=state, reason=ends[-1].reason, detail=ends[-1].detail)
+    ended = begun._replace(reason=ends[-1].reason, detail=ends[-1].detail)
+    return ended._replace(state="stopped" if ended.reason == "stopped" else "finished")
 
 
 def launch_warnings(record: Record) -> tuple[str, ...]:
@@ -77,7 +74,7 @@ def noise(record: Record) -> Noise:
     fastest = min(levels.values(), default=1)
     return Noise(
         error=typical_error(record),
-        scatter=repeat_scatter(record),
+        scatter=drift.repeat_scatter(record),
         checks=len(checks),
         drift=max(ranges, default=None) if len(checks) > 1 else None,
         groups={g: level / fastest for g, level in levels.items()} if len(levels) > 1 else {},

@@ -6,7 +6,7 @@ from dataclasses import replace
 import networkx as nx
 
 from dse.core.record import Header, Record
-from dse.core.schedule import Schedule
+from dse.core.schedule import Schedule, streams_by_op
 from dse.core.structure import Edge, Structure
 from dse.model.timeline.matching import pairing, renamed
 from dse.space.encoding import arrange
@@ -76,9 +76,7 @@ def restaged(schedule: Schedule, header: Header) -> Schedule:
     structure = header.structure
     graph = structure.graph(schedule.choices)
     copies = set(graph) - shared_ops(structure)
-    streams = {
-        step.op: step.stream for step in schedule.steps if step.op and step.stream is not None
-    }
+    streams = streams_by_op(schedule)
     for copy in sorted(copies):
         beside = (streams[op] for op in nx.all_neighbors(graph, copy) if op in streams)
         streams[copy] = next(beside, 0)

@@ -1,7 +1,7 @@
 """A route's edits as diffs, which start from the code that the user has."""
 
 from dse.core.record import Record
-from dse.core.schedule import MAX_STREAMS, Schedule
+from dse.core.schedule import MAX_STREAMS, Schedule, streams_by_op
 from dse.edits.diff import Diff, diffs
 from dse.findings.route import Route
 from dse.space.encoding import arrange
@@ -22,5 +22,4 @@ def _users_code(record: Record, start: int) -> Schedule:
     if start != record.users_baseline or not any("any_syncs" in t.notes for t in record.trials):
         return schedule
     space = GeneratedSpace(record.header.structure, MAX_STREAMS)
-    streams = {s.op: s.stream for s in schedule.steps if s.op and s.stream is not None}
-    return arrange(space, schedule.decisions, schedule.order, streams)
+    return arrange(space, schedule.decisions, schedule.order, streams_by_op(schedule))

@@ -1,1 +1,1 @@
-"""Readers for what users hand in: matrices, and what they type."""
+"""Readers for what users hand in: files, and what they type."""

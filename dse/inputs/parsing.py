@@ -219,6 +219,5 @@ def _untyped(text: str) -> object:
     if not _NUMBER.fullmatch(typed) or ("," in typed and not _GROUPED.fullmatch(typed)):
         return text
     number = _number(typed)
-    return (
-        int(number) if number == int(number) and not re.search(r"\.\d*$", typed) else float(number)
-    )
+    is_whole = number == int(number) and not re.search(r"\.\d*$", typed)
+    return int(number) if is_whole else float(number)

@@ -14,6 +14,7 @@ from dse.files import PathLike
 from dse.matrices.limits import check_indices, check_memory, check_size
 
 _INDEX_ARRAYS = ("shape", "indices", "indptr", "row", "col", "coords", "offsets")
+_KINDS = {"data": "biufc", **dict.fromkeys(_INDEX_ARRAYS, "iu")}
 _MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, ArithmeticError)
 
 
@@ -45,15 +46,15 @@ def parse_npz(archive: zipfile.ZipFile, file: IO[bytes], path: PathLike) -> csr_
 
 def _count_items(archive: zipfile.ZipFile, name: str) -> int:
     with archive.open(name) as member:
-        first = npy.read_magic(member) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-            member
-        )
+        if npy.read_magic(member) == (1, 0):
+            shape, _, dtype = npy.read_array_header_1_0(member)
+        else:
+            shape, _, dtype = npy.read_array_header_2_0(member)
     count = math.prod(shape)
     if not 0 <= count * max(dtype.itemsize, 1) <= archive.getinfo(name).file_size:
         raise ValueError(f"{name} claims {count:,} items, which is more than it holds")
     stem = name.removesuffix(".npy")
-    kinds = "iu" if stem in _INDEX_ARRAYS else "biufc" if stem == "data" else dtype.kind
+    kinds = _KINDS.get(stem, dtype.kind)
     if dtype.kind not in kinds:
         raise ValueError(f"{name} has the type {dtype}")
     return count

@@ -177,7 +177,9 @@ class LiveBench:
         """The least seconds per iteration of a few samples, since a cold run is slow."""
         self.binder.memory.restore()
         seconds, _ = self.sample(bound, 1)
-        for _ in range(2 if seconds <= SHORT_SECONDS else 0):
+        if seconds > SHORT_SECONDS:
+            return seconds
+        for _ in range(2):
             runs = batch_size(seconds * self._unrolled(bound)) if repeatable else 1
             seconds = min(seconds, self.sample(bound, runs)[0])
         return seconds

@@ -99,7 +99,7 @@ def _is_plain(value: Any) -> bool:
 def _variables(function: FunctionType) -> dict[Any, Any]:
     found: dict[Any, Any] = {0: function.__defaults__, **(function.__kwdefaults__ or {})}
     found |= vars(function)
-    names = _names_in(function.__code__) if _is_users_file(function.__code__.co_filename) else ()
+    names = _names_in(function.__code__) if is_users(function.__code__.co_filename) else ()
     found |= {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # It may never have been assigned.
@@ -145,7 +145,4 @@ def _is_users_class(kind: type) -> bool:
 
 def _is_users_module(module: ModuleType) -> bool:
     file = vars(module).get("__file__")
-    return module.__name__ == "__main__" or (file is not None and _is_users_file(file))
-
-
-_is_users_file = cache(is_users)
+    return module.__name__ == "__main__" or (file is not None and is_users(file))

@@ -230,6 +230,13 @@ class Statement:
         return self.post is None or self.post.fills
 
     @property
+    def functions(self) -> list[Any]:
+        """What it may call: every rival's version for each backend."""
+        if isinstance(self.action, Launch):
+            return [each for k in self.action.kernels.values() for each in (k.cpu, k.cuda)]
+        return [self.action.function] if isinstance(self.action, HostCall) else []
+
+    @property
     def has_rivals(self) -> bool:
         return isinstance(self.action, Launch) and len(self.action.kernels) > 1
 

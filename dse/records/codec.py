@@ -32,7 +32,8 @@ _Row = TypeVar("_Row", Span, OpAlone)
 
 
 def step_to_json(step: Step) -> Json:
-    named = {"sync": None if step.kind == "run" else step.kind, **step._asdict(), "kind": None}
+    sync = None if step.kind == "run" else step.kind
+    named = {"sync": sync, "op": step.op, "stream": step.stream, "event": step.event}
     return {key: value for key, value in named.items() if value is not None}
 
 
@@ -182,17 +183,12 @@ def _restriction_from_json(data: Json) -> Restriction:
 def _candidates_to_json(schedules: Sequence[Schedule]) -> Json:
     # Thousands of schedules share a few dozen steps, so each step is spelt out once.
     numbers: dict[Step, int] = {}
-    rows = [
-        [
-            " ".join(str(numbers.setdefault(step, len(numbers))) for step in schedule.steps),
-            schedule.decisions and [dict(schedule.choices), dict(schedule.parameters)],
-        ]
-        for schedule in schedules
-    ]
-    return {
-        "steps": [step_to_json(step) for step in numbers],
-        "schedules": [row if row[1] else row[0] for row in rows],
-    }
+    rows: list[Any] = []
+    for schedule in schedules:
+        steps = " ".join(str(numbers.setdefault(step, len(numbers))) for step in schedule.steps)
+        decided = [dict(schedule.choices), dict(schedule.parameters)]
+        rows.append([steps, decided] if any(decided) else steps)
+    return {"steps": [step_to_json(step) for step in numbers], "schedules": rows}
 
 
 def _candidates_from_json(data: Json) -> tuple[Schedule, ...]:

@@ -28,9 +28,8 @@ class Contents:
 
     def add(self, line: str | bytes) -> None:
         entry = codec.entry_from_json(json.loads(line))
-        if isinstance(entry, Retime | Traced | Roof) and not 0 <= entry.trial < len(
-            self.record.trials
-        ):
+        known = len(self.record.trials)
+        if isinstance(entry, Retime | Traced | Roof) and not 0 <= entry.trial < known:
             raise ValueError(f"it times trial {entry.trial}, which is not there")
         if isinstance(entry, Trial):
             self.record.trials.append(entry)

@@ -8,7 +8,7 @@ from dse.errors import InputError
 from dse.files import PathLike, expanded
 from dse.inputs import files
 from dse.records.reader import HEADER, JOURNAL, read_folder
-from dse.records.table import Source as Source
+from dse.records.table import Source
 from dse.records.tenzing import parse_table
 from dse.records.tuning import is_tuning, parse_tuning
 

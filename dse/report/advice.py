@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dse.findings.findings import Findings
 from dse.findings.route import Route
 from dse.report import diffs
-from dse.report.answer import timed
 from dse.report.blocks import Block, Change, Details, Item, Items, Paragraph, Picture, Table
 from dse.report.reasons import decisions
 from dse.report.words import count, duration
@@ -26,7 +25,7 @@ def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
     if not way.edits:
         yield Paragraph(start + _why_no_edit(findings, way, best.seconds))
         return
-    yield Paragraph(f"{start} ({timed(record.header)}). Make the edits in order:")
+    yield Paragraph(f"{start} ({record.header.how_timed}). Make the edits in order:")
     seconds = way.seconds
     for number, (edit, diff) in enumerate(zip(way.edits, findings.diffs, strict=True), 1):
         summary = ": ".join(filter(None, (diff.where, edit.text)))
@@ -96,7 +95,7 @@ def recipe(findings: Findings) -> Iterator[Block]:
     if found is None or best is None:
         return
     span = " to ".join(dict.fromkeys(map(duration, (found.times[0], found.times[-1]))))
-    kind = "fresh" if found.tested else timed(findings.record.header)
+    kind = "fresh" if found.tested else findings.record.header.how_timed
     which = count(len(found.times), f"{kind} schedule")
     verb = "follows" if len(found.times) == 1 else "follow"
     sentences = [f"For code written afresh. {which} that {verb} it took {span}."]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from statistics import median
 from textwrap import shorten
 
-from dse.core.record import Header
 from dse.core.structure import DELETED
 from dse.findings.carry_over import carry_over
 from dse.findings.effects import Effect
@@ -19,11 +18,6 @@ _ENDINGS = {
     "settled": "The search ended once its answer had settled.",
     "exhausted": "That is every schedule in the space.",
 }
-
-
-def timed(header: Header) -> str:
-    """How the times were come by, in a word."""
-    return {"sim": "simulated", "replay": "recorded"}.get(header.backend, "measured")
 
 
 def overview(findings: Findings) -> Paragraph:
@@ -158,13 +152,13 @@ def _verdict(findings: Findings, best: Best) -> Iterator[str]:
         return
     if best.ties:
         yield f"Within the error of one timing, {ties}."
-    if timed(findings.record.header) == "measured" and len(findings.times) > 1:
+    if findings.record.header.measured and len(findings.times) > 1:
         yield "No play-off has confirmed it, and the least of many timings flatters."
 
 
 def _decisions_made(findings: Findings, best: Best) -> Iterator[str]:
     made = findings.decisions(best.trial)
-    of_syncs = [each.name for each in findings.record.header.structure.decisions if each.of_syncs]
+    of_syncs = findings.record.header.structure.sync_decisions
     syncs = [made.pop(name) for name in of_syncs if name in made]
     values = []
     for name, value in made.items():

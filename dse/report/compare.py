@@ -7,7 +7,6 @@ from dse.core.record import Record
 from dse.errors import match_name
 from dse.findings.comparison import Claim, Comparison, Crossing, Outcome, compare
 from dse.findings.effects import NEGLIGIBLE
-from dse.report.answer import timed
 from dse.report.blocks import Block, Details, Document, Item, Items, Paragraph, Section, Table
 from dse.report.data import strict_json
 from dse.report.markdown import as_markdown
@@ -102,7 +101,7 @@ def _losses(comparison: Comparison) -> Iterator[Block]:
 def _source(comparison: Comparison, crossing: Crossing) -> str:
     if crossing.source in ("predicted", "unavailable"):
         return crossing.reason or "predicted"
-    word = timed(comparison.sides[crossing.target].record.header)
+    word = comparison.sides[crossing.target].record.header.how_timed
     link = "matched to " if crossing.source == "matched" else ""
     return f"{word}, {link}trial {crossing.trial}"
 

@@ -1,11 +1,11 @@
 """A diff as lines of text: whole, or cut down to its changes, with like lines folded."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dse.core.structure import Structure
 from dse.edits.diff import Diff, Line
+from dse.features.keys import groups_of
 
 GAP = "  ..."
 _WIDEST_COLUMN = 40  # Of the calls, so that one long name does not push every remark off a line.
@@ -26,7 +26,8 @@ def changes(diff: Diff) -> list[str]:
 def folded(diff: Diff, structure: Structure) -> list[str]:
     """The changes, with each run of lines that repeats over a group given for its first ops."""
     lines = _trimmed(diff.lines)
-    texts, places = _typeset(lines), _places_in_groups(structure)
+    texts = _typeset(lines)
+    places = {name: n for ops in groups_of(structure).values() for n, name in enumerate(ops)}
     likenesses = [_likeness(line, places) for line in lines]
     shown: list[str] = []
     start = 0
@@ -95,13 +96,6 @@ class _Run(NamedTuple):
     hidden: int
 
 
-def _places_in_groups(structure: Structure) -> dict[str, int]:
-    members: dict[str | None, dict[str, int]] = defaultdict(dict)
-    for op in structure.ops:
-        members[op.group].setdefault(op.name, len(members[op.group]))
-    return {name: place for group in members.values() for name, place in group.items()}
-
-
 def _likeness(line: Line | None, places: dict[str, int]) -> _Likeness:
     if line is None:
         return _Likeness(None)
@@ -128,10 +122,7 @@ def _run(lines: Sequence[_Likeness], start: int, pattern: int) -> _Run:
 
 
 def _ellipsis(lines: Sequence[Line | None], likenesses: Sequence[_Likeness], pattern: int) -> str:
-    def named() -> Iterator[str]:
-        return (each.ending.lstrip("_") for each in likenesses[pattern:] if each.ending)
-
-    endings = list(named())
+    endings = [each.ending.lstrip("_") for each in likenesses[pattern:] if each.ending]
     marks = {line.mark if line else " " for line in lines}
     mark = marks.pop() if len(marks) == 1 else " "
     which = "that line" if pattern == 1 else f"those {pattern} lines"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from dse.findings.findings import Findings
-from dse.report.answer import timed
 from dse.report.blocks import Block, Paragraph, Picture, RuleCard, Rules
 from dse.report.words import count, duration
 
@@ -11,7 +10,7 @@ _FEW = 4  # Timed schedules under a rule.
 
 
 def all_rules(findings: Findings) -> Iterator[Block]:
-    book, word = findings.book, timed(findings.record.header)
+    book, word = findings.book, findings.record.header.how_timed
     if not book.rules:
         yield Paragraph(f"No rules. {book.reason}")
         return
@@ -64,7 +63,7 @@ def _who_meets_what(findings: Findings) -> str:
 
 
 def _card(findings: Findings, number: int) -> RuleCard:
-    rule, word = findings.book.rules[number - 1], timed(findings.record.header)
+    rule, word = findings.book.rules[number - 1], findings.record.header.how_timed
     support = f"{rule.support:,} {word}, {rule.in_class:,} in class"
     if rule.predicted_support:
         support += f"; {rule.predicted_support:,} predicted"

@@ -8,7 +8,7 @@ from dse.core.journal import Crash, Part
 from dse.findings.effects import NEGLIGIBLE
 from dse.findings.findings import Findings
 from dse.report import advice, reasons
-from dse.report.answer import answer, overview, timed, warnings
+from dse.report.answer import answer, overview, warnings
 from dse.report.blocks import (
     Block,
     Details,
@@ -83,10 +83,9 @@ def _problems(findings: Findings) -> Iterator[Block]:
     if items:
         yield Items(items)
     elif record.trials:
-        checked = timed(record.header) == "measured"
         yield Paragraph(
             "None: every schedule ran, and its output was checked."
-            if checked
+            if record.header.measured
             else "None, but this backend runs nothing, so it checked no output."
         )
     if crashes := record.lines(Crash):

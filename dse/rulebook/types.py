@@ -70,7 +70,7 @@ class Accuracy:
     count: int
     method: str  # How it was obtained, in words.
     single_rule: float  # The score of stating one time for every schedule.
-    tolerance: float = 0.05
+    tolerance: float
 
 
 @dataclass(frozen=True)

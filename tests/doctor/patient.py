@@ -12,7 +12,8 @@ import numpy as np
 
 from dse import mpi
 from dse.core.transfers import KINDS
-from dse.doctor import diagnose, diagnosis, probe
+from dse.doctor import diagnosis, probe
+from dse.doctor.diagnosis import diagnose
 from dse.execute.backends.choose import Chosen
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder

@@ -4,8 +4,10 @@ No host code runs, so nothing calls cudaMemcpyToSymbol. The PTX tells what a ker
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection
 from functools import cached_property
+
+import networkx as nx
 
 from dse.errors import ProgramError
 from dse.execute.cuda_source.signature import demangled
@@ -71,28 +73,20 @@ class Variables:
     @cached_property
     def _reached(self) -> dict[str, set[str]]:
         """The functions and variables that each kernel names, directly or not."""
-        names = {
-            key: set(_WORD.findall(text)) & self._texts.keys() for key, text in self._texts.items()
-        }
+        uses = nx.DiGraph()
+        for symbol, text in self._texts.items():
+            named = {symbol, *_WORD.findall(text)} & self._texts.keys()
+            uses.add_edges_from((symbol, each) for each in named)
         kernels = filter(self.is_kernel, self._symbols)
-        return {each: _closure(self._symbols[each], names) for each in kernels}
+        return {each: set(nx.bfs_tree(uses, self._symbols[each])) for each in kernels}
 
     def _writes(self, kernel: str, variable: str) -> bool:
         """Whether it stores at an address that it works out from the variable's."""
         for text in (self._texts[each] for each in self._reached[kernel]):
-            feeds: dict[str, list[str]] = {}
+            feeds = nx.DiGraph()
+            feeds.add_node(variable)
             for target, operands in _ARITHMETIC.findall(text):
-                for operand in _WORD.findall(operands):
-                    feeds.setdefault(operand, []).append(target)
-            if not _closure(variable, feeds).isdisjoint(_STORE.findall(text)):
+                feeds.add_edges_from((operand, target) for operand in _WORD.findall(operands))
+            if {variable, *nx.descendants(feeds, variable)} & set(_STORE.findall(text)):
                 return True
         return False
-
-
-def _closure(start: str, links: Mapping[str, Iterable[str]]) -> set[str]:
-    found, pending = {start}, [start]
-    while pending:
-        more = set(links.get(pending.pop(), ())) - found
-        found |= more
-        pending += more
-    return found

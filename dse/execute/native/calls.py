@@ -155,8 +155,8 @@ def _adapter(
     status, byte = ir.IntType(32), ir.IntType(8)
     passed = [_FLOATS[t.itemsize] if t.kind == "f" else ir.IntType(8 * t.itemsize) for t in types]
     kept = ir.IntType(8 * kept_bytes or 8)
-    returned = kept if kept_bytes else status if has_status else ir.VoidType()
-    target = ir.FunctionType(returned, passed).as_pointer()
+    returned = status if has_status else ir.VoidType()
+    target = ir.FunctionType(kept if kept_bytes else returned, passed).as_pointer()
     module = ir.Module()
     adapter = ir.Function(module, ir.FunctionType(status, [byte.as_pointer()]), "adapter")
     build = ir.IRBuilder(adapter.append_basic_block())

@@ -12,7 +12,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, Protocol
+from typing import Any
 
 from dse import mpi
 from dse.cluster.threads import alongside
@@ -24,18 +24,6 @@ from dse.exploration.search import Search
 _TAG = 2
 _POLL_SECONDS = 0.004
 _PAUSE_MARGIN = 2
-
-
-class Dispatch(Protocol):
-    """What a group's leader sees."""
-
-    def take(self, group: int) -> Proposal | None: ...
-
-    def finish(self, proposal: Proposal, trial: Trial, group: int) -> None: ...
-
-    def retimed(self, retime: Retime) -> None: ...
-
-    def leave(self, stop_reason: str) -> None: ...
 
 
 def stock_size(others: int, trials: int, seconds: float, longest_pause: float) -> int:
@@ -197,3 +185,6 @@ class RemoteDispatch:
     def _flush(self) -> None:
         while self._sent:
             mpi.idle_until(self._sent.pop().Test)
+
+
+Dispatch = Dispatcher | RemoteDispatch  # What a group's leader sees.

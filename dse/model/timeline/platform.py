@@ -94,7 +94,7 @@ class Platform:
         if role == "seconds":
             if op.transfer is None:
                 return self._work(op)
-            return self["call"] + op.transfer_kind.fenced * self["latency"]
+            return self["call"] + (self["latency"] if op.transfer_kind.fenced else 0)
         if role == "latency" and op.transfer is not None:
             return op.transfer_kind.trips * self["latency"]
         if role == "transfer":

@@ -10,6 +10,7 @@ from dse.program.builder import arguments
 from dse.program.builder.arguments import Buffers
 from dse.program.builder.recorder import Recorder
 from dse.program.builder.usage import Usage, is_told_its_rows, on_piece, range_of, usage_of
+from dse.program.foreign.calls import with_checked_calls
 from dse.program.kernels import CudaSource, Extent, Function, Kernel, Prepared, as_kernel
 from dse.program.parameters import Parameter, leaves
 from dse.program.statements import HostCall, Launch, Statement, Sweep
@@ -59,9 +60,8 @@ class Computation:
             threads, grid, block = on_piece(sizes, piece)
             shape = usage.output_shape(piece)
             extents = arguments.launch_extents(op.name, threads, grid, block, shape, recorder.draft)
-            return recorder.checked(
-                usage.statement(op, Launch(kernels, (), *extents, choice), piece)
-            )
+            statement = usage.statement(op, Launch(kernels, (), *extents, choice), piece)
+            return with_checked_calls(statement, recorder.draft)
 
         given = range_of(op, usage, sizes)
         if given is None or not is_told_its_rows(usage, sizes):
@@ -94,7 +94,8 @@ class Computation:
             raise refusal(f"{op.name} needs a function, not {function!r}.")
         usage = usage_of(op, _by_mode(reads, updates, accumulates, writes), args, recorder.known)
         _check_version(op, function, usage)
-        recorder.append(recorder.checked(usage.statement(op, HostCall(function, ()), None)))
+        statement = usage.statement(op, HostCall(function, ()), None)
+        recorder.append(with_checked_calls(statement, recorder.draft))
 
 
 def _by_mode(*buffers: Buffers) -> dict[Mode, Buffers]:

@@ -10,7 +10,6 @@ from dse.core.schedule import Assignment
 from dse.core.structure import DELETED, KEPT, Decision, Op, OpKind, compatible
 from dse.program.buffers import Array, Buffer, whole
 from dse.program.builder import arguments
-from dse.program.foreign.calls import with_checked_calls
 from dse.program.statements import (
     Constraint,
     Declaration,
@@ -139,10 +138,6 @@ class Recorder:
 
     def add(self, op: Op, action: Any, reads: _Buffers, writes: _Buffers) -> Statement:
         return self.append(Statement(op, action, reads, writes))
-
-    def checked(self, call: Statement) -> Statement:
-        """With its arguments matched to the parameters of any compiled function."""
-        return with_checked_calls(call, self.draft)
 
     def append(self, statement: Statement) -> Statement:
         if len(self.draft.statements) == MAX_STATEMENTS:

@@ -59,12 +59,7 @@ def with_checked_calls(statement: Statement, draft: Draft) -> Statement:
 
 
 def c_calls(statement: Statement) -> list[CCall]:
-    """Of all its rivals, on both backends."""
-    action = statement.action
-    found: list[Any] = [action.function] if isinstance(action, HostCall) else []
-    if isinstance(action, Launch):
-        found = [each for kernel in action.kernels.values() for each in (kernel.cuda, kernel.cpu)]
-    return [each for each in found if isinstance(each, CCall)]
+    return [each for each in statement.functions if isinstance(each, CCall)]
 
 
 def _call(

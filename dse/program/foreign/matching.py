@@ -132,7 +132,9 @@ def _merged(kinds: Sequence[CType], arguments: Sequence[Any]) -> tuple[int, ...]
 def _cost(kind: CType, value: Any) -> int:
     is_array = hasattr(type(value), "flags") and not np.isscalar(value)
     if isinstance(value, Buffer) or value is None:
-        return _MISFIT if kind.to is None else _LOOSE if kind.to.dtype is None else 0
+        if kind.to is None:
+            return _MISFIT
+        return _LOOSE if kind.to.dtype is None else 0
     if kind.to is None:
         is_struct = kind.dtype is not None and kind.dtype.kind == "V"
         needs_a_pointer = (is_array and not is_struct) or (

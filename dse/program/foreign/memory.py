@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,9 @@ def as_array(given: Any) -> Array:
         import cupy
 
         return cupy.from_dlpack(given)
-    return (
-        np.from_dlpack(given)
-        if by_dlpack and not hasattr(given, "__array__")
-        else np.asarray(given)
-    )
+    if by_dlpack and not hasattr(given, "__array__"):
+        return np.from_dlpack(given)
+    return np.asarray(given)
 
 
 def borrowed(name: str, memory: Any, shape: tuple[int, ...] | None, dtype: DType | None) -> Array:
@@ -63,11 +62,6 @@ def borrowed(name: str, memory: Any, shape: tuple[int, ...] | None, dtype: DType
     return array if shape is None else array.reshape(shape)
 
 
-class _Lender:
-    def __init__(self, protocol: str, interface: dict[str, Any], owner: object) -> None:
-        vars(self).update({protocol: interface}, owner=owner)
-
-
 def _at_pointer(
     name: str, pointer: Any, shape: tuple[int, ...] | None, dtype: DType | None
 ) -> Array:
@@ -85,7 +79,7 @@ def _at_pointer(
         raise ProgramError(f"'{name}' is given a null pointer.")
     protocol = "__cuda_array_interface__" if _is_on_a_gpu(address) else "__array_interface__"
     raw = {"shape": (math.prod(shape) * dtype.itemsize,), "typestr": "|u1", "version": 3}
-    lender = _Lender(protocol, raw | {"data": (address, False)}, pointer)
+    lender = SimpleNamespace(owner=pointer, **{protocol: raw | {"data": (address, False)}})
     return as_array(lender).view(dtype).reshape(shape)
 
 

@@ -42,8 +42,9 @@ def as_numbers(declared: Prototype, values: Sequence[Bytes]) -> list[Bytes]:
     A number, a half or a complex number is given as views of its own memory.
     """
     result, zero = declared.result.dtype, np.zeros((), np.uint64)
-    # The address for a large result takes the first register.
-    room = _INTEGER_REGISTERS - (result is not None and result.itemsize > 2 * _WORD)
+    room = _INTEGER_REGISTERS
+    if result is not None and result.itemsize > 2 * _WORD:
+        room -= 1  # The address for a large result takes the first register.
     integers: list[Bytes] = []
     reals: list[Bytes] = []
     stack: list[Bytes] = []

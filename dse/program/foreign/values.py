@@ -46,11 +46,9 @@ def is_pointer(value: Any) -> bool:
 
 
 def pointer_value(value: Any) -> int:
-    return (
-        int(value)
-        if isinstance(value, int | np.integer)
-        else ctypes.cast(value, ctypes.c_void_p).value or 0
-    )
+    if isinstance(value, int | np.integer):
+        return int(value)
+    return ctypes.cast(value, ctypes.c_void_p).value or 0
 
 
 def converted(what: str, kind: CType, value: Any, owners: list[Any]) -> Bytes:

@@ -6,10 +6,10 @@ from dse.core.structure import compatible
 from dse.errors import ProgramError
 from dse.program.buffers import Array, Buffer, is_fortran, users_array, whole
 from dse.program.extents import overlapping
-from dse.program.foreign.calls import c_calls
+from dse.program.foreign.calls import CCall
 from dse.program.kernels import CudaSource
 from dse.program.layout import axes_of
-from dse.program.statements import Copy, Draft, HostCall, Launch, Post, Statement, written_by
+from dse.program.statements import Copy, Draft, Post, Statement, written_by
 
 
 def check_inputs(draft: Draft) -> None:
@@ -64,7 +64,5 @@ def _is_strided(array: Array) -> bool:
 
 def _walks_memory(statement: Statement) -> bool:
     """Only a Python function is told an array's strides."""
-    action = statement.action
-    kernels = action.kernels.values() if isinstance(action, Launch) else ()
-    has_source = any(isinstance(each.cuda, CudaSource) for each in kernels)
-    return has_source or bool(c_calls(statement)) or not isinstance(action, Launch | HostCall)
+    functions = statement.functions
+    return not functions or any(isinstance(each, CudaSource | CCall) for each in functions)

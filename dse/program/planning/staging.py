@@ -35,8 +35,9 @@ def stage(statements: Iterable[Statement], staging: Staging) -> list[Statement]:
         for statement in call:
             action = statement.action
             if isinstance(action, Post) and is_staged(action.kind, staging):
-                replaced[statement] = _mirrored(statement, action)
-                before += _to_host(statement, replaced[statement])
+                mirror = _mirrored(action)
+                replaced[statement] = Statement(statement.op, mirror, mirror.reads, mirror.writes)
+                before += _to_host(statement.op, action, mirror)
                 own.append(replaced[statement])
             elif isinstance(action, Wait) and action.post in replaced:
                 post = replaced[action.post]
@@ -52,21 +53,17 @@ def _call_of(statement: Statement) -> object:
     return (statement.op.message, statement.op.when) if statement.op.blocking else statement
 
 
-def _mirrored(statement: Statement, post: Post) -> Statement:
+def _mirrored(post: Post) -> Post:
     source = _mirror(post, "send")
     target = source if post.in_place else _mirror(post, "receive")
-    mirrored = replace(post, source=source, target=target)
-    return Statement(statement.op, mirrored, mirrored.reads, mirrored.writes)
+    return replace(post, source=source, target=target)
 
 
-def _to_host(statement: Statement, mirrored: Statement) -> list[Statement]:
-    post, mirror = statement.post, mirrored.post
-    assert post is not None
-    assert mirror is not None
-    copies = _copy(statement.op, "to_host", post.source, mirror.source)
+def _to_host(op: Op, post: Post, mirror: Post) -> list[Statement]:
+    copies = _copy(op, "to_host", post.source, mirror.source)
     if post.window is not None and post.window is post.target:
         # Only the peers know which cells they put, so all of the window goes there and back.
-        copies += _copy(statement.op, "window_to_host", post.target, mirror.target)
+        copies += _copy(op, "window_to_host", post.target, mirror.target)
     return copies
 
 

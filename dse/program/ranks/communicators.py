@@ -180,7 +180,8 @@ class StandInComm:
             return constant("COMM_NULL", _NullComm())
         if color < 0:
             raise ProgramError(f"A color of Split must be from 0, or UNDEFINED, not {color}.")
-        ranks = [r for _, r in sorted((k, r) for r, (c, k) in enumerate(offers) if c == color)]
+        ranks = [rank for rank, (theirs, _) in enumerate(offers) if theirs == color]
+        ranks.sort(key=lambda rank: offers[rank][1])
         members = [self.members[rank] for rank in ranks]
         return make(self._job, members, ranks.index(self.rank), (self._key, self._splits, color))
 

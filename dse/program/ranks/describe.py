@@ -138,7 +138,10 @@ def _holds_addresses(array: np.ndarray) -> bool:
 
 
 def _heap() -> list[range]:
-    found = re.findall(rb"^(\w+)-(\w+) .*\[heap\]$", Path("/proc/self/maps").read_bytes(), re.M)
+    maps = Path("/proc/self/maps")
+    if not maps.exists():  # As on macOS.
+        return []
+    found = re.findall(rb"^(\w+)-(\w+) .*\[heap\]$", maps.read_bytes(), re.M)
     return [range(int(start, 16), int(end, 16)) for start, end in found]
 
 

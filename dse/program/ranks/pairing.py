@@ -142,7 +142,9 @@ def _check_window(column: Sequence[Transfer]) -> None:
                     f"{peer}'s window, but {column[peer]} there has {window.size} {window.dtype}."
                 )
             spans[peer].append((offset, offset + length, rank))
-    for peer, written in spans.items() if puts else ():
+    if not puts:
+        return
+    for peer, written in spans.items():
         for (_, end, first), (start, _, second) in pairwise(sorted(written)):
             if start < end:
                 raise ProgramError(

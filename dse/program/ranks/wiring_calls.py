@@ -81,8 +81,9 @@ def _passing(parameter: CParameter) -> str:
         return "reference"
     if kind.to is None:
         return "number" if _is_standard(parameter.text, parameter.name) else "value"
-    plain = re.fullmatch(r"(const )?(double|float|int) \*\w*", parameter.text)
-    return "pointer" if not plain else "reader" if kind.to.const else "writer"
+    if not re.fullmatch(r"(const )?(double|float|int) \*\w*", parameter.text):
+        return "pointer"
+    return "reader" if kind.to.const else "writer"
 
 
 def _tree(value: Any, dtype: DType | None) -> Any:
@@ -104,7 +105,6 @@ def _tree(value: Any, dtype: DType | None) -> Any:
         value = [value[name] for name in names]
     if not isinstance(value, tuple | list):
         return value
-    kinds = (
-        [dtype[name] for name in names] if dtype and names else [dtype and dtype.base] * len(value)
-    )
-    return [_tree(*each) for each in zip(value, kinds, strict=True)]
+    if dtype and names:
+        return [_tree(each, dtype[name]) for each, name in zip(value, names, strict=True)]
+    return [_tree(each, dtype and dtype.base) for each in value]

@@ -15,10 +15,6 @@ class Token(NamedTuple):
     line: int
     directive: int | None  # Where the directive that it is in starts.
 
-    @property
-    def is_word(self) -> bool:
-        return self.text.isidentifier()
-
 
 def tokens_of(content: bytes) -> list[Token]:
     tokens: list[Token] = []

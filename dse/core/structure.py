@@ -56,6 +56,11 @@ class Op:
         return self.kind in ("kernel", "copy")
 
     @property
+    def value_for(self) -> str | None:
+        """The kernel whose `dse.value` this op reads, if dse added it for that."""
+        return self.name.partition("_for_")[2] if self.staging and not self.on_stream else None
+
+    @property
     def transfer_kind(self) -> TransferKind:
         """Of a post or a wait."""
         return KINDS[self.transfer or ""]

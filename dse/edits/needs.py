@@ -23,6 +23,7 @@ def needs(structure: Structure, chain: Sequence[Listing]) -> Iterator[tuple[str,
         sentences = [
             *_streams(structure, chain[:number], after),
             *_rows(before, after),
+            *_values(after),
             *_events(chain[:number], after),
             *_pinned_memory(chain[1:number], after),
             *_tags(structure, before, after),
@@ -74,6 +75,14 @@ def _rows(before: Listing, after: Listing) -> Iterator[str]:
     old, new = ({call.op.piece_of for call in step.calls} for step in (before, after))
     if new - old - {None}:
         yield "The rows are rank 0's. Other ranks cut as many from each end of their own."
+
+
+def _values(after: Listing) -> Iterator[str]:
+    if any(call.kind == "host" and call.op.value_for for call in after.calls):
+        yield (
+            "At each value_for_KERNEL, copy the number that the kernel takes by value into a "
+            "variable of its own, and pass that at the launch."
+        )
 
 
 def _events(earlier: Sequence[Listing], after: Listing) -> Iterator[str]:

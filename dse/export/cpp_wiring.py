@@ -29,6 +29,7 @@ class Wired:
         self._tags = list(dict.fromkeys(op.message for op in header.structure.ops))
         self._memory = memory = Memory(wiring.buffers)
         self._comms: dict[str, str] = {}
+        self._called = {op.name for op in picked.hooks if can_call(self._terms[op])}
         # These come first, since they find out which buffers and communicators are used.
         posts = [line for post in picked.transfers for line in self._post(post)]
         self.hooks = [op for op in picked.hooks if not self.run(op, "")]
@@ -42,7 +43,8 @@ class Wired:
     def run(self, op: Op, stream: str) -> list[str]:
         """The lines that do a copy or call a C function. Other ops need a hook, and have none."""
         terms, memory = self._terms[op], self._memory
-        if op.kind == "copy" or op.staging:
+        # A value that is noted in a private cell would be out of a hook's reach.
+        if op.kind == "copy" or op.value_for in self._called:
             target, source = memory.pointer(terms, "target"), memory.pointer(terms, "source")
             size = numbers(terms["bytes"])
             text = f"copy({target}, {source}, {size}, {stream})"

@@ -75,14 +75,16 @@ def heading(picked: Picked) -> list[str]:
 
 def describe(op: Op) -> str:
     """What the user has to supply for an op."""
-    if op.staging and not op.on_stream:
-        return f"note the host's number that the kernel at {quoted(op.source)} takes by value"
+    if op.value_for:
+        return f"note the host's number, and pass that copy by value to {quoted(op.value_for)}"
     if op.staging:
         way = "to" if "to_host_" in op.name else "from"
         return f"copy {way} the pinned buffer that MPI uses"
     kind: str = "host op" if op.kind == "host" else op.kind
     if op.transfer:
         kind = op.transfer_kind.noun if op.transfer_kind.family == "message" else op.transfer
+    if op.piece_of and op.rows:
+        kind += f" on rank 0's rows {op.rows[0]}:{op.rows[1]} (all ranks cut as many from each end)"
     return _one_line(kind) + (f", from {quoted(op.source)}" if op.source else "")
 
 

@@ -1,5 +1,7 @@
 """An exported schedule launches the pieces of a cut, and passes the values of each step."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,24 @@ def test_the_pieces_get_their_struct_and_each_steps_value(tmp_path):
     main = compiled(tmp_path, HEADER + export(record, "cuda") + MAIN, library)
     assert jobs.run([*jobs.mpirun(1), main]).stdout == "5:6 1:5 5:6 1:5 30 18 30\n"
     assert '"value_for_scale.inner",  # note the host\'s number' in export(record, "python")
+
+
+def test_a_piece_that_is_a_hook_is_told_its_rows_and_notes_its_own_value():
+    def scaling(comm):
+        p, rows = dse.Program("scaling"), dse.Range(1, 6)
+        x, factor = p.input("x", np.arange(6.0)), p.input("factor", np.ones(1), host=True)
+        given = dse.updates(x, rows), rows.start, rows.stop, dse.value(factor)
+        p.kernel("scale", print, args=given)
+        p.copy("fetch", x.part("middle", np.s_[3:4]), factor)
+        p.wait(*p.exchange(x.part("out", np.s_[5:]), x.part("in", np.s_[:1]), to=0, source=0))
+        return p
+
+    plan = plan_without_mpi(scaling, 1, {})[0]
+    schedule = arrange(GeneratedSpace(plan.structure, 1), {"launch of scale": IN_PIECES})
+    record = record_of(plan.structure, [schedule], ranks=1, wiring=plan.wiring)
+    header = export(record, "cuda")
+    for text in (header, export(record, "python")):
+        assert re.search(r'"scale.inner".* rows 1:5 ', text)
+        assert re.search(r'"scale.last".* rows 5:6 ', text)
+    # In the class as in the plain function, or the hook would pass what fetch has overwritten.
+    assert header.count("run_value_for_scale_last(user);") == 2

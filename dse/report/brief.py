@@ -7,7 +7,7 @@ from dse.findings.findings import Findings
 from dse.report import advice
 from dse.report.answer import overview, result, warnings
 from dse.report.blocks import Document, Paragraph, Section, Warn
-from dse.report.reasons import untried_cut
+from dse.report.headroom import untried_cut
 from dse.report.rules import few_rules
 from dse.report.sections import title
 from dse.report.text import as_text

@@ -20,6 +20,7 @@ from dse.report.blocks import (
     Section,
     Table,
 )
+from dse.report.headroom import headroom
 from dse.report.rules import all_rules
 from dse.report.words import count, factor, listing, percent, trials
 
@@ -42,7 +43,7 @@ def document(findings: Findings) -> Document:
         "Wrong and failed schedules": _problems,
         "Noise": _noise,
         "The best schedule": reasons.best_schedule,
-        "What is left to gain": reasons.headroom,
+        "What is left to gain": headroom,
         "Program and platform": _platform,
     }
     return Document(

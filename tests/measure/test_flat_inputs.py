@@ -58,7 +58,7 @@ def from_the_top(new, old, start, stop):
     new[start:stop] = old[: stop - start]
 
 
-@pytest.mark.parametrize("start", [hot_spot(), np.zeros(N + 2), np.full(N + 2, 300.0)])
+@pytest.mark.parametrize("start", [hot_spot(), np.full(N + 2, 300.0), np.arange(N + 2.0)])
 def test_an_in_place_stencil_stays_whole_and_an_honest_one_is_cut(start):
     assert objection(swept(average, start, in_place=True), {}) == ""
     assert "cut is not advised" in objection(swept(average, start, in_place=True), CUT)

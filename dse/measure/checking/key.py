@@ -167,8 +167,11 @@ class AnswerKey:
         for buffer, values in self._free_reals().items():
             cells = values.ravel(order="K")
             alike = cells[1:] == cells[:-1]
-            # What is only read may be a mask, unless it holds one value.
-            if alike.any() and (buffer in written or (buffer in swept and alike.all())):
+            if buffer in written:  # An in-place stencil also leaves a straight slope as it is.
+                hides = alike.any() or buffer in swept
+            else:  # It may be a mask, unless it holds one value.
+                hides = buffer in swept and alike.all()
+            if hides:
                 found[buffer] = roughened(values, self._ranks.comm.Get_rank())
         return found
 

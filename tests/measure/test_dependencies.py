@@ -48,6 +48,18 @@ def names_both(text):
     )
 
 
+def test_a_mode_that_each_op_sets_for_itself_is_a_clash():
+    library = {"mode": ""}
+
+    def kernel(x, y, mode):
+        library["mode"] = mode
+        y[:] = x if library["mode"] == "plus" else -x
+
+    found = objection(pair(kernel, kernel, args=(("plus",), ("minus",))))
+    assert names_both(found)
+    assert "the variable 'mode'" in found
+
+
 def through(find_work, by):
     def kernel(x, y, *args):
         work = find_work(*args)

@@ -157,9 +157,8 @@ class AnswerKey:
         """Where a field is flat, an old value passes for a new one, and one row for another."""
         plan = self._ranks.binder.plan
         choices = [each for each in plan.structure.decisions if each.kind == "choice"]
-        has_cuts = any(each.cuts for each in choices)
-        # Other code may rely on what the inputs are like. The pieces of a kernel may not.
-        if not all(each.cuts or each.of_syncs or (each.op and has_cuts) for each in choices):
+        # The user's rivals may rely on what the inputs are like, but dse's own cuts must not.
+        if not any(each.cuts for each in choices) and not all(each.of_syncs for each in choices):
             return {}
         written = written_by(plan.statements)
         swept = {whole(part) for each in plan.statements if each.piece_of for part in each.reads}

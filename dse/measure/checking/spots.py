@@ -119,7 +119,7 @@ class SharedArray:
 
 
 class Variables:
-    """Globals, attributes and items that ops give new numbers or arrays."""
+    """Globals, attributes and items that ops give new numbers, strings or arrays."""
 
     def __init__(self, reached: Sequence[Reached], backend: Backend) -> None:
         holders = ((each, members_of(each.value)) for each in reached)
@@ -129,7 +129,7 @@ class Variables:
     def notice(self) -> None:
         for holder, surveyed, rebound in self._holders:
             for name, member in members_of(holder.value).items():
-                is_data = isinstance(member, Number | np.ndarray)
+                is_data = isinstance(member, Number | str | np.ndarray)
                 if is_data and member is not surveyed.get(name, member):
                     rebound.add(name)
 
@@ -151,7 +151,7 @@ class Variables:
     def _stamp(self, value: Any) -> int:
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return checksum(value, self._backend)
-        return hash(repr(value)) % 2**64 if isinstance(value, Number) else 0
+        return hash(repr(value)) % 2**64 if isinstance(value, Number | str) else 0
 
 
 class CState:

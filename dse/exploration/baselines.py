@@ -15,7 +15,8 @@ from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
 from dse.space.placings import placings
 
-_BUDGET_PER_PLACING, _MOST_PLACINGS = 12, 12
+# The first three placings differ most. Further ones move one sync each, and must wait for budget.
+_FIRST_PLACINGS, _MOST_PLACINGS, _BUDGET_PER_PLACING = 3, 12, 12
 
 
 def baselines(plan: Plan, space: Space, budget: int = 1) -> list[Proposal]:
@@ -31,7 +32,8 @@ def baselines(plan: Plan, space: Space, budget: int = 1) -> list[Proposal]:
         if schedule != without_syncs(schedule):
             proposals.append(Proposal(schedule, "baseline"))
         else:
-            count = min(max(budget // _BUDGET_PER_PLACING, 1), _MOST_PLACINGS)
+            wanted = max(budget // _BUDGET_PER_PLACING, _FIRST_PLACINGS)
+            count = min(wanted, _MOST_PLACINGS, max(budget // 4, 1))
             for placed in islice(placings(plan.structure, schedule), count):
                 proposals.append(Proposal(placed, "baseline", {"any_syncs": True}))
     return proposals[:1] + [each for each in proposals if each.schedule != proposals[0].schedule]

@@ -13,7 +13,7 @@ def doctor(
 ) -> None:
     """Check ranks, GPUs, MPI and timing noise. Run it alone or under a launcher."""
     from dse import mpi
-    from dse.doctor.diagnosis import diagnose
+    from dse.doctor import diagnose
 
     backend = match_name("live backend", backend, ("auto", "cuda", "cpu"))
     mpi.ask_for_threads("funneled")

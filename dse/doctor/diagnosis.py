@@ -1,6 +1,7 @@
 """The checks of `dse doctor`, in order. The one that can kill the job comes last."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from dse import mpi
 from dse.cluster.placement import placement_warnings, refuse_split_launch, spans, survey
@@ -29,9 +30,15 @@ _STAGED = {
 }
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    text: str
+    problems: tuple[str, ...]  # Each with its fix.
+
+
 def diagnose(
     comm: mpi.Comm | None, backend: str = "auto", emit: Callable[[str], object] | None = None
-) -> Sheet:
+) -> Diagnosis:
     """Collective, with the same result on every rank. `comm` is None if no MPI library loads.
 
     Rank 0 gives `emit` the whole text, piece by piece as it is known. If MPI crashes or hangs on
@@ -53,7 +60,7 @@ def diagnose(
     count = len(sheet.problems)
     sheet.heading(f"{count or 'No'} problem{'' if count == 1 else 's'} found.")
     sheet.flush()
-    return sheet
+    return Diagnosis(sheet.text, tuple(sheet.problems))
 
 
 def _check_library(sheet: Sheet, comm: mpi.Comm | None) -> None:

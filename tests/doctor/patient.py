@@ -12,8 +12,7 @@ import numpy as np
 
 from dse import mpi
 from dse.core.transfers import KINDS
-from dse.doctor import diagnosis, probe
-from dse.doctor.diagnosis import diagnose
+from dse.doctor import diagnose, diagnosis, probe
 from dse.execute.backends.choose import Chosen
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from dse.doctor import library
-from dse.doctor.diagnosis import diagnose
+from dse.doctor import diagnose, library
 from dse.doctor.timing import Timing, timing_problems
 from dse.errors import InputError
 from dse.execute.backends.choose import has_gpu

@@ -7,7 +7,7 @@ its ratio to the reference's at that moment, times the reference's usual time.
 import math
 from collections import defaultdict
 from dataclasses import replace
-from statistics import median
+from statistics import median, median_low
 
 import numpy as np
 
@@ -27,14 +27,16 @@ _TOLERANCE = 0.05
 def usual_seconds(record: Record) -> float | None:
     """The reference's time on the run's scale. None if it was never timed again.
 
-    It is the median of its timings. If the play-off or a lasting spell was too slow to be divided
-    out, it is raised until they can be.
+    It is the median of its timings. If the play-off, a group, a launch or a lasting spell was too
+    slow to be divided out, it is raised until they can be.
     """
     checks = [retime.seconds for retime in record.drift_checks]
     if not checks:
         return None
     slow = float(np.quantile(_without_spikes(checks), _LASTING))
     slow = max(slow, _reference_in_play_off(record) or 0)
+    for series in _series(record).values():
+        slow = max(slow, median_low(retime.seconds for retime in series))
     return max(median(checks), slow / _MOST_SLOWDOWN)
 
 

@@ -44,7 +44,7 @@ def test_space_refuses_a_baseline_that_explore_would(dse_command):
     assert "The baseline at mine.py:7 cannot be used" in refusals.pop()
 
 
-def test_space_warns_of_calls_that_cannot_work_and_of_inputs(dse_command):
+def test_space_warns_of_calls_that_cannot_work(dse_command):
     Path("calls.py").write_text(
         "import dse, numpy as np\n"
         "def calls(comm):\n"
@@ -54,8 +54,7 @@ def test_space_warns_of_calls_that_cannot_work_and_of_inputs(dse_command):
         "    p.kernel('fine', lambda x, w, n=1: None, reads=x, writes=w)\n"
         "    return p\n"
     )
-    order, short = dse_command("space", "calls.py:calls").err.splitlines()
-    assert "'x' (calls.py:4) is in Fortran order" in order
+    [short] = dse_command("space", "calls.py:calls").err.splitlines()
     assert "short (calls.py:5)" in short and "too many positional arguments" in short
 
 

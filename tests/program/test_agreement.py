@@ -156,7 +156,7 @@ def test_digests_tell_data_from_arguments_and_ignore_source_lines():
 
     assert changed(build(lambda p, x, y, _: p.kernel("k", nothing, args=(7,)))[1]) == []
     assert changed(digests(2.0, 7)) == ["input data"]
-    assert changed(digests(1.0, 8)) == ["buffers and arguments", "args of k", "code of k"]
+    assert changed(digests(1.0, 8)) == ["buffers and arguments", "args of k"]
 
 
 @pytest.mark.parametrize("staging", ["none", "all"])

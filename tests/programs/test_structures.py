@@ -186,14 +186,19 @@ def test_a_huge_file_takes_no_more_ops_or_memory(tmp_path):
     huge = tmp_path / "huge.bin"
     huge.touch()
     os.truncate(huge, 2**33)  # A hole, which takes no room on disk.
-    tracemalloc.start()
-    try:
-        plan, _ = plan_without_mpi(pipeline, 1, {"file": huge})
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert plan.structure == structure_of(pipeline, 1, {})
-    assert peak + sum(each.buffer.nbytes for each in plan.draft.buffers) < 2**24
+
+    def built(settings):
+        tracemalloc.start()
+        try:
+            plan, _ = plan_without_mpi(pipeline, 1, settings)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        return plan.structure, peak + sum(each.buffer.nbytes for each in plan.draft.buffers)
+
+    (usual, usual_bytes), (structure, used) = built({}), built({"file": huge})
+    assert structure == usual
+    assert used < 1.05 * usual_bytes
 
 
 def test_the_pipelines_fingerprint_follows_the_files_contents(tmp_path):

@@ -135,6 +135,8 @@ def test_state_is_restored_for_every_sample_and_the_users_array_is_kept(bench_fo
     p = dse.Program("state")
     p.kernel("step", step, updates=p.input("state", mine))
     with bench_for(p) as (bench, space):
+        assert bench.check(bench.bind(arrange(space))) == ""
+        seen.clear()  # The first check also runs on other values.
         trial = bench.measure(arrange(space))
     assert (trial.status, mine.tolist()) == ("ok", [1, 1, 1])
     assert seen == set(range(1, sampling.MOST_STEPS + 2))

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import dse
+from dse.exploration.building import build_without_mpi
+from dse.exploration.options import Options
 from dse.program.ranks.describe import Describer
 
 SOURCE = '''
@@ -231,3 +233,19 @@ def test_a_library_or_an_object_that_a_kernel_calls_is_part_of_it():
         lambda n: SimpleNamespace(inner=plus(n)),
     ):
         assert parts(make(1)) == parts(make(1)) != parts(make(2))
+
+
+def test_an_input_that_changes_to_fortran_order_is_another_experiment():
+    def digests(order):
+        def program(comm):
+            p = dse.Program("ordered")
+            p.kernel("k", np.negative, updates=p.input("a", np.ones((2, 3), order=order)))
+            return p
+
+        return build_without_mpi(Options(program), 1).digests
+
+    by_rows, by_columns = digests("C"), digests("F")
+    assert by_rows == digests("C")
+    assert [name for name in by_rows if by_rows[name] != by_columns[name]] == [
+        "order of the inputs in memory"
+    ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dse.core.digest import digest
+from dse.program.buffers import is_fortran
 from dse.program.foreign.calls import c_calls
 from dse.program.planning.plan import Plan
 from dse.program.ranks.describe import ARGS, Describer
@@ -39,6 +40,8 @@ def op_parts(plan: Plan, comm: Any) -> dict[str, str]:
         (e.buffer, e.buffer.box, e.reference, e.rtol, e.atol) for e in plan.draft.expectations
     ]
     describer.add("calls of expect()", checks, user="expect()")
+    by_columns = [each.buffer.name for each in plan.draft.buffers if is_fortran(each.buffer)]
+    describer.add("order of the inputs in memory", by_columns, user="input()")
     mine = {name: _merged(texts) for name, texts in describer.parts.items()}
     everyone = comm.gather(mine | {METHOD: _METHOD}, root=0) or []
     names = dict.fromkeys(name for each in everyone for name in each)

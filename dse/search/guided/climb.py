@@ -130,4 +130,4 @@ class Climb:
         for schedule in ranked:
             if schedule not in kept:
                 self.tree.remove(schedule)
-        self._points = {each: self._points[each] for each in kept}
+        self._points = {each: points for each, points in self._points.items() if each in kept}

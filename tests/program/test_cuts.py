@@ -179,6 +179,14 @@ def test_an_in_place_stencil_is_cut_only_where_answers_are_checked(p):
     assert not pieces(finish(p, checked=False).structure)
 
 
+def test_an_in_place_stencil_of_integers_stays_whole(p):
+    cells, rows = p.input("cells", np.zeros((N + 2, 4), int)), dse.Range(1, N + 1)
+    given = dse.updates(cells, rows), dse.reads(cells, rows.widened(1)), rows.start, rows.stop
+    p.kernel("live", nothing, args=given)
+    exchange(p, cells)
+    assert not pieces(finish(p).structure)
+
+
 def test_pieces_share_the_time_that_a_platform_states_for_their_kernel(p):
     new, old = fields(p, "new", "old")
     sweep(p, "sweep", new, old)

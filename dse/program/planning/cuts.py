@@ -126,10 +126,11 @@ def _found(statements: Sequence[Statement], checked: bool) -> dict[_Key, _Found]
 def _can_be_cut(sweep: Sweep, checked: bool) -> bool:
     if any(each.mode == "writes" and each.rows is None for each in sweep.accesses):
         return False  # Each piece would overwrite what the others wrote.
-    # An in-place stencil may be right in pieces, as a red-black sweep is. Only a run can tell.
-    return checked or not any(
-        _reaches_into(reader, writer) for reader, writer in product(sweep.accesses, repeat=2)
-    )
+    # An in-place stencil may be right in pieces, as a red-black sweep is. Only a run on an uneven
+    # field can tell, and integers cannot be made uneven, since they may be indices.
+    pairs = product(sweep.accesses, repeat=2)
+    in_place = [writer.touched() for reader, writer in pairs if _reaches_into(reader, writer)]
+    return all(checked and buffer.dtype.kind in "fc" for buffer in in_place)
 
 
 def _reaches_into(reader: Access, writer: Access) -> bool:

@@ -211,7 +211,8 @@ def test_a_replay_spends_budget_on_failures_and_outlives_its_file(tmp_path):
 
 def test_a_replay_goes_on_through_a_row_of_failures(tmp_path):
     path = tmp_path / "blur.json"
-    path.write_text(cache([FIRST, *(e | {"time": "InvalidConfig"} for e in ENTRIES[1:])]))
-    run = dse.explore(replay=path, strategy="random", budget=100, out=tmp_path / "run")
+    failed = [entry | {"time": "InvalidConfig"} for entry in ENTRIES[:-1]]
+    path.write_text(cache([*failed, ENTRIES[-1] | {"time": FIRST["time"]}]))
+    run = dse.explore(replay=path, strategy="exhaustive", budget=100, out=tmp_path / "run")
     assert [row["status"] for row in run.trials].index("ok") > 5
     assert len(run.trials) == len(ENTRIES)

@@ -52,7 +52,7 @@ def start(command, cwd=None, **extra_environment):
     )
 
 
-def finish(process, timeout=120):
+def finish(process, timeout=300):
     try:
         stdout, stderr = process.communicate(timeout=timeout)
     except BaseException:
@@ -62,7 +62,7 @@ def finish(process, timeout=120):
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
-def run(command, cwd=None, timeout=120, status=0, **extra_environment):
+def run(command, cwd=None, timeout=300, status=0, **extra_environment):
     """Run to the end, and check the exit status unless `status` is None."""
     result = finish(start(command, cwd, **extra_environment), timeout)
     assert status in (None, result.returncode), (

@@ -60,7 +60,7 @@ def previewed(folder):
         ("detail/index.cuh", "row * width", "rows * width", r"index.cuh\(8\): error"),
         ("transpose.cu", "detail/i", "details/i", r"transpose.cu[(:]7.*details/index.cuh"),
         ("transposing.py", "app::", "", "no single __global__ function named 'transpose<float, 4>"),
-        ("transposing.py", '"float"', '"double"', "points to float64, .* 'x' of float32"),
+        ("transposing.py", "=np.float32", "=np.float64", "points to float32, .* 'x' of float64"),
         ("transposing.py", "[2, 64]", "[512]", "blocks of 1 to 1024 threads, not 4 x 512"),
         ("transposing.py", "transpose.cu", "transposed.cu", "There is no file 'transposed.cu'"),
     ],

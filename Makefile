@@ -24,8 +24,10 @@ lint: $(VENV)/.test
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+# What is left out takes minutes, and makes no MPI call that the rest does not.
 test-openmpi: $(OPENMPI)/.test
-	$(OPENMPI)/bin/pytest $(WORKERS) -m 'mpi and not slurm'
+	$(OPENMPI)/bin/pytest $(WORKERS) -m 'mpi and not slurm' --ignore tests/edits \
+		--ignore tests/execute/cuda/test_programs.py --ignore tests/cli/test_demo.py
 
 test-install:
 	tests/install/run.sh $(PYTHON)

@@ -83,6 +83,8 @@ def watch_the_compilers():
     Only NVRTC is given text with no host code, so nvcc is used only where there is no NVRTC.
     """
 
+    built = {}
+
     def remember(compiled, unit, text, headers):
         compilations.update((name, unit.text) for name in compiled.symbols)
         options = *unit.options, *(f"-I{each}" for each in unit.folders)
@@ -95,7 +97,10 @@ def watch_the_compilers():
     def by_nvrtc(self, unit, names, architecture, text, headers, real=Nvrtc.compile_texts):
         # For its cache, NVRTC would call parts of the driver that the double lacks.
         alone = unit._replace(options=(*unit.options, "--no-cache"))
-        return remember(real(self, alone, names, architecture, text, headers), unit, text, headers)
+        key = repr((alone, names, architecture, text, headers))
+        if key not in built:  # Tests make one backend after another.
+            built[key] = real(self, alone, names, architecture, text, headers)
+        return remember(built[key], unit, text, headers)
 
     def by_nvcc(self, unit, names, architecture, real=Nvcc.compile):
         return remember(real(self, unit, names, architecture), unit, unit.text, {})

@@ -11,6 +11,7 @@ from dse.measure.checking.orders import Order, deciding_pair
 from dse.measure.checking.serial import Serial, Watch
 from dse.measure.checking.starts import varied
 from dse.program.buffers import Buffer, whole
+from dse.program.statements import Statement
 
 _REMEDY = (
     "List what they share in their reads and writes (borrow() makes a buffer of any array), or fix "
@@ -57,7 +58,7 @@ class Dependencies:
         for order in [*self._reversals, interleaved] if is_new else self._reversals:
             if bool(outcome := self._outcome(order)) != bool(usual):
                 pair = deciding_pair(order, lambda each: bool(self._outcome(each)) != bool(usual))
-                first, second = (self._serial.statements[op] for op in pair)
+                first, second = map(self._to_order, pair)
                 return (
                     f"{first} and {second} depend on each other, but no edge orders them: the "
                     f"answer changes when they swap. {_REMEDY} {outcome or usual}"
@@ -69,6 +70,13 @@ class Dependencies:
                 f"op's updates. {usual}"
             )
         return ""
+
+    def _to_order(self, op: int) -> Statement:
+        """Data may arrive during any call of its message, but only its wait makes sure of it."""
+        statements = self._serial.statements
+        found = statements[op]
+        waits = (each for each in statements if each.op.kind == "wait" and each.writes)
+        return next((each for each in waits if each.op.message == found.op.message), found)
 
     def _by_first_run(self) -> str:
         """One op sets up for another what is the same in every run, and so is there ever after."""

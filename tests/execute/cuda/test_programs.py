@@ -2,6 +2,7 @@
 
 from importlib.metadata import entry_points
 
+import numpy as np
 import pytest
 
 from tests.execute.cuda.devices import DEVICES, outcomes
@@ -51,8 +52,8 @@ def test_random_schedules_give_the_reference_answer(ran, case):
 def test_both_executors_give_the_same_answers(ran, case):
     native, python = ran[case][0]["answers"]
     # Atomic additions come in any order, and cuSPARSE does not repeat itself bit for bit.
-    rounding = 1e-12 * max(map(abs, python), default=0) if case.startswith(("cg", "spmv")) else 0
-    assert native == pytest.approx(python, rel=0, abs=rounding)
+    rounding = 1e-12 * np.nanmax(np.abs([0, *python])) if case.startswith(("cg", "spmv")) else 0
+    assert native == pytest.approx(python, rel=0, abs=rounding, nan_ok=True)  # Unwritten cells.
 
 
 def test_only_cusparse_and_the_pipelines_host_ops_call_python(ran):

@@ -121,3 +121,15 @@ def test_the_references_sweep_is_cut_as_it_says():
     pieces = [op.name for op in structure.ops if op.piece_of]
     assert len(pieces) == 3
     assert all(f"`{name}`" in REFERENCE for name in (cut.name, *cut.values, *pieces))
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *DOCS.glob("*.md")], ids=lambda p: p.name)
+def test_every_link_between_pages_leads_somewhere(page):
+    broken = []
+    for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+        anchors = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+        if not target.exists() or (anchor and anchor not in anchors):
+            broken.append(f"{name}#{anchor}")
+    assert broken == []

@@ -1,7 +1,6 @@
 """A program that is slow, or breaks, in a job's first allocation, and is quick once requeued."""
 
 import ctypes
-import os
 import time
 
 import numpy as np
@@ -10,7 +9,6 @@ import dse
 
 
 def napping(comm, first_nap: float = 0.0, fault: str = "none"):
-    requeued = int(os.environ.get("SLURM_RESTART_COUNT", "0")) > 0
     rank, size = comm.Get_rank(), comm.Get_size()
     p = dse.Program("napping")
     x = p.input("x", np.arange(4.0))
@@ -20,9 +18,11 @@ def napping(comm, first_nap: float = 0.0, fault: str = "none"):
         target[...] = source
 
     def nap(source, target):
+        # Told by the journal, since a resume refuses a kernel whose own values have changed.
+        requeued = _lines_so_far("part") > 1
         time.sleep(0.002 if requeued else max(0.002, first_nap))
         # One rank fails, in the middle of the search.
-        if fault != "none" and not requeued and rank == size - 1 and _trials_so_far() >= 3:
+        if fault != "none" and not requeued and rank == size - 1 and _lines_so_far("trial") >= 3:
             ctypes.string_at(1) if fault == "segfault" else time.sleep(1000)
         target[...] = source
 
@@ -36,6 +36,6 @@ def napping(comm, first_nap: float = 0.0, fault: str = "none"):
     return p
 
 
-def _trials_so_far():
+def _lines_so_far(kind):
     with open("run/trials.jsonl") as journal:  # noqa: PTH123
-        return journal.read().count('"kind":"trial"')
+        return journal.read().count(f'"kind":"{kind}"')

@@ -26,13 +26,14 @@ _CAUSES = {
 
 
 def parse_market(stream: Stream, path: PathLike) -> csr_array:
+    # Once glibc has freed an allocation this large, it keeps each block's memory for the next one.
+    np.empty(31 << 20, np.uint8)
     blocks = line_blocks(stream, path)
     header, rest = read_header(blocks, path)
     body = _plain_blocks(chain([rest], blocks), header, path)
-    parsed = _parse(body, header, path)
     if header.format == "array":
-        return csr_array(_from_list(parsed.ravel(), header))
-    return with_symmetry(parsed, header.symmetry, path)
+        return csr_array(_from_list(_parse(body, header, path).ravel(), header))
+    return with_symmetry(_parse(body, header, path), header.symmetry, path).tocsr()
 
 
 def _plain_blocks(blocks: Iterator[str], header: MarketHeader, path: PathLike) -> Iterator[bytes]:
@@ -103,24 +104,28 @@ def _from_list(values: Any, header: MarketHeader) -> Any:
         return values.reshape(header.shape, order="F")
     gap = int(header.symmetry == "skew-symmetric")
     columns, rows = np.triu_indices(header.shape[0], gap)
-    matrix = with_symmetry(coo_array((values, (rows, columns)), header.shape), header.symmetry, "")
+    matrix = with_symmetry(
+        coo_array((values, (rows, columns)), header.shape), header.symmetry, ""
+    ).tocsr()
     matrix.eliminate_zeros()
     return matrix
 
 
-def with_symmetry(listed: coo_array, symmetry: str, path: PathLike) -> csr_array:
-    """With repeats summed, and with the triangle that a symmetry leaves out."""
+def with_symmetry(listed: coo_array, symmetry: str, path: PathLike) -> coo_array:
+    """With the triangle that a symmetry leaves out."""
     if symmetry == "general":
-        return listed.tocsr()
+        return listed
     _check_one_triangle(listed, symmetry, path)
-    apart = listed.row != listed.col
-    mirrored = listed.data[apart]
+    mirrored = listed.data
     if symmetry == "hermitian":
         mirrored = mirrored.conj()
     elif symmetry == "skew-symmetric":
         mirrored = -mirrored
-    places = np.append(listed.row, listed.col[apart]), np.append(listed.col, listed.row[apart])
-    return coo_array((np.append(listed.data, mirrored), places), listed.shape).tocsr()
+    values = np.append(listed.data, mirrored)
+    # The diagonal's image adds nothing. Zeroing it is quicker than leaving it out.
+    values[listed.nnz :][listed.row == listed.col] = 0
+    places = np.append(listed.row, listed.col), np.append(listed.col, listed.row)
+    return coo_array((values, places), listed.shape)
 
 
 def _check_one_triangle(listed: coo_array, symmetry: str, path: PathLike) -> None:

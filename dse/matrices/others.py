@@ -119,7 +119,7 @@ def _checked(matrix: Any, path: PathLike, symmetry: str = "general") -> csr_arra
     check_indices(matrix)
     # MATLAB stores whole doubles in the smallest type that holds them.
     listed = coo_array(matrix.astype(np.result_type(matrix.dtype, float)))
-    return with_symmetry(listed, symmetry, path)
+    return with_symmetry(listed, symmetry, path).tocsr()
 
 
 def _command(program: str, path: PathLike, *more: str) -> str:

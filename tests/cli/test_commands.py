@@ -158,6 +158,7 @@ def test_choices_and_parameters_survive_a_resume(dse_command):
     assert len({dict(each.parameters).get("block size") for each in schedules}) > 3
 
 
+@pytest.mark.slow
 def test_predict_states_each_rules_printed_time(dse_command):
     dse_command(*SIM, "--budget", 80, "--out", "run")
     rules = json.loads(Path("run/report.json").read_text())["rules"]

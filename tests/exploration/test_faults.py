@@ -21,6 +21,7 @@ def the_trap(folder):
     return trapped
 
 
+@pytest.mark.slow
 def test_a_hang_inside_an_mpi_wait_is_named_recorded_and_skipped(tmp_path):
     command = explore("trap", tmp_path, "-n", 2, "--hang-timeout", 3, action="hang", victim=1)
     result = run(command)

@@ -10,6 +10,7 @@ from tests.jobs import mpirun, run
 pytestmark = pytest.mark.mpi
 
 
+@pytest.mark.slow
 def test_groups_share_one_search_and_a_slow_group_is_corrected_for(tmp_path):
     command = explore("sleeper", tmp_path, "--groups", 3, "--budget", 30, strategy="random")
     run([*mpirun(3), *command], SLOWDOWN=6, SLOW_RANK=2)

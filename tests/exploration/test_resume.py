@@ -83,6 +83,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path):
     assert [trial["status"] for trial in trials] == ["ok"] * 12
 
 
+@pytest.mark.slow
 def test_a_resume_checks_the_ranks_and_says_when_the_machine_has_changed(tmp_path):
     folder = tmp_path / "run"
     run(explore("sleeper", folder, "--budget", 3))

@@ -21,6 +21,7 @@ def assert_stopped(folder, result, reason):
     assert "Design rules" in result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "target"),
     [("SIGTERM", "dse"), ("SIGINT", "dse"), ("SIGUSR1", "rank 0"), ("SIGUSR2", "rank 1")],

@@ -117,6 +117,7 @@ def test_a_missing_hook_is_named_before_anything_is_posted():
         module["prepare"](None, dict.fromkeys(["pack", "y_local", "y_remote"]), {"post_send": []})
 
 
+@pytest.mark.slow
 @pytest.mark.mpi
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("program", ["spmv", "halo", "cg", "pipeline"])

@@ -177,6 +177,7 @@ def test_a_second_buffer_lets_the_next_read_begin(buffers):
     assert nx.has_path(graph, "copy_in_0", "read_1") == (buffers == 1)
 
 
+@pytest.mark.slow
 def test_a_long_ring_is_not_offered():
     structure = structure_of(pipeline, MAX_RING + 1, {"window_kib": 2, "max_chunks": 2})
     assert decisions(structure)["broadcast"] == ("MPI",)

@@ -148,6 +148,7 @@ def test_any_run_gets_a_report_that_says_how_it_stands(build, words):
     assert (reports.data["best"] is None) == (not reports.findings.times)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(structures.programs(max_ops=5, max_messages=1))
 def test_no_simulated_schedule_of_a_random_program_beats_a_bound(program):

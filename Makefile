@@ -49,7 +49,7 @@ test-gpu:
 
 # The same on the tests' stand-in for a GPU. Needs root, to cut the network off.
 rehearse-gpu: $(VENV)/.test gpu-kit
-	unshare --net sh -c 'ip link set lo up && $(VENV)/bin/python tests/gpu/run.py --stand-in'
+	unshare --net sh -c 'ip link set lo up && $(VENV)/bin/python tests/gpu/run.py --stand-in --seconds 1800'
 
 %/pyvenv.cfg:
 	$(PYTHON) -m venv $*

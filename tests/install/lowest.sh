@@ -14,7 +14,8 @@ install=(.venv/bin/pip install --quiet --constraint "$scratch/lowest.txt")
 # The oldest mpi4py has no wheel, and builds far sooner unoptimised.
 MPICC=$PWD/.venv/bin/mpicc CFLAGS='-O0 -g0' "${install[@]}" --editable '.[mpich]'
 touch .venv/.demo
-timeout 900 make demo
+# pip may reuse an mpi4py that it built against an earlier scratch folder.
+LD_LIBRARY_PATH=$PWD/.venv/lib timeout 900 make demo
 grep -q "measured on the cpu backend" runs/demo/report.json
 test -s runs/demo/report.html
 echo "lowest: 1 passed, 0 failed"

@@ -1,6 +1,7 @@
 """A schedule: the steps of one iteration, with the choices and parameters it runs under."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Literal, NamedTuple
 
 MAX_STREAMS = 128
@@ -103,15 +104,8 @@ def streams_by_op(schedule: Schedule) -> dict[str, int]:
     return {op: stream for _, op, stream, _ in schedule.steps if op and stream is not None}
 
 
-_STEPS: dict[tuple[StepKind, str | None, int | None, int | None], Step] = {}
-
-
-def _shared(*fields: *tuple[StepKind, str | None, int | None, int | None]) -> Step:
-    # Thousands of long schedules are held at once, and they have few distinct steps.
-    step = _STEPS.get(fields)
-    if step is None:
-        step = _STEPS[fields] = Step(*fields)
-    return step
+# Thousands of long schedules are held at once, and they have few distinct steps.
+_shared = cache(Step)
 
 
 def _by_name(values: Mapping[str, Value] | Assignment) -> Assignment:

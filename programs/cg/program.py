@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dse
-from dse.programs.cg.kernels import ADD_DOTS, ADVANCE, CLEAR_DOTS, NEXT_SCALARS, TURN
+from dse.programs.cg.kernels import add_dots, advance, clear_dots, next_scalars, turn
 from dse.programs.spmv import Partition, matrix_rows, multiply, partition, serial_product
 from dse.programs.values import value_at
 
@@ -80,10 +80,10 @@ def iterate(p: dse.Program, part: Partition, state: State, tune: bool = False) -
             group=group,
         )
 
-    p.kernel("clear_dots", CLEAR_DOTS, writes=own_dots, flops=0, bytes=16)
+    p.kernel("clear_dots", clear_dots, writes=own_dots, flops=0, bytes=16)
     p.kernel(
         "add_dots",
-        ADD_DOTS,
+        add_dots,
         reads=(state.r, state.w),
         updates=own_dots,
         args=(count,),
@@ -95,11 +95,11 @@ def iterate(p: dse.Program, part: Partition, state: State, tune: bool = False) -
     with p.subprogram("spmv"):
         multiply(p, part, state.w, q, tune)
     p.wait(reduction)
-    p.kernel("next_scalars", NEXT_SCALARS, reads=dots, updates=scalars, flops=5, bytes=56)
+    p.kernel("next_scalars", next_scalars, reads=dots, updates=scalars, flops=5, bytes=56)
     for name, source in (("z", q), ("s", state.w), ("p", state.r)):
-        update("turn", TURN, name, source)
+        update("turn", turn, name, source)
     for name, source, sign in (("x", state.p, 1.0), ("r", state.s, -1.0), ("w", state.z, -1.0)):
-        update("advance", ADVANCE, name, source, sign)
+        update("advance", advance, name, source, sign)
 
 
 def _made_up(vector: str, positions: Any) -> Any:

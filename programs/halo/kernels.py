@@ -48,11 +48,8 @@ def _update(grid: Any, result: Any, shifts: Any, boxes: Any) -> None:
                 for x in range(first, end):
                     result[z, y, x] = 0
                 for term in range(len(shifts)):
-                    above, beside, along = (
-                        z + shifts[term, 0],
-                        y + shifts[term, 1],
-                        np.uint64(shifts[term, 2]),
-                    )
+                    above, beside = z + shifts[term, 0], y + shifts[term, 1]
+                    along = np.uint64(shifts[term, 2])
                     for x in range(first, end):
                         result[z, y, x] += grid[above, beside, x + along]
                 for x in range(first, end):

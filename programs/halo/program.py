@@ -7,7 +7,7 @@ import numpy as np
 import dse
 from dse.programs.halo.geometry import HERE, Torus, directions, name_of, opposite
 from dse.programs.halo.kernels import BOUNDARY, INTERIOR, PACK, UNPACK
-from dse.programs.values import value_at
+from dse.programs.values import check_range, value_at
 
 MAX_SIZE = 1024
 
@@ -16,8 +16,7 @@ def halo(comm: Any, neighbours: int = 6, size: int = 32) -> dse.Program:
     """One stencil step over 6 or 26 neighbours, on a cube of size^3 cells for each rank."""
     if neighbours not in (6, 26):
         raise dse.InputError(f"neighbours must be 6 or 26, not {neighbours}.")
-    if not 1 <= size <= MAX_SIZE:
-        raise dse.InputError(f"size must be from 1 to {MAX_SIZE}, not {size}.")
+    check_range("size", size, 1, MAX_SIZE)
     torus = Torus.of(comm.Get_rank(), comm.Get_size())
     ways = {name_of(direction): direction for direction in directions(neighbours)}
 

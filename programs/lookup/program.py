@@ -29,9 +29,8 @@ def lookup(
     check_range("lifetime", lifetime, 1, 2**31 - 1)
     check_range("seed", seed, 0, 2**31 - 1)
     rank, ranks = comm.rank, comm.size
-    wanted = ((rows * ranks + 1) ** np.random.default_rng([seed, rank]).random(batch)).astype(
-        int
-    ) - 1
+    exponents = np.random.default_rng([seed, rank]).random(batch)
+    wanted = ((rows * ranks + 1) ** exponents).astype(int) - 1
     own = wanted % ranks == rank
 
     def contents(numbers: Any) -> Any:

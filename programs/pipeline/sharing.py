@@ -26,7 +26,8 @@ def _ring(p: dse.Program, rank: int, ranks: int, shared: dse.Buffer) -> None:
     stops = [shared]
     for hop in range(1, ranks):
         stops.append(p.buffer(f"{shared.name} on rank {hop}", shared.shape, host=True))
-        to, source = hop if rank == hop - 1 else None, hop - 1 if rank == hop else None
+        to = hop if rank == hop - 1 else None
+        source = hop - 1 if rank == hop else None
         p.wait(*p.exchange(stops[-2], stops[-1], to=to, source=source, name=f"hop_{hop}"))
 
     def keep(*arrays: Any) -> None:

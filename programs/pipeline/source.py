@@ -30,9 +30,10 @@ class Source:
 
     def read(self, first_word: int, into: NDArray[np.int64]) -> None:
         target, filled = into.view(np.uint8), 0
-        while filled < len(target) and (
-            count := os.preadv(self._descriptor, [target[filled:].data], first_word * WORD + filled)
-        ):
+        while filled < len(target):
+            count = os.preadv(self._descriptor, [target[filled:].data], first_word * WORD + filled)
+            if not count:
+                break
             filled += count
         target[filled:] = 0
 
@@ -58,7 +59,8 @@ def open_file(comm: Any, path: Path) -> Source:
             found = source.size or "it is empty"
     except OSError as error:
         found = str(error.strerror)
-    for rank, theirs in enumerate(everyone := comm.allgather(found)):
+    everyone = comm.allgather(found)
+    for rank, theirs in enumerate(everyone):
         if isinstance(theirs, str):
             raise dse.InputError(f"Rank {rank} cannot read {path}: {theirs}.")
         if theirs != everyone[0]:

@@ -64,11 +64,12 @@ class Window:
                 return target
 
             def on_host(group: str, words: dse.Buffer, room: int) -> dse.Buffer:
+                kept = _cut(slot.host_kept, room)
                 p.host(
                     function=HOST_SIFT,
                     reads=(coefficients, words),
                     accumulates=running,
-                    writes=(kept := _cut(slot.host_kept, room)),
+                    writes=kept,
                     args=(words.size, room, 1, DEGREE, self.keep),
                     **op(group, 1 if room else 2 * DEGREE, WORD, words.size + room),
                 )
@@ -89,10 +90,11 @@ class Window:
             if when == _BEFORE:
                 words = on_host("host_compact", words, room)
             if place == "host":
+                values = _cut(slot.host_values, room)
                 p.host(
                     function=transform,
                     reads=(coefficients, words),
-                    writes=(values := _cut(slot.host_values, room)),
+                    writes=values,
                     args=(room, DEGREE),
                     **op("host_transform", 2 * DEGREE, 2 * WORD, room),
                 )

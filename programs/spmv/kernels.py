@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 import dse
-from dse.programs.compiled import compiled
+from dse.programs.compiled import compiled, kernel
 
 SOURCE = Path(__file__).with_name("kernels.cu").read_text()
 
 
-@compiled
-def _gather(x: Any, index: Any, out: Any, count: int) -> None:
+@kernel
+def gather(x: Any, index: Any, out: Any, count: int) -> None:
     for i in range(count):
         out[i] = x[np.uint32(index[i])]  # An unsigned index needs no test for wrapping round.
 
 
-@compiled
-def _add(a: Any, b: Any, total: Any, count: int) -> None:
+@kernel
+def add(a: Any, b: Any, total: Any, count: int) -> None:
     for i in range(count):
         total[i] = a[i] + b[i]
 
@@ -41,8 +41,6 @@ def _cusparse(
     return prepare_product(starts, columns, values, x, y)
 
 
-GATHER = dse.Kernel(_gather, dse.CudaSource(SOURCE, "gather"))
-ADD = dse.Kernel(_add, dse.CudaSource(SOURCE, "add"))
 # A CPU has no warps and no cuSPARSE, so there the three are the same loop.
 PRODUCTS = {
     "thread": dse.Kernel(_csr, dse.CudaSource(SOURCE, "csr_thread")),

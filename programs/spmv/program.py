@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import dse
-from dse.programs.spmv.kernels import ADD, GATHER, PRODUCTS
+from dse.programs.spmv.kernels import PRODUCTS, add, gather
 from dse.programs.spmv.partition import Partition, matrix_rows, partition
 from dse.programs.values import value_at
 
@@ -63,14 +63,14 @@ def multiply(
         )
 
     p.kernel(
-        "pack", GATHER, reads=(x, index), writes=out, args=(out.size,), flops=0, bytes=20 * out.size
+        "pack", gather, reads=(x, index), writes=out, args=(out.size,), flops=0, bytes=20 * out.size
     )
     send, receive = p.exchange(out, halo, to=part.to, source=part.source)
     product("local", part.local, x, yl)
     p.wait(receive)
     product("remote", part.remote, halo, yr)
     p.kernel(
-        "y_sum", ADD, reads=(yl, yr), writes=y, args=(y.size,), flops=y.size, bytes=24 * y.size
+        "y_sum", add, reads=(yl, yr), writes=y, args=(y.size,), flops=y.size, bytes=24 * y.size
     )
     p.wait(send)
 

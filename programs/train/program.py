@@ -38,11 +38,8 @@ def train(
     slots, limit = _slots(layers, width, batch, memory_mib)
     start = np.random.default_rng(seed).uniform(-1, 1, (layers, width, width)) * (6 / width) ** 0.5
     examples, labels = np.random.default_rng([seed, comm.rank, 1]).random((2, batch, width))
-    scale, spread, key = (
-        2 / (comm.size * examples.size),
-        noise / comm.size**0.5,
-        seed << 32 | comm.rank,
-    )
+    scale = 2 / (comm.size * examples.size)
+    spread, key = noise / comm.size**0.5, seed << 32 | comm.rank  # Of this rank's noise.
 
     p = dse.Program("train")
     p.limit_memory(limit)
@@ -130,12 +127,16 @@ def _expert(layers: int, slots: int, bucket: int, noise: bool) -> Iterator[Any]:
         if n <= layers - slots:
             yield f"swap_out_{n}", 1
         if n == min(slots, layers):  # The next layer may have to wait for its slot.
-            yield from [("begin", 0), ("noise", 0)][: 1 + noise]
+            yield "begin", 0
+            if noise:
+                yield "noise", 0
     yield "loss", 0
     for n in range(layers, 0, -1):
         if n > slots:
             yield f"swap_in_{n - slots}", 1
-        yield from [(f"gradient_{n}", 0), (f"backward_{n}", 0)][:n]
+        yield f"gradient_{n}", 0
+        if n > 1:
+            yield f"backward_{n}", 0
         # One layer late, so that the device has work while the host waits for the bucket.
         if n < layers and (layers - n) % bucket == 0:
             yield f"post_allreduce_{(layers - n) // bucket - 1}"

@@ -10,7 +10,7 @@ from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
 from dse.search import Task
 from dse.search.seen import Seen, rng_for
-from dse.space.base import Fork, follow
+from dse.space.base import Fork
 
 
 class OptunaSearch:
@@ -32,7 +32,7 @@ class OptunaSearch:
             name = f"{len(trial.params)} {fork.kind} {options}"
             return trial.suggest_categorical(name, range(len(fork.options)))
 
-        wanted = follow(self._task.space, choose)
+        wanted = self._task.space.follow(choose)
         schedule = self._seen.claim(wanted, rng_for(self._task, len(self._seen)))
         if schedule is None:
             return None

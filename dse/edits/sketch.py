@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from dse.core.schedule import Assignment, Schedule, Value
 from dse.core.structure import Op, Structure
-from dse.space.base import Fork, answered, launches
+from dse.space.base import Fork, launches
 from dse.space.dag import Dag
-from dse.space.syncs import SyncPlacer
+from dse.space.syncs import with_syncs
 
 Launches = tuple[tuple[str, int | None], ...]
 
@@ -159,7 +159,7 @@ class Builder:
                     return 0
             return len(fork.options) - 1
 
-        steps = answered(SyncPlacer(launched, early_records=True).walk(needs), choose)
+        steps = with_syncs(launched, needs, choose, early_records=True)
         return Schedule.of(steps, decided.choices, decided.parameters)
 
 

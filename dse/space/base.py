@@ -5,8 +5,8 @@ dead end, and no two give the same schedule.
 """
 
 import random
-from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
@@ -14,7 +14,7 @@ from dse.core.structure import Structure
 VERSION = 1
 END = ""  # Stands for the end of the iteration, which waits for every stream.
 
-_T = TypeVar("_T")
+Launch = tuple[str, int | None]  # An op and its stream. Streams are numbered by first launch.
 
 
 class Fork(NamedTuple):
@@ -22,7 +22,7 @@ class Fork(NamedTuple):
 
     kind     subject                 options
     decide   a choice or parameter   its values
-    launch                           (op, stream or None); streams are numbered by first launch
+    launch                           the launches that may come next
     record   the op that needs it    places for the event, earliest first
     wait     the op that needs it    places for the wait, earliest first
     """
@@ -33,44 +33,27 @@ class Fork(NamedTuple):
     stream: int | None = None  # For a sync, the stream that is waited for.
 
 
-# Yields forks, is sent the index of an option for each, and returns the schedule.
-Walk = Generator[Fork, int, Schedule]
+Choose = Callable[[Fork], int]  # Answers a fork with the index of an option.
 
 
 class Space(Protocol):
     structure: Structure
     streams: int
 
-    def walk(self) -> Walk:
-        """Start at the root."""
+    def follow(self, choose: Choose) -> Schedule:
+        """The schedule reached by letting `choose` answer every fork."""
 
     def path(self, schedule: Schedule) -> list[int] | None:
         """The option taken at each fork on the way to a schedule; None if it is not here."""
 
 
-def follow(space: Space, choose: Callable[[Fork], int]) -> Schedule:
-    """The schedule reached by letting `choose` answer every fork."""
-    return answered(space.walk(), choose)
-
-
-def answered(walk: Generator[Fork, int, _T], choose: Callable[[Fork], int]) -> _T:
-    """What a walk, or a part of one, returns."""
-    try:
-        fork = next(walk)
-        while True:
-            fork = walk.send(choose(fork))
-    except StopIteration as end:
-        result: _T = end.value
-        return result
-
-
 def draw(space: Space, rng: random.Random) -> Schedule:
     """A random schedule: uniform at each fork, which is not uniform over schedules."""
-    return follow(space, lambda fork: rng.randrange(len(fork.options)))
+    return space.follow(lambda fork: rng.randrange(len(fork.options)))
 
 
 def follow_path(
-    space: Space, prefix: Sequence[int], beyond: Callable[[Fork], int]
+    space: Space, prefix: Sequence[int], beyond: Choose
 ) -> tuple[Schedule, list[int], list[int]]:
     """Take `prefix`, then ask `beyond`. Returns the schedule, its path and each fork's width."""
     path: list[int] = []
@@ -81,7 +64,7 @@ def follow_path(
         widths.append(len(fork.options))
         return path[-1]
 
-    return follow(space, choose), path, widths
+    return space.follow(choose), path, widths
 
 
 def all_schedules(space: Space) -> Iterator[Schedule]:
@@ -97,7 +80,7 @@ def all_schedules(space: Space) -> Iterator[Schedule]:
         path[-1] += 1
 
 
-def launches(schedule: Schedule) -> list[tuple[str, int | None]]:
+def launches(schedule: Schedule) -> list[Launch]:
     """The schedule's answers to the launch forks."""
     numbers: dict[int, int] = {}
     return [

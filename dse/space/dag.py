@@ -6,7 +6,7 @@ import networkx as nx
 
 from dse.core.schedule import Assignment
 from dse.core.structure import Structure
-from dse.space.base import END
+from dse.space.base import END, Launch
 
 
 class Dag:
@@ -35,7 +35,7 @@ class Dag:
         self.descendant_counts = {name: bits.bit_count() for name, bits in below.items()}
         self._excluding = [op for op in self.ops if op.excludes]
 
-    def needs(self, launches: Sequence[tuple[str, int | None]]) -> dict[str, list[str]]:
+    def needs(self, launches: Sequence[Launch]) -> dict[str, list[str]]:
         """What each op waits for: its predecessors, and the earlier ops that it excludes."""
         if not self._excluding:
             return self.predecessors

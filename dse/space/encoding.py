@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dse.core.schedule import Schedule, Value
-from dse.space.base import END, Fork, Space, follow, launches
+from dse.space.base import END, Fork, Launch, Space, launches
 from dse.space.recorded import RecordedSpace
 
 Keys = NDArray[np.float64]
@@ -66,7 +66,7 @@ class Encoding:
             distances = [abs(ranks[value] - wanted) for value in options]
             return distances.index(min(distances))
 
-        return follow(self.space, choose)
+        return self.space.follow(choose)
 
     def encode(self, schedule: Schedule) -> Keys:
         """Keys that decode to the schedule, or nearly so if one op needs several waits.
@@ -97,7 +97,7 @@ class Encoding:
                     keys[index[fork.kind][fork.subject]] = option / (len(fork.options) - 1)
                 return option
 
-            follow(self.space, note)
+            self.space.follow(note)
         return keys
 
 
@@ -122,7 +122,7 @@ def arrange(
             return fork.options.index(made[fork.subject])
         return launcher.choose(fork.options) if fork.kind == "launch" else len(fork.options) - 1
 
-    return follow(space, choose)
+    return space.follow(choose)
 
 
 def pick(key: float, count: int) -> int:
@@ -138,7 +138,7 @@ class _Launcher:
         self._labels = labels
         self._streams: dict[int, int] = {}
 
-    def choose(self, options: Sequence[tuple[str, int | None]], forced: int | None = None) -> int:
+    def choose(self, options: Sequence[Launch], forced: int | None = None) -> int:
         option = forced
         if option is None:
             priorities = [self._priority[name] for name, _ in options]

@@ -1,17 +1,17 @@
 """The space of a program: every order, stream assignment and placing of the syncs."""
 
 from bisect import insort
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 from dse.core.restrictions import given, valid_positions
 from dse.core.schedule import MAX_STREAMS, Assignment, Schedule
-from dse.core.structure import Structure
+from dse.core.structure import Op, Structure
 from dse.errors import InputError
-from dse.space.base import Fork, Walk
+from dse.space.base import Choose, Fork, Launch
 from dse.space.dag import Dag
 from dse.space.retrace import retrace
-from dse.space.syncs import SyncPlacer
+from dse.space.syncs import with_syncs
 
 
 class GeneratedSpace:
@@ -34,38 +34,37 @@ class GeneratedSpace:
             lambda made: next(structure.open_decisions(dict(made)), None)
         )
 
-    def walk(self) -> Walk:
+    def follow(self, choose: Choose) -> Schedule:
         made: Assignment = ()
         left = self._restrictions
         while decision := self._next_decision(made):
             name, values = decision.name, decision.values
             valid = valid_positions(left, name, len(values))
-            position = valid[(yield Fork("decide", name, [values[each] for each in valid]))]
+            position = valid[choose(Fork("decide", name, [values[each] for each in valid]))]
             made += ((name, values[position]),)
             left = given(left, name, position)
         choices, parameters = self.structure.split(dict(made))
         dag = self._dag(tuple(choices.items()))
-        launches = yield from self._launch(dag)
-        steps = yield from SyncPlacer(launches).walk(dag.needs(launches))
-        return Schedule.of(steps, choices, parameters)
+        launches = self._launches(dag, choose)
+        return Schedule.of(with_syncs(launches, dag.needs(launches), choose), choices, parameters)
 
     def path(self, schedule: Schedule) -> list[int] | None:
         return retrace(self, schedule)
 
-    def _launch(self, dag: Dag) -> Generator[Fork, int, list[tuple[str, int | None]]]:
-        launches: list[tuple[str, int | None]] = []
+    def _launches(self, dag: Dag, choose: Choose) -> list[Launch]:
+        launches: list[Launch] = []
         waiting = [len(dag.predecessors[op.name]) for op in dag.ops]
         ready = [index for index, count in enumerate(waiting) if not count]
         pinned: dict[int, int] = {}
         used = 0
-        offers: dict[int, list[tuple[str, int | None]]] = {}
+        offers: dict[int, list[Launch]] = {}  # They hold until a stream is first used or pinned.
         while ready:
             options = []
             for index in ready:
                 if index not in offers:
-                    offers[index] = self._offers(dag, index, used, pinned)
+                    offers[index] = self._offers(dag.ops[index], used, pinned)
                 options += offers[index]
-            name, stream = options[(yield Fork("launch", "", options))]
+            name, stream = options[choose(Fork("launch", "", options))]
             launches.append((name, stream))
             index = dag.index[name]
             pin = dag.ops[index].pin
@@ -81,10 +80,7 @@ class GeneratedSpace:
                     insort(ready, successor)
         return launches
 
-    def _offers(
-        self, dag: Dag, index: int, used: int, pinned: Mapping[int, int]
-    ) -> list[tuple[str, int | None]]:
-        op = dag.ops[index]
+    def _offers(self, op: Op, used: int, pinned: Mapping[int, int]) -> list[Launch]:
         if not op.on_stream:
             return [(op.name, None)]
         if op.pin is not None and op.pin in pinned:

@@ -1,12 +1,12 @@
 """Give an order and its streams their syncs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
-from dse.space.base import Fork, answered, launches
+from dse.space.base import Fork, launches
 from dse.space.dag import Dag
-from dse.space.syncs import SyncPlacer
+from dse.space.syncs import with_syncs
 
 
 def placings(structure: Structure, schedule: Schedule) -> Iterator[Schedule]:
@@ -16,34 +16,28 @@ def placings(structure: Structure, schedule: Schedule) -> Iterator[Schedule]:
     waited for right before the op that needs it. But a sync also takes the host some time, which
     only a timing can weigh. So the rest move all syncs of a kind, and then one sync at a time.
     """
-    predecessors = Dag(structure, schedule.choices).needs(launches(schedule))
+    launched = launches(schedule)
+    needs = Dag(structure, schedule.choices).needs(launched)
 
-    def placed(
-        lateness: Mapping[str, float], moved: int = -1, by: int = 0
-    ) -> tuple[Schedule, list[int]]:
-        walk = SyncPlacer(launches(schedule), early_records=True).walk(predecessors)
+    def placed(late: set[str], moved: int = -1, by: int = 0) -> tuple[Schedule, list[int]]:
+        """With each fork's width. Syncs of the `late` kinds come last, and the others first."""
         widths: list[int] = []
 
         def choose(fork: Fork) -> int:
-            option = round(lateness[fork.kind] * (len(fork.options) - 1))
-            if len(widths) == moved:
-                option += by if fork.kind == "record" else -by
+            inward = by if len(widths) == moved else 0
             widths.append(len(fork.options))
-            return option
+            return len(fork.options) - 1 - inward if fork.kind in late else inward
 
-        return Schedule.of(answered(walk, choose), schedule.choices, schedule.parameters), widths
+        steps = with_syncs(launched, needs, choose, early_records=True)
+        return Schedule.of(steps, schedule.choices, schedule.parameters), widths
 
-    def candidates() -> Iterator[Schedule]:
-        loosest = {"record": 0, "wait": 1}
-        first, widths = placed(loosest)
-        yield first
-        for lateness in (1, 0):
-            yield placed({"record": lateness, "wait": lateness})[0]
-        for by in range(1, max(widths, default=0)):
-            yield from (placed(loosest, i, by)[0] for i, width in enumerate(widths) if by < width)
-
-    seen = set()
-    for candidate in candidates():
-        if candidate not in seen:
+    first, widths = placed({"wait"})
+    yield first
+    variations = [({"record", "wait"}, -1, 0), (set(), -1, 0)]
+    for by in range(1, max(widths, default=0)):
+        variations += [({"wait"}, fork, by) for fork, width in enumerate(widths) if by < width]
+    seen = {first}
+    for variation in variations:
+        if (candidate := placed(*variation)[0]) not in seen:
             seen.add(candidate)
             yield candidate

@@ -1,13 +1,17 @@
 """A space that holds only the schedules of a recording."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from dse.core.record import Header
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
-from dse.space.base import END, Fork, Space, Walk, launches
+from dse.space.base import END, Choose, Fork, Space, launches
 from dse.space.generated import GeneratedSpace
+
+_Answer = tuple[Any, str, Any]  # A fork's kind and subject, and one of its options.
+_Node = dict[_Answer, "_Node"]
 
 
 class RecordedSpace:
@@ -18,37 +22,36 @@ class RecordedSpace:
         # Sorted, so that the order of a recording's rows tells the search nothing.
         self.schedules = tuple(sorted(set(schedules), key=repr))
         self.streams = max((schedule.stream_count for schedule in self.schedules), default=0) or 1
-        self._root: dict[Any, Any] = {}
-        self._paths: dict[Schedule, list[int]] = {}
-        for schedule in self.schedules:
-            node, path = self._root, []
-            for answer in self._answers(schedule):
-                if answer not in node:
-                    node[answer] = (len(node), {})
-                option, node = node[answer]
-                path.append(option)
-            self._paths[schedule] = path
-        self._forks: dict[int, tuple[Fork, list[Any]]] = {}  # Made once, by a node's id.
 
-    def walk(self) -> Walk:
+    def follow(self, choose: Choose) -> Schedule:
         node = self._root
-        while True:
-            if id(node) not in self._forks:
-                kind, subject, _ = next(iter(node))
-                fork = Fork(kind, subject, [option for _, _, option in node])
-                self._forks[id(node)] = fork, [child for _, child in node.values()]
-            fork, children = self._forks[id(node)]
-            option = yield fork
-            if fork.kind == "record":
-                schedule: Schedule = fork.options[option]
-                return schedule
-            node = children[option]
+        while node:
+            kind, subject, _ = next(iter(node))
+            options = [option for _, _, option in node]
+            chosen = options[choose(Fork(kind, subject, options))]
+            node = node[kind, subject, chosen]
+        schedule: Schedule = chosen
+        return schedule
 
     def path(self, schedule: Schedule) -> list[int] | None:
-        path = self._paths.get(schedule)
-        return None if path is None else list(path)
+        node, path = self._root, []
+        for answer in self._answers(schedule):
+            if answer not in node:
+                return None
+            path.append(list(node).index(answer))
+            node = node[answer]
+        return path
 
-    def _answers(self, schedule: Schedule) -> list[tuple[str, str, Any]]:
+    @cached_property
+    def _root(self) -> _Node:
+        root: _Node = {}
+        for schedule in self.schedules:
+            node = root
+            for answer in self._answers(schedule):
+                node = node.setdefault(answer, {})
+        return root
+
+    def _answers(self, schedule: Schedule) -> list[_Answer]:
         decisions = self.structure.complete(schedule.decisions)
         return [
             *(("decide", name, value) for name, value in decisions.items()),

@@ -15,7 +15,6 @@ from dse.measure.heartbeat import Heartbeat
 from dse.program.loader import load_program
 from dse.program.planning.plan import finish
 from dse.program.ranks.agreement import agree
-from dse.space.base import follow
 from dse.space.generated import GeneratedSpace
 
 # Small, since the double runs every thread on the host. The odd ones leave work empty.
@@ -77,7 +76,7 @@ def varied_schedules(space, count):
             in_turn = fork.kind == "decide" and turn < widest
             return turn % len(fork.options) if in_turn else rng.randrange(len(fork.options))
 
-        yield follow(space, choose)
+        yield space.follow(choose)
 
 
 def report(outcomes):

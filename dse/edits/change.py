@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import count
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Op
@@ -25,7 +26,7 @@ class Change:
         self.old, self.new = builder.deciding(Sketch.of(before), self.decisions), Sketch.of(after)
         self.moved = _out_of_order(self.old.order, self.new.order)
         old_streams = dict(self.old.launches)
-        self.stream_numbers = _matched_streams(self.old, self.new)
+        self.stream_numbers = matched_streams(old_streams, self.new.launches)
         # By op, in the numbers of the old streams.
         self.restreamed = {
             op: self.stream_numbers[stream]
@@ -39,29 +40,21 @@ class Change:
     @cached_property
     def subjects(self) -> frozenset[Subject]:
         """Each thing that changes, but for the syncs, which mostly follow from the rest."""
-        return frozenset(
-            [
-                *((Decide.aspect, name) for name in self.decisions),
-                *((Shift.aspect, op) for op in self.moved),
-                *((Restream.aspect, op) for op in self.restreamed),
-            ]
-        )
+        return frozenset[Subject]().union(*self.parts) - {_EVENTS}
 
     @cached_property
     def parts(self) -> list[frozenset[Subject]]:
         """What a person would change in one go: a decision, all syncs, a loop, or the events."""
-        kinds = defaultdict(list)
+        parts = defaultdict(list)
+        syncs = self.builder.structure.sync_decisions
         for name in self.decisions:
-            kinds[name in self.builder.structure.sync_decisions or name].append(
-                (Decide.aspect, name)
-            )
-        parts = list(kinds.values())
+            parts[Decide.aspect, "" if name in syncs else name].append((Decide.aspect, name))
         for aspect, ops in ((Shift.aspect, self.moved), (Restream.aspect, self.restreamed)):
-            loops = defaultdict(list)
             for op in ops:
-                loops[self.op(op).group or op].append((aspect, op))
-            parts += loops.values()
-        return [*map(frozenset, parts), *([frozenset([_EVENTS])] if self.events else [])]
+                parts[aspect, self.op(op).group or op].append((aspect, op))
+        if self.events:
+            parts[_EVENTS].append(_EVENTS)
+        return [frozenset(part) for part in parts.values()]
 
     @cached_property
     def tidied(self) -> Schedule:
@@ -79,11 +72,10 @@ class Change:
         for name, value in self.decisions.items():
             if (Decide.aspect, name) in wanted:
                 yield Decide(((name, value),))
-        places = [(op, place) for op, place in self._places() if (Shift.aspect, op) in wanted]
-        streams = [pair for pair in self.restreamed.items() if (Restream.aspect, pair[0]) in wanted]
-        yield from (
-            move for move in (Shift(tuple(places)), Restream(tuple(streams))) if move.settings
-        )
+        if places := [(op, place) for op, place in self._places() if (Shift.aspect, op) in wanted]:
+            yield Shift(tuple(places))
+        if ops := [op for op in self.restreamed if (Restream.aspect, op) in wanted]:
+            yield Restream(tuple((op, self.restreamed[op]) for op in ops))
         if _EVENTS in wanted:
             yield RecordEarly(tuple((op, op in self.new.early) for op in self.new.order))
 
@@ -114,6 +106,26 @@ def is_direct(whole: Change, first: Change, rest: Change) -> bool:
     return first.events.keys().isdisjoint(rest.events)  # One of them is of syncs alone.
 
 
+def matched_streams(
+    old: Mapping[str, int | None],
+    new: Sequence[tuple[str | None, int | None]],
+    moved: Collection[str] = (),
+) -> dict[int, int]:
+    """For each new stream, the old one that it shares most ops with, or else an unused number."""
+    shared: Counter[tuple[int, int]] = Counter()
+    for op, stream in new:
+        if op and stream is not None and (before := old.get(op)) is not None:
+            shared[stream, before] += 0 if op in moved else 1
+    numbers: dict[int, int] = {}
+    for (stream, before), _ in shared.most_common():
+        if stream not in numbers and before not in numbers.values():
+            numbers[stream] = before
+    for _, stream in new:
+        if stream is not None and stream not in numbers:
+            numbers[stream] = next(free for free in count() if free not in numbers.values())
+    return numbers
+
+
 def body_name(op: Op) -> str:
     """Its name in the body of an unrolled loop."""
     return op.name.removesuffix(f"@{op.iteration}")
@@ -135,20 +147,6 @@ def _out_of_order(old: Sequence[str], new: Sequence[str]) -> list[str]:
         else:
             moved.append(op)
     return moved[::-1]
-
-
-def _matched_streams(old: Sketch, new: Sketch) -> dict[int, int]:
-    """For each new stream, the old one that it shares most ops with, or else an unused number."""
-    was = dict(old.launches)
-    shared = Counter((stream, was.get(op)) for op, stream in new.launches if stream is not None)
-    numbers: dict[int, int] = {}
-    for (stream, before), _ in shared.most_common():
-        if before is not None and stream not in numbers and before not in numbers.values():
-            numbers[stream] = before
-    for stream, _ in shared:
-        unused = min(set(range(len(numbers) + 1)) - set(numbers.values()))
-        numbers.setdefault(stream, unused)
-    return numbers
 
 
 def _recorded_early(schedule: Schedule) -> set[str]:

@@ -4,18 +4,17 @@ Listings are made for a chain of schedules at once, so that a stream keeps its n
 and a line shows just the decisions that change on the way.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import count
 from typing import NamedTuple
 
 from dse.core.schedule import Schedule, streams_by_op
 from dse.core.structure import HIGH, POLLING, Op, Structure
+from dse.edits.change import matched_streams
 from dse.features.wording import shown
 from dse.space.instructions import Instruction, Kind, lower
 
-CLOSING = "before the next step"
-_HOST_WAITS = ("host_wait", "poll", "drain")
+CLOSING = "before the next step"  # The remark on the host's waits after the last op.
 
 
 class Call(NamedTuple):
@@ -23,7 +22,7 @@ class Call(NamedTuple):
     text: str
     remark: str
     op: Op  # The one that it issues. For a record or a wait, the last that the event covers.
-    event: str = ""
+    event: str = ""  # The one that it records.
 
     @property
     def issues_op(self) -> bool:
@@ -32,33 +31,30 @@ class Call(NamedTuple):
 
 
 class Listing(NamedTuple):
-    schedule: Schedule
-    calls: tuple[Call, ...]
-    streams: Mapping[int, int]  # The number that is printed, for each of the schedule's own.
-
-    @property
-    def closing(self) -> list[Call]:
-        """The host's waits after the last op."""
-        return [call for call in self.calls if call.remark == CLOSING]
-
-    @property
-    def stream_of(self) -> dict[str, int]:
-        return {op: self.streams[own] for op, own in streams_by_op(self.schedule).items()}
+    calls: list[Call]
+    ops: list[Op]  # In launch order. A blocking call is several.
+    streams: set[int]  # By the numbers that are printed, as is `urgent`.
+    urgent: set[int]
 
 
 def listings(
     structure: Structure, schedules: Sequence[Schedule], moved: Sequence[Collection[str]]
-) -> list[Listing]:
+) -> Iterator[Listing]:
     """`moved` names the ops that each schedule but the first is said to move."""
-    remarks = _Remarks(structure, schedules)
-    found: list[Listing] = []
+    hidden = _hidden_changes(structure, schedules)
+    stream_of: dict[str, int] = {}
     for schedule, movers in zip(schedules, [(), *moved], strict=True):
-        streams = _stream_numbers(schedule, found[-1].stream_of if found else {}, movers)
-        calls = list(_Lister(structure, schedule, streams, remarks).calls())
+        numbers = matched_streams(stream_of, [(s.op, s.stream) for s in schedule.steps], movers)
+        stream_of = {op: numbers[own] for op, own in streams_by_op(schedule).items()}
+        ops = {op.name: op for op in structure.active_ops(schedule.choices)}
+        remarks = {
+            name: list(_remarks(structure, schedule, op, hidden)) for name, op in ops.items()
+        }
+        calls = list(_calls(lower(structure, schedule), schedule, ops, numbers, remarks))
         # The order of the last waits is of no account, so it is no reason for a line to change.
         calls.sort(key=lambda call: call.text if call.remark == CLOSING else "")
-        found.append(Listing(schedule, tuple(calls), streams))
-    return found
+        urgent = {numbers[own] for own in structure.urgent_streams(schedule)}
+        yield Listing(calls, [ops[op] for op in schedule.order], set(numbers.values()), urgent)
 
 
 def request_name(op: Op) -> str:
@@ -66,126 +62,75 @@ def request_name(op: Op) -> str:
     return op.name.replace(f"{op.kind}_{op.transfer}", op.transfer or "", 1)
 
 
-def _stream_numbers(
-    schedule: Schedule, before: Mapping[str, int], moved: Collection[str]
-) -> dict[int, int]:
-    """Each stream takes the number that most of its ops had, not counting those that moved."""
-    stayed: Counter[tuple[int, int]] = Counter()
-    for _, op, stream, _ in schedule.steps:
-        if op is not None and op in before and stream is not None:
-            stayed[stream, before[op]] += op not in moved
-    numbers: dict[int, int] = {}
-    for (stream, old), _ in stayed.most_common():
-        if stream not in numbers and old not in numbers.values():
-            numbers[stream] = old
-    free = (number for number in count() if number not in numbers.values())
-    for step in schedule.steps:
-        if step.stream is not None and step.stream not in numbers:
-            numbers[step.stream] = next(free)
-    return numbers
+def _hidden_changes(structure: Structure, schedules: Sequence[Schedule]) -> set[tuple[str, str]]:
+    """Each (op, decision) where the decision changes on the way, and the name would hide that."""
+    ops = [op for schedule in schedules for op in structure.active_ops(schedule.choices)]
+    looks = {(op.name, op.kind, op.source, op.bytes, op.flops, op.function) for op in ops}
+    versions = Counter(name for name, *_ in looks)
+    hidden = set()
+    for decision in structure.decisions:
+        name = decision.name
+        values = {schedule.decisions.get(name, decision.default) for schedule in schedules}
+        if len(values) == 1 or name == POLLING:
+            continue
+        names = {frozenset(op.name for op in structure.ops if (name, v) in op.when) for v in values}
+        same_names = len(names) < len(values)  # As under any two values of a parameter.
+        hidden |= {(op, name) for op, count in versions.items() if same_names or count > 1}
+    return hidden
 
 
-class _Remarks:
-    """The decisions that an op's line must state, since the name alone would hide a change."""
-
-    def __init__(self, structure: Structure, schedules: Sequence[Schedule]) -> None:
-        self._decisions = {decision.name: decision for decision in structure.decisions}
-        self._changing = set()
-        self._same_names = set()  # Choices that change ops, and leave their names as they are.
-        made = [schedule.decisions for schedule in schedules]
-        for name, decision in self._decisions.items():
-            values = {each.get(name, decision.default) for each in made}
-            if len(values) > 1:
-                self._changing.add(name)
-                names = {
-                    frozenset(op.name for op in structure.ops if (name, value) in op.when)
-                    for value in values
-                }
-                if len(names) < len(values):
-                    self._same_names.add(name)
-        self._looks: dict[str, set[object]] = defaultdict(set)
-        for schedule in schedules:
-            for op in structure.active_ops(schedule.choices):
-                self._looks[op.name].add((op.kind, op.source, op.bytes, op.flops, op.function))
-
-    def of(self, op: Op, schedule: Schedule) -> Iterator[str]:
-        made = schedule.decisions
-        for name in (*dict(op.when), *op.parameters):
-            if name == op.priority:
-                if made[name] == HIGH:
-                    yield "at high priority"
-            elif name not in self._changing or name == POLLING:
-                continue
-            elif self._decisions[name].op:
-                yield f"with the {shown(made[name])} kernel"
-            elif name in op.parameters or name in self._same_names or self._differs(op):
-                yield f"with {name} = {shown(made[name])}"
-
-    def _differs(self, op: Op) -> bool:
-        return len(self._looks[op.name]) > 1
+def _remarks(
+    structure: Structure, schedule: Schedule, op: Op, hidden: set[tuple[str, str]]
+) -> Iterator[str]:
+    for name in (*dict(op.when), *op.parameters):
+        if name == op.priority:
+            if (name, HIGH) in schedule.parameters:
+                yield "at high priority"
+        elif (op.name, name) in hidden:
+            value = shown(schedule.decisions[name])
+            is_rival = any(each.name == name and each.op for each in structure.decisions)
+            yield f"with the {value} kernel" if is_rival else f"with {name} = {value}"
 
 
-class _Lister:
-    def __init__(
-        self,
-        structure: Structure,
-        schedule: Schedule,
-        streams: Mapping[int, int],
-        remarks: _Remarks,
-    ) -> None:
-        self._schedule, self._streams, self._remarks = schedule, streams, remarks
-        self._instructions = lower(structure, schedule)
-        self._ops = {op.name: op for op in structure.active_ops(schedule.choices)}
-
-    def calls(self) -> Iterator[Call]:
-        whole_streams = _events_that_end_their_stream(self._instructions)
-        last_op = max((n for n, each in enumerate(self._instructions) if each.op), default=0)
-        latest: dict[int, Op] = {}  # By stream.
-        events: dict[int, tuple[str, Op]] = {}
-        taken: Counter[str] = Counter()
-        for position, instruction in enumerate(self._instructions):
-            kind, _, op, stream, event = instruction
-            if op is not None:
-                if instruction.occupies_stream:
-                    latest[stream] = op
-                yield self._issue(instruction, op)
-                continue
-            stream = whole_streams.get(event, stream) if kind in ("host_wait", "poll") else stream
-            on = f"stream {self._streams.get(stream)}"
-            covered = latest.get(stream) or next(iter(self._ops.values()))
-            remark = CLOSING if position > last_op else ""
-            if kind == "record" and event not in whole_streams:
-                taken[covered.name] += 1
-                again = taken[covered.name] if taken[covered.name] > 1 else ""
-                name = f"{covered.name}_done{again}"
-                events[event] = name, covered
-                yield Call(kind, f"cudaEventRecord({name})", f"on {on}", covered, name)
-            elif kind == "stream_wait":
-                name, covered = events[event]
-                yield Call(kind, f"cudaStreamWaitEvent({name})", f"on {on}", covered)
-            elif kind == "drain" or (kind in _HOST_WAITS and event in whole_streams):
-                yield Call(kind, _host_wait(kind, "Stream", on), remark, covered)
-            elif kind in _HOST_WAITS:
-                name, covered = events[event]
-                yield Call(kind, _host_wait(kind, "Event", name), remark, covered)
-
-    def _issue(self, instruction: Instruction, op: Op) -> Call:
-        kind, name = instruction.kind, op.name
-        if op.rows:
-            name = f"{op.piece_of or name}(rows {op.rows[0]}:{op.rows[1]})"
-        if kind == "synchronize":
-            return Call(kind, "cudaDeviceSynchronize()", f"at {op.source}", op)
-        remarks = list(self._remarks.of(op, self._schedule))
-        if instruction.is_transfer:
-            text = _transfer(kind, op)
-        elif kind == "host":
-            text, remarks = name, ["on the host", *remarks]
+def _calls(
+    instructions: Sequence[Instruction],
+    schedule: Schedule,
+    ops: Mapping[str, Op],
+    numbers: Mapping[int, int],
+    remarks: Mapping[str, list[str]],
+) -> Iterator[Call]:
+    whole_streams = _events_that_end_their_stream(instructions)
+    last_op = max((n for n, each in enumerate(instructions) if each.op), default=0)
+    latest: dict[int, Op] = {}  # By stream.
+    records: dict[int, Call] = {}  # By event.
+    for position, (kind, step, op, stream, event) in enumerate(instructions):
+        if kind in ("host_wait", "poll"):
+            stream = whole_streams.get(event, stream)
+        where = f"stream {numbers.get(stream)}"
+        remark = CLOSING if position > last_op else ""
+        covered = latest.get(stream) or next(iter(ops.values()))
+        if op is not None and kind == "complete":  # Its instruction names the post.
+            yield Call(kind, _transfer(kind, op), "", ops[schedule.steps[step].op or ""])
+        elif op is not None:
+            if op.on_stream:
+                latest[stream] = op
+            yield _issue(kind, op, where, remarks[op.name])
+        elif kind == "record":
+            if event not in whole_streams:
+                earlier = sum(record.op is covered for record in records.values())
+                name = f"{covered.name}_done{earlier + 1 if earlier else ''}"
+                records[event] = Call(
+                    kind, f"cudaEventRecord({name})", f"on {where}", covered, name
+                )
+                yield records[event]
+        elif kind == "stream_wait":
+            record = records[event]
+            yield Call(kind, f"cudaStreamWaitEvent({record.event})", f"on {where}", record.op)
+        elif kind == "drain" or event in whole_streams:
+            yield Call(kind, _host_wait(kind, "Stream", where), remark, covered)
         else:
-            text = f"cudaMemcpyAsync({name})" if kind == "copy" else name
-            remarks.insert(0, f"on stream {self._streams[instruction.stream]}")
-        if kind == "complete":  # Its instruction names the post.
-            op, remarks = self._ops[self._schedule.steps[instruction.step].op or ""], []
-        return Call(kind, text, ", ".join(remarks), op)
+            record = records[event]
+            yield Call(kind, _host_wait(kind, "Event", record.event), remark, record.op)
 
 
 def _events_that_end_their_stream(instructions: Sequence[Instruction]) -> dict[int, int]:
@@ -204,6 +149,17 @@ def _events_that_end_their_stream(instructions: Sequence[Instruction]) -> dict[i
         elif each.kind in ("host_wait", "poll") and each.event in at_the_end:
             found[each.event] = at_the_end[each.event]
     return {event: stream for event, stream in found.items() if waits[event] == 1}
+
+
+def _issue(kind: Kind, op: Op, stream: str, remarks: Sequence[str]) -> Call:
+    if kind == "synchronize":
+        return Call(kind, "cudaDeviceSynchronize()", f"at {op.source}", op)
+    if op.kind == "post":
+        return Call(kind, _transfer(kind, op), ", ".join(remarks), op)
+    name = f"{op.piece_of or op.name}(rows {op.rows[0]}:{op.rows[1]})" if op.rows else op.name
+    text = f"cudaMemcpyAsync({name})" if kind == "copy" else name
+    place = f"on {stream}" if op.on_stream else "on the host"
+    return Call(kind, text, ", ".join([place, *remarks]), op)
 
 
 def _host_wait(kind: Kind, what: str, which: str) -> str:

@@ -1,44 +1,36 @@
 """Find the trial to export, and what every format needs to know about it."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
 
 from dse.core.record import Record
-from dse.core.schedule import Schedule
 from dse.core.structure import Op
 from dse.errors import InputError, unknown_name
 from dse.findings.finalists import Ranking, best_trial
 from dse.space.checker import violations
-from dse.space.instructions import Instruction, lower
+from dse.space.instructions import lower
 
 _FAULTS = {"wrong": "gave a wrong answer", "failed": "failed", "timeout": "timed out"}
 
 
-@dataclass(frozen=True)
 class Picked:
-    record: Record
-    index: int
-    label: str  # How it was asked for, as a C++ identifier.
-    rival: bool  # Whether it was asked for by a name, to stand beside the best.
+    """`name` is how the trial was asked for, unless that was by its number."""
 
-    @property
-    def schedule(self) -> Schedule:
-        return self.record.trials[self.index].schedule
-
-    @cached_property
-    def instructions(self) -> tuple[Instruction, ...]:
-        return lower(self.record.header.structure, self.schedule)
-
-    @property
-    def hooks(self) -> list[Op]:
-        """The ops that the user supplies as functions, in the order written."""
-        return [op for op in self._ops if op.kind in ("kernel", "copy", "host")]
-
-    @property
-    def transfers(self) -> list[Op]:
-        """The posts that the user supplies requests or arguments for."""
-        return [op for op in self._ops if op.kind == "post"]
+    def __init__(self, record: Record, index: int, name: str) -> None:
+        structure, schedule = record.header.structure, record.trials[index].schedule
+        self.record, self.index, self.schedule = record, index, schedule
+        self.label = name or f"trial_{index}"  # A C++ identifier.
+        self.rival = name not in ("", "best")  # It is meant to stand beside the best.
+        self.instructions = lower(structure, schedule)
+        ops = structure.active_ops(schedule.choices)
+        # The user supplies functions for the hooks, and requests or arguments for the transfers.
+        self.hooks = [op for op in ops if op.kind in ("kernel", "copy", "host")]
+        self.transfers = [op for op in ops if op.kind == "post"]
+        self.streams = sorted({step.stream for step in schedule.steps if step.stream is not None})
+        self.events = sorted({step.event for step in schedule.steps if step.event is not None})
+        self.urgent_streams = structure.urgent_streams(schedule)
+        self.iterations = structure.iterations(schedule.choices)
+        seconds = Ranking(record).seconds(index)  # A finalist's is the play-off's, as in a report.
+        self.timing = f"{seconds * 1e6:,.1f} us an iteration, {record.header.provenance}"
 
     def blocks(self, post: Op) -> bool:
         """Whether this schedule makes the transfer by its blocking call."""
@@ -51,67 +43,36 @@ class Picked:
             return [post]
         return [each for each in self.transfers if each.message == post.message]
 
-    @property
-    def _ops(self) -> tuple[Op, ...]:
-        return self.record.header.structure.active_ops(self.schedule.choices)
-
-    @property
-    def streams(self) -> list[int]:
-        return sorted({step.stream for step in self.schedule.steps if step.stream is not None})
-
-    @property
-    def urgent_streams(self) -> frozenset[int]:
-        return self.record.header.structure.urgent_streams(self.schedule)
-
-    @property
-    def iterations(self) -> int:
-        return self.record.header.structure.iterations(self.schedule.choices)
-
-    @property
-    def events(self) -> list[int]:
-        return sorted({step.event for step in self.schedule.steps if step.event is not None})
-
-    @property
-    def timing(self) -> str:
-        """A finalist's time is that of the play-off, as in the report."""
-        seconds = Ranking(self.record).seconds(self.index)
-        return f"{seconds * 1e6:,.1f} us an iteration, {self.record.header.provenance}"
-
 
 def pick(record: Record, trial: int | str | None) -> Picked:
     """Only a schedule that gave the right answer, and is safe, leaves the run."""
     if trial is None:
         trial = "best"
     name = trial.strip().lower() if isinstance(trial, str) else ""
-    index = _named(record, name) if name else trial
-    if index is None or not record.trials:
-        raise InputError(
-            f"There is nothing to export: none of the {len(record.trials):,} trials is ok."
-        )
-    if isinstance(index, bool) or index not in range(len(record.trials)):
-        raise InputError(
-            f"There is no trial {index!r}. The trials are numbered from 0 to "
-            f"{len(record.trials) - 1}."
-        )
+    index, total = _named(record, name) if name else trial, len(record.trials)
+    if index is None or not total:
+        raise InputError(f"There is nothing to export: none of the {total:,} trials is ok.")
+    if isinstance(index, bool) or index not in range(total):
+        numbers = f"The trials are numbered from 0 to {total - 1}."
+        raise InputError(f"There is no trial {index!r}. {numbers}")
     chosen = record.trials[int(index)]
     if chosen.status != "ok":
         fault = _FAULTS.get(chosen.status, f"has the status {chosen.status!r}")
         raise InputError(f"Trial {index} {fault}, so it is not exported. {chosen.message}".strip())
     if problems := violations(record.header.structure, chosen.schedule):
         raise InputError(f"Trial {index} is not safe, so it is not exported. {problems[0]}")
-    return Picked(record, int(index), name or f"trial_{index}", name not in ("", "best"))
+    return Picked(record, int(index), name)
 
 
 def _named(record: Record, name: str) -> int | None:
+    if not re.fullmatch(r"best|baseline|written|edited|edit[1-9][0-9]{0,8}", name):
+        raise unknown_name("trial", name, ("best", "baseline", "written", "edited", "edit1"))
     if name == "best":
         return best_trial(record)
-    if name in ("baseline", "written"):
-        written = (i for i, each in enumerate(record.trials) if each.purpose == "written")
-        index = record.baseline if name == "baseline" else next(written, None)
-        if index is not None:
-            return index
-    elif not re.fullmatch(r"edit(ed|[1-9][0-9]{0,8})", name):
-        raise unknown_name("trial", name, ("best", "baseline", "written", "edited", "edit1"))
+    written = (index for index, each in enumerate(record.trials) if each.purpose == "written")
+    own = {"baseline": record.baseline, "written": next(written, None)}.get(name)
+    if own is not None:
+        return own
     from dse.findings.route import route
 
     if name == "written" or (way := route(record)) is None:

@@ -1,88 +1,37 @@
-"""A schedule as a straight-line CuPy and mpi4py function that needs nothing from dse."""
+"""A schedule as a CuPy and mpi4py module. Read templates/schedule.py.j2 first."""
 
 import math
 from collections.abc import Iterator
-from textwrap import indent
 
 from dse.core.schedule import Assignment, Value
 from dse.core.structure import Op
 from dse.core.transfers import UNUSED_TAG
 from dse.export.pick import Picked
-from dse.export.text import describe, heading, quoted
+from dse.export.text import filled, quoted
+from dse.space.instructions import Kind
 
-_MODULE = '''\
-"""A schedule exported by dse.
-
-Call `prepare` once, and the function that it returns for each iteration."""
-
-{heading}
-
-import cupy
-{mpi_import}
-# The ops must be built with these.
-CHOICES = {choices}
-PARAMETERS = {parameters}
-
-# ops[name]() takes no argument. A kernel or copy goes on CuPy's current stream, without waiting.
-OPS = {hooks}
-
-# Each is a key of `transfers`, with what it holds. A list may be empty.
-TRANSFERS = {transfers}
-
-
-def prepare(comm, ops, transfers):
-    """Make the streams and events, on the current device."""
-    missing = [name for name in OPS if name not in ops]
-    missing += [name for name in TRANSFERS if name not in transfers]
-    if missing:
-        raise KeyError(f"The schedule also needs {{missing}}.")
-{resources}
-    # Non-blocking streams do not wait for set-up on the default stream.
-    cupy.cuda.runtime.deviceSynchronize()
-
-    def iteration():
-        """The inputs must be complete on entry. Every op is complete on return."""
-{steps}
-
-    return iteration
-'''
 _SYNCS = {
-    "record": "{event}.record({stream})",
-    "stream_wait": "{stream}.wait_event({event})",
-    "host_wait": "{event}.synchronize()",
+    "record": "event{event}.record(stream{stream})",
+    "stream_wait": "stream{stream}.wait_event(event{event})",
+    "host_wait": "event{event}.synchronize()",
     "poll": (
-        "while cupy.cuda.runtime.eventQuery({event}.ptr) == 600:  # cudaErrorNotReady\n"
+        "while cupy.cuda.runtime.eventQuery(event{event}.ptr) == 600:  # cudaErrorNotReady\n"
         "    comm.Iprobe(MPI.ANY_SOURCE, {tag})  # It finds nothing, but transfers advance.\n"
-        "{event}.synchronize()"
+        "event{event}.synchronize()"
     ),
-    "drain": "{stream}.synchronize()",
+    "drain": "stream{stream}.synchronize()",
     "synchronize": "cupy.cuda.runtime.deviceSynchronize()",
 }
 
 
 def python_source(picked: Picked) -> str:
-    priorities = dict.fromkeys(picked.urgent_streams, ", priority=-1")
-    resources = [
-        f"stream{n} = cupy.cuda.Stream(non_blocking=True{priorities.get(n, '')})"
-        for n in picked.streams
-    ]
-    resources += [f"event{n} = cupy.cuda.Event(disable_timing=True)" for n in picked.events]
-    hooks = _block("[]", [f"{quoted(op.name)},  # {describe(op)}" for op in picked.hooks])
-    transfers = [
-        f"{quoted(op.name)},  # {describe(op)}: {_supplied(op, picked.blocks(op))}"
-        for op in picked.transfers
-    ]
-    steps = "\n".join(_steps(picked))
-    return _MODULE.format(
-        # Below the second line, where no name can pass for an encoding declaration.
-        heading="\n".join(f"# {line}" for line in heading(picked)),
-        mpi_import="from mpi4py import MPI\n" if "MPI." in steps else "",
+    return filled(
+        "schedule.py.j2",
+        picked,
         choices=_dictionary(picked.schedule.choices),
         parameters=_dictionary(picked.schedule.parameters),
-        hooks=hooks,
-        transfers=_block("[]", transfers),
-        resources="\n".join(f"    {line}" for line in resources),
-        steps=indent(steps, 8 * " "),
+        supplied=_supplied,
+        steps="\n".join(_steps(picked)),
     )
 
 
@@ -97,60 +46,45 @@ def _supplied(post: Op, blocking: bool) -> str:
     return f"({', '.join(arguments)}), as {kind.call} takes them"
 
 
-def _given(post: Op) -> str:
-    return f"transfers[{quoted(post.name)}]"
-
-
-def _transfer(post: Op, request: str) -> tuple[list[str], list[str]]:
-    """The lines that start it, and those that complete it."""
-    kind, given = post.transfer_kind, _given(post)
-    if kind.family == "message":
-        return [f"MPI.Prequest.Startall({given})"], [f"MPI.Prequest.Waitall({given})"]
-    if kind.family == "collective":
-        return [f"{request} = {_collective(post, kind.call)}"], [f"{request}.Wait()"]
-    end = [f"{given}[0].{'Fence' if kind.fenced else 'Flush_all'}()"]
-    moves = [f"for arguments in {given}[1]:", f"    {given}[0].{kind.call}(*arguments)"]
-    return end + moves if kind.fenced else moves, end
-
-
-def _collective(post: Op, method: str) -> str:
-    given = _given(post)
-    if post.own_comm:
-        return f"{given}[0].{method}(*{given}[1:]) if {given}[0] else MPI.REQUEST_NULL"
-    return f"comm.{method}(*{given})"
-
-
-def _blocking(sides: list[Op]) -> str:
-    method = sides[0].blocking or ""
-    if sides[0].transfer_kind.family == "collective":
-        return _collective(sides[0], method)
-    return f"comm.{method}({', '.join(f'*{_given(post)}' for post in sides)})"
-
-
 def _steps(picked: Picked) -> Iterator[str]:
-    numbers = {post.name: number for number, post in enumerate(picked.transfers)}
     inside = None  # The stream whose `with` block is open.
     for kind, _, op, stream, event in picked.instructions:
         if op is None or kind == "synchronize":
-            names = {"stream": f"stream{stream}", "event": f"event{event}", "tag": UNUSED_TAG}
-            yield _SYNCS[kind].format(**names)
-        elif kind == "blocking":
-            yield _blocking(picked.sides(op))
+            yield _SYNCS[kind].format(stream=stream, event=event, tag=UNUSED_TAG)
+        elif op.kind == "post":
+            yield _transfer(picked, kind, op)
         elif op.on_stream:
             # Not use(), which is forgotten when a hook leaves a `with` block of its own.
             if inside != stream:
                 yield f"with stream{stream}:"
             yield f"    ops[{quoted(op.name)}]()"
-        elif kind == "host":
-            yield f"ops[{quoted(op.name)}]()"
         else:
-            start, complete = _transfer(op, f"request{numbers[op.name]}")
-            yield from start if kind == "start" else complete
+            yield f"ops[{quoted(op.name)}]()"
         inside = stream if op and op.on_stream else None
 
 
+def _transfer(picked: Picked, kind: Kind, post: Op) -> str:
+    transfer, given = post.transfer_kind, f"transfers[{quoted(post.name)}]"
+    call = post.blocking if kind == "blocking" else transfer.call
+    if transfer.family == "message" and kind == "blocking":
+        sides = (f"*transfers[{quoted(side.name)}]" for side in picked.sides(post))
+        return f"comm.{call}({', '.join(sides)})"
+    if transfer.family == "message":
+        return f"MPI.Prequest.{'Startall' if kind == 'start' else 'Waitall'}({given})"
+    if transfer.family == "one-sided":
+        end = f"{given}[0].{'Fence' if transfer.fenced else 'Flush_all'}()"
+        moves = f"for arguments in {given}[1]:\n    {given}[0].{call}(*arguments)"
+        start = f"{end}\n{moves}" if transfer.fenced else moves
+        return start if kind == "start" else end
+    request, code = f"request{picked.transfers.index(post)}", f"comm.{call}(*{given})"
+    if post.own_comm:
+        code = f"{given}[0].{call}(*{given}[1:]) if {given}[0] else MPI.REQUEST_NULL"
+    return {"blocking": code, "start": f"{request} = {code}", "complete": f"{request}.Wait()"}[kind]
+
+
 def _dictionary(values: Assignment) -> str:
-    return _block("{}", [f"{quoted(name)}: {_literal(value)}," for name, value in values])
+    entries = "".join(f"\n    {quoted(name)}: {_literal(value)}," for name, value in values)
+    return "{" + entries + "\n}" if values else "{}"
 
 
 def _literal(value: Value) -> str:
@@ -160,8 +94,3 @@ def _literal(value: Value) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     return repr(value) if isinstance(value, int | float) else quoted(value)
-
-
-def _block(brackets: str, lines: list[str]) -> str:
-    inside = "".join(f"\n    {line}" for line in lines)
-    return f"{brackets[0]}{inside}\n{brackets[1]}" if lines else brackets

@@ -1,12 +1,27 @@
-"""Keep users' names as text in generated code, and word the comments that both languages share."""
+"""What both languages share: the templates, their comments, and users' names kept as text."""
 
+import hashlib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+import jinja2
 
 from dse.core.schedule import Value
 from dse.core.structure import Op
 from dse.export.pick import Picked
+
+
+def filled(template: str, picked: Picked, **values: object) -> str:
+    loader = jinja2.PackageLoader("dse.export")
+    templates = jinja2.Environment(
+        loader=loader,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters.update(quoted=quoted, describe=_describe, guarded=_guarded)
+    return templates.get_template(template).render(values, picked=picked, heading=_heading(picked))
 
 
 def quoted(text: object) -> str:
@@ -52,28 +67,25 @@ def identifiers(wanted: Iterable[tuple[str, str]], keys: Iterable[str] = ()) -> 
     return given
 
 
-def heading(picked: Picked) -> list[str]:
+def _heading(picked: Picked) -> Iterator[str]:
     """Where the schedule came from, as lines for a comment."""
     header = picked.record.header
-    lines = [
-        f"Trial {picked.index} of the program {quoted(header.structure.name)}.",
-        f"Time: {_one_line(picked.timing)}.",
-    ]
+    yield f"Trial {picked.index} of the program {quoted(header.structure.name)}."
+    yield f"Time: {_one_line(picked.timing)}."
     if picked.iterations > 1:
-        lines.append(f"It is unrolled: each call of iteration() makes {picked.iterations}.")
+        yield f"It is unrolled: each call of iteration() makes {picked.iterations}."
     if header.program and header.program != header.structure.name:
-        lines.append(f"Source: {quoted(header.program)}")
+        yield f"Source: {quoted(header.program)}"
     if header.ranks:
-        lines.append(f"Ranks: {_one_line(str(header.ranks))}.")
+        yield f"Ranks: {_one_line(str(header.ranks))}."
     for name, value in header.settings.items():
         shown = value if isinstance(value, int | float | None) else quoted(value)
-        lines.append(f"Setting {quoted(name)}: {shown}")
+        yield f"Setting {quoted(name)}: {shown}"
     if header.structure.observed:
-        lines.append("A table does not say which host ops are MPI calls, so all of them are hooks.")
-    return lines
+        yield "A table does not say which host ops are MPI calls, so all of them are hooks."
 
 
-def describe(op: Op) -> str:
+def _describe(op: Op) -> str:
     """What the user has to supply for an op."""
     if op.value_for:
         return f"note the host's number, and pass that copy by value to {quoted(op.value_for)}"
@@ -86,6 +98,12 @@ def describe(op: Op) -> str:
     if op.piece_of and op.rows:
         kind += f" on rank 0's rows {op.rows[0]}:{op.rows[1]} (all ranks cut as many from each end)"
     return _one_line(kind) + (f", from {quoted(op.source)}" if op.source else "")
+
+
+def _guarded(code: str) -> str:
+    # By content, so that another schedule of the same name is an error, and is not passed over.
+    guard = f"DSE_SCHEDULE_{hashlib.sha256(code.encode()).hexdigest()[:12].upper()}"
+    return f"#ifndef {guard}\n#define {guard}\n{code}#endif  // {guard}\n"
 
 
 def _one_line(text: str) -> str:

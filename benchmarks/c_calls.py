@@ -88,7 +88,7 @@ def compare(folder, library, name, host):
     from_c, from_native, from_python = np.percentile(rounds, 10, axis=0) / CALLS * 1e9
     role = "a host op" if host else "a kernel, handed to its stream's thread"
     print(
-        f"{len(function._symbol.declared.parameters)} parameters, as {role}, measured on the cpu "
+        f"{len(function.declared.parameters)} parameters, as {role}, measured on the cpu "
         f"backend: from C {from_c:.1f} ns, native {from_native:.1f} ns "
         f"({from_native - from_c:+.1f} ns), Python {from_python:.0f} ns."
     )

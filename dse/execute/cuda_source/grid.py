@@ -1,7 +1,7 @@
 """Size a launch. What CUDA would refuse is refused here, where the ranks can agree."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -26,16 +26,14 @@ class Grid(NamedTuple):
 def names_by_source(draft: Draft) -> dict[object, tuple[str, ...]]:
     """The kernels and constants that the program takes from each, so that it is compiled once.
 
-    A name stands twice if several ops use it.
+    A name stands once for each op that uses it.
     """
-    names: dict[object, Counter[str]] = defaultdict(Counter)
-    defaults = draft.defaults
-    for launch in (each.action for each in draft.statements if isinstance(each.action, Launch)):
-        for source in (each.cuda for each in launch.kernels.values()):
+    names: dict[object, tuple[str, ...]] = defaultdict(tuple)
+    for statement in draft.statements:
+        for source in statement.functions:
             if isinstance(source, CudaSource):
-                for name in (_variant(source, defaults).function, *source.constants):
-                    names[source.code][name] = min(names[source.code][name] + 1, 2)
-    return {code: tuple(sorted(each.elements())) for code, each in names.items()}
+                names[source.code] += _variant(source, draft.defaults).function, *source.constants
+    return names
 
 
 def sized(

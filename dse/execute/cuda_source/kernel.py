@@ -17,15 +17,12 @@ from dse.execute.cuda_source.nvcc import Nvcc
 from dse.execute.cuda_source.nvrtc import Nvrtc
 from dse.execute.cuda_source.signature import prototype_of
 from dse.execute.cuda_source.unit import PROBES, Compiled, CompileError, Unit, unit_of
-from dse.execute.cuda_source.variables import Variables
-from dse.program.access import ByValue
-from dse.program.buffers import Buffer
+from dse.execute.cuda_source.variables import Module
 from dse.program.foreign.includes import included
 from dse.program.foreign.matching import checked, slots_of
 from dse.program.foreign.types import CType, Prototype
 from dse.program.foreign.values import Bytes, converted
 from dse.program.kernels import Cell, CudaSource
-from dse.program.parameters import leaves
 
 _NOISE = re.compile(
     r"^(__nv_name_map|.*: warning|Remark:|\d+ .*errors? detected|[Cc]ompilation term)"
@@ -47,26 +44,25 @@ class CompiledKernel(NamedTuple):
         return self.compiled.symbols[self.declared.name]
 
     def arguments(self, work: Work, owners: list[Any]) -> list[Bytes | Cell]:
-        """One for each parameter. What they point to is added to `owners`."""
-        launch, declared = work.launch, self.declared
+        """A value for each parameter. What they point to is added to `owners`."""
+        launch, parameters = work.launch, self.declared.parameters
         # Unlike their arrays, the op's buffers tell their names and whether they are written.
         stated = launch.arguments if launch else work.arguments
         written = launch.written if launch else frozenset()
-        slots = slots_of(declared, stated, launch.in_order if launch else True)
+        slots = slots_of(self.declared, stated, launch.in_order if launch else True)
         values: list[Bytes | Cell] = []
-        for place, slot in enumerate(each for each in slots if each is not None):
+        for parameter, slot in zip(parameters, slots, strict=True):
+            assert slot is not None  # A kernel has no parameter for the op's stream.
+            checked(parameter, stated[slot], written, [])
             value = work.arguments[slot]
-            if any(isinstance(each, Buffer | ByValue) for each in leaves(stated[slot])):
-                checked(declared, place, stated[slot], written, [])
-            if isinstance(value, Cell):
-                values.append(value)
-            else:
-                values.append(checked(declared, place, value, written, owners))
-            _refuse_host_memory(declared.label(place), owners)
+            values.append(
+                value if isinstance(value, Cell) else checked(parameter, value, written, owners)
+            )
+            _refuse_host_memory(parameter.label, owners)
         return values
 
     def constant_values(self, source: CudaSource, owners: list[Any]) -> dict[str, bytes]:
-        """By symbol. As with cudaMemcpyToSymbol, an array may be given just its first items."""
+        """The bytes for each symbol. An array may be given just its first items."""
         values = {}
         for name, value in source.constants.items():
             what, kind = f"The constant {name}", self.constants[name]
@@ -85,7 +81,7 @@ class Compiler:
 
     def __init__(self, architecture: int, driver_major: int | None = None) -> None:
         self._architecture, self._driver_major = architecture, driver_major
-        self._compiled: dict[Unit, list[tuple[Compiled, Variables]]] = {}
+        self._modules: dict[str, Module] = {}
         self._kernels: dict[object, CompiledKernel | str] = {}
 
     @cached_property
@@ -107,45 +103,42 @@ class Compiler:
             try:
                 self._kernels[key] = self._kernel(source, beside)
             except ProgramError as error:
-                self._kernels[key] = str(error)  # That is worth keeping too.
+                self._kernels[key] = str(error)  # So that it is not compiled again.
         if isinstance(found := self._kernels[key], str):
             raise ProgramError(found)
         return found
 
     def _kernel(self, source: CudaSource, beside: Sequence[str]) -> CompiledKernel:
         unit, wanted = unit_of(source), [source.function, *source.constants]
-        done = self._compiled.setdefault(unit, [])
-        if not any(each.symbols.keys() >= set(wanted) for each, _ in done):
-            try:
-                compiled = self._together(unit, wanted, beside)
-            except CompileError as error:
-                raise _explained(source, wanted, str(error)) from None
-            done.append((compiled, Variables(compiled)))
-        fitting = (each for each in done if each[0].symbols.keys() >= set(wanted))
-        compiled, variables = next(fitting, done[-1])
-        if not variables.is_kernel(source.function):
+        try:
+            module = self._together(unit, wanted, beside)
+        except CompileError as error:
+            raise _explained(source, wanted, str(error)) from None
+        if not module.is_kernel(source.function):
             raise _not_found(source, source.function)
         for name in source.constants:
-            if not variables.is_variable(name):
+            if not module.is_variable(name):
                 raise _not_found(source, name)
-        variables.check(source.function, source.constants, beside)
-        types = {name: prototype_of(unit, compiled, name) for name in wanted}
-        constants = {name: types[name].parameters[0].type for name in source.constants}
-        has_state = variables.has_state(source.function)
-        return CompiledKernel(compiled, types[source.function], constants, has_state)
+        module.check(source.function, source.constants, beside)
+        declared, *variables = (prototype_of(unit, module.compiled, name) for name in wanted)
+        constants = {each.name: each.parameters[0].type for each in variables}
+        return CompiledKernel(module.compiled, declared, constants, module.has_state(declared.name))
 
-    def _together(self, unit: Unit, wanted: list[str], beside: Sequence[str]) -> Compiled:
+    def _together(self, unit: Unit, wanted: list[str], beside: Sequence[str]) -> Module:
         if set(wanted) < set(beside):  # Not so for a template with other arguments than as written.
             with suppress(CompileError):  # The mistake may be another kernel's.
-                return self._compile(unit, sorted(set(beside)))
-        return self._compile(unit, wanted)
+                return self._module(unit, sorted(set(beside)))
+        return self._module(unit, wanted)
 
-    def _compile(self, unit: Unit, names: list[str]) -> Compiled:
+    def _module(self, unit: Unit, names: list[str]) -> Module:
         headers = included(unit.file, unit.text, unit.options)
         tools = [each.identity for each in self.tools]
         key = digest([unit.text, unit.options, headers, names, self._architecture, tools])
-        if compiled := cache.load(key):
-            return compiled
+        if key not in self._modules:
+            self._modules[key] = Module(cache.load(key) or self._compile(unit, names, key))
+        return self._modules[key]
+
+    def _compile(self, unit: Unit, names: list[str], key: str) -> Compiled:
         logs = []
         for tool in self.tools:
             try:

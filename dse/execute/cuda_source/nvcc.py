@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dse.execute.cuda_source.unit import Compiled, CompileError, Unit, probes, probes_in
+from dse.execute.cuda_source.unit import Compiled, CompileError, Unit, probes
 
 # These only allow more, and many builds have them.
 _OPTIONS = ("--extended-lambda", "--expt-relaxed-constexpr")
@@ -48,7 +48,8 @@ class Nvcc:
             options = [f"-arch=sm_{architecture}", *_OPTIONS, *unit.options]
             self._run(unit, *options, "-ptx", source, "-o", ptx, "-MD", "-MF", read)
             text = ptx.read_text("utf-8", errors="replace")
-            symbols = {names[int(i)]: symbol for _, i, symbol in _ADDRESS_TAKEN.findall(text)}
+            taken = {int(place): symbol for _, place, symbol in _ADDRESS_TAKEN.findall(text)}
+            symbols = {name: taken.get(place, "") for place, name in enumerate(names)}
             # The binary is then as the application's, in which no kernel holds another's address.
             text = _ADDRESS_TAKEN.sub(r"\g<1>0;", text)
             text = text.replace("\n.entry ", "\n.visible .entry ")  # Static kernels too.
@@ -58,9 +59,7 @@ class Nvcc:
             files = [each.replace("\\ ", " ") for each in rule]
             # It also lists the names that #line gives, which need not be files.
             headers = tuple(filter(os.path.isfile, set(files[2:]) - {str(source), str(unit.file)}))
-            return Compiled(
-                self.name, cubin.read_bytes(), text, symbols, probes_in(text, names), headers
-            )
+            return Compiled(self.name, cubin.read_bytes(), text, symbols, headers)
 
     def _run(self, unit: Unit, *arguments: object) -> None:
         # Folders go in a variable, since nvcc hands its options to a shell.

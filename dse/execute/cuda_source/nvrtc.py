@@ -11,14 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dse.errors import ProgramError
-from dse.execute.cuda_source.unit import (
-    Compiled,
-    CompileError,
-    Unit,
-    line_mark,
-    probes,
-    probes_in,
-)
+from dse.execute.cuda_source.unit import Compiled, CompileError, Unit, line_mark, probes
 from dse.program.foreign.declaration import type_flags
 from dse.program.foreign.frontend.process import Source, ask, source_of
 from dse.program.foreign.includes import INCLUDE, find_header, included
@@ -60,10 +53,11 @@ class Nvrtc:
         except CompileError as error:
             try:
                 wanted = " ".join([*names, *unit.options])
-                device = texts | ask("host_code", for_libclang(unit), wanted, _own(unit, texts))
+                own = _own(unit, texts)
+                texts |= ask("host_code:without_host_code", for_libclang(unit), wanted, own)
             except ProgramError as obstacle:
                 raise CompileError(f"{error}\nHost code stayed in. {obstacle}") from None
-        return self.compile_texts(unit, names, architecture, *_given(unit, device))
+        return self.compile_texts(unit, names, architecture, *_given(unit, texts))
 
     def compile_texts(
         self,
@@ -96,8 +90,7 @@ class Nvrtc:
             image = self._get(program, "CUBIN") if is_known else ptx
         finally:
             nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-        listing = ptx.decode(errors="replace")
-        return Compiled(self.name, image, listing, symbols, probes_in(listing, names))
+        return Compiled(self.name, image, ptx.decode(errors="replace"), symbols)
 
     def _get(self, program: ctypes.c_void_p, what: str) -> bytes:
         size = ctypes.c_size_t()

@@ -36,20 +36,20 @@ def demangled(symbol: str) -> str:
 
 def prototype_of(unit: Unit, compiled: Compiled, name: str) -> Prototype:
     """A variable is given as one parameter. Only the members of a struct need libclang."""
-    found = _PARAMETER.findall(demangled(compiled.probes[name]))
-    plain = [_plain(text, int(size), is_enum == "true") for text, size, is_enum in found]
-    read = [VOID] * len(found)
-    if None in plain:
+    probe = rf"\.entry (_Z\d+dse_probe_{list(compiled.symbols).index(name)}I\w+)"
+    found = _PARAMETER.findall(demangled(re.findall(probe, compiled.ptx)[0]))
+    kinds = [_plain(text, int(size), is_enum == "true") for text, size, is_enum in found]
+    read: list[CType] = []
+    if None in kinds:
         with suppress(ProgramError):  # Then the user's own bytes are passed.
-            read = ask("types", for_libclang(unit), name)
-    if len(read) != len(found):
-        read = [VOID] * len(found)
-    parameters = tuple(
-        CParameter("", text, kind or _with_layout(text, int(size), other))
-        for (text, size, _), kind, other in zip(found, plain, read, strict=True)
-    )
+            read = ask("prototypes:types_of", for_libclang(unit), name)
+    parameters = []
+    for place, (text, size, _) in enumerate(found):
+        by_libclang = read[place] if len(read) == len(found) else VOID
+        kind = kinds[place] or _with_layout(text, int(size), by_libclang)
+        parameters.append(CParameter("", text, kind, name, place + 1))
     text = f"__global__ void {name}({', '.join(each.text for each in parameters)})"
-    return Prototype(name, text, VOID, parameters)
+    return Prototype(name, text, VOID, tuple(parameters))
 
 
 def _plain(text: str, size: int, is_enum: bool) -> CType | None:

@@ -34,8 +34,7 @@ class Compiled(NamedTuple):
     compiler: str
     image: bytes  # What the driver loads.
     ptx: str
-    symbols: dict[str, str]  # Of each kernel and variable that was asked for.
-    probes: dict[str, str]  # The mangled name that tells the types of each.
+    symbols: dict[str, str]  # Of each kernel and variable that was asked for, in the probes' order.
     read: tuple[str, ...] = ()  # The files that the compiler opened, if it tells.
 
 
@@ -44,7 +43,7 @@ class CompileError(Exception):
 
 
 def unit_of(source: CudaSource) -> Unit:
-    """Of a variant, which has no parameters left."""
+    """`source` must be a variant, which has no parameters left."""
 
     def beside_the_file(include: re.Match[str]) -> str:
         header = source.file.parent / include[2]
@@ -66,11 +65,6 @@ def probes(names: Sequence[str], body: str = "") -> str:
         for place, name in enumerate(names)
     )
     return f"\n{_PROBE_TYPES}{line_mark(PROBES, 1)}{''.join(lines)}"
-
-
-def probes_in(ptx: str, names: Sequence[str]) -> dict[str, str]:
-    found = re.findall(r"\.entry (_Z\d+dse_probe_(\d+)I\w+)", ptx)
-    return {names[int(place)]: mangled for mangled, place in found}
 
 
 def line_mark(file: str, line: int) -> str:

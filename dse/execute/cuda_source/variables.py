@@ -22,9 +22,11 @@ _STORE = re.compile(r"\b(?:st|atom|red)\.[^;[]*\[([\w$%]+)")
 _THE_COMPILERS = re.compile(r"\$|__|(cuda|cub|thrust)::")
 
 
-class Variables:
+class Module:
+    """The kernels and variables of a compiled source."""
+
     def __init__(self, compiled: Compiled) -> None:
-        self._symbols = compiled.symbols
+        self.compiled, self._symbols = compiled, compiled.symbols
         self._texts: dict[str, str] = {}  # Of each function and variable.
         self._spaces: dict[str, str] = {}
         self._empty: set[str] = set()
@@ -37,10 +39,10 @@ class Variables:
                     self._empty.add(found[2])
 
     def is_kernel(self, name: str) -> bool:
-        return self._spaces.get(self._symbols.get(name, "")) == "entry"
+        return self._spaces.get(self._symbols[name]) == "entry"
 
     def is_variable(self, name: str) -> bool:
-        return self._spaces.get(self._symbols.get(name, "")) in ("const", "global")
+        return self._spaces.get(self._symbols[name]) in ("const", "global")
 
     def has_state(self, kernel: str) -> bool:
         variables = (each for each in self._reached[kernel] if self._spaces[each] == "global")

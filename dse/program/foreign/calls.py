@@ -9,21 +9,23 @@ import numpy as np
 from dse.core.schedule import Value
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer
+from dse.program.foreign.abi import result_type
 from dse.program.foreign.function import CFunction
 from dse.program.foreign.matching import Slots, checked, slots_of
-from dse.program.foreign.symbol import Symbol
-from dse.program.foreign.types import CParameter, as_ctype, holds_pointers
+from dse.program.foreign.types import CParameter, as_ctype, holds_pointers, natural
 from dse.program.foreign.values import Bytes
 from dse.program.kernels import Kernel
 from dse.program.parameters import Parameter, leaves, parameters_of, resolved
 from dse.program.statements import Draft, HostCall, Launch, Statement
+
+_Action = Launch | HostCall
 
 
 @dataclass(frozen=True)
 class CCall:
     """A function as one op uses it."""
 
-    function: Symbol = field(compare=False)
+    function: CFunction = field(compare=False)
     prototype: str
     slots: Slots
     status: Bytes | None = field(compare=False)  # Keeps one that is not 0.
@@ -37,7 +39,7 @@ class CCall:
 def with_checked_calls(statement: Statement, draft: Draft) -> Statement:
     """The statement with a `CCall` for each `CFunction`."""
     action = statement.action
-    if not isinstance(action, Launch | HostCall):
+    if not isinstance(action, _Action):
         return statement
     arguments, call = list(action.arguments), action
 
@@ -45,10 +47,9 @@ def with_checked_calls(statement: Statement, draft: Draft) -> Statement:
         if not isinstance(given, CFunction):
             return given
         try:
-            return _call(given._symbol, call, arguments, draft.defaults)
+            return _call(given, call, arguments, draft.defaults)
         except ProgramError as error:
-            name = given._symbol.declared.name
-            raise ProgramError(f"{statement} cannot call {name}. {error}") from None
+            raise ProgramError(f"{statement} cannot call {given.declared.name}. {error}") from None
 
     if isinstance(action, HostCall):
         action = replace(action, function=called(action.function))
@@ -63,25 +64,25 @@ def c_calls(statement: Statement) -> list[CCall]:
 
 
 def _call(
-    function: Symbol, action: Launch | HostCall, arguments: list[Any], defaults: Mapping[str, Value]
+    function: CFunction, action: _Action, arguments: list[Any], defaults: Mapping[str, Value]
 ) -> CCall:
     """Bare addresses in `arguments` become pointers, which a resumed run does not compare."""
-    result = function.result_type()
+    declared = function.declared
+    result = result_type(declared)
     if result is not None and result.names:
         raise ProgramError("It returns a struct, where an op returns a status or nothing.")
-    status = np.zeros((), result) if function.declared.has_status else None
-    declared = function.declared
+    status = np.zeros((), result) if declared.has_status else None
     slots = slots_of(declared, arguments, action.in_order, function.order)
-    for place, slot in enumerate(slots):
+    for parameter, slot in zip(declared.parameters, slots, strict=True):
         if slot is None or not defaults.keys() >= set(parameters_of(arguments[slot])):
             continue
         value = arguments[slot]
         owners: list[Any] = []
-        passed = checked(declared, place, resolved(value, defaults), action.written, owners)
-        is_reference = declared.parameters[place].type.reference
-        is_address = isinstance(value, int | np.integer) and not is_reference
+        passed = checked(parameter, resolved(value, defaults), action.written, owners)
+        is_address = isinstance(value, int | np.integer) and not parameter.type.reference
         is_fixed = not any(isinstance(each, Buffer | Parameter) for each in leaves(value))
         if (is_address or (passed.dtype.names and is_fixed)) and holds_pointers(passed.dtype):
-            arguments[slot] = as_ctype(passed.dtype).from_buffer_copy(passed.tobytes())
+            unpacked = passed.astype(natural(passed.dtype)).tobytes()
+            arguments[slot] = as_ctype(passed.dtype).from_buffer_copy(unpacked)
             arguments[slot].owners = owners
     return CCall(function, declared.text, slots, status)

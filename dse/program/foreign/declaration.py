@@ -11,12 +11,13 @@ from pathlib import Path
 
 from dse.errors import ProgramError
 from dse.files import expanded
-from dse.program.foreign.frontend.process import Source, ask, source_of
+from dse.program.foreign.frontend.process import ask, source_of
 from dse.program.foreign.library import path_of
 from dse.program.foreign.types import Prototype
 from dse.program.user_code import calling_line, text_of, users_file
 
 Flags = str | os.PathLike[str] | Sequence[str] | None
+_Builds = dict[tuple[str, ...] | None, str]  # Each set of flags, and a file that is built with it.
 _DATABASE = "compile_commands.json"
 _BUILD_DEPTH = 3  # CMake writes it at the top of the build, and a library may be two folders down.
 _WITH_A_PATH = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros")
@@ -27,26 +28,29 @@ _ALONE = re.compile(
     r"-std=.*|-f(no-)?(short-enums|short-wchar|(un)?signed-char|pack-struct(=\d+)?|openmp)"
     r"|-march=[\w.+-]+|-m(no-)?(avx|sse|fma)[\w.]*"
 )
+_ask_once = lru_cache(256)(ask)  # With no MPI job, every rank asks in this process.
 
 
 def read_prototype(
     file: Path, text: str, name: str | None, flags: Flags = None, library: ctypes.CDLL | None = None
 ) -> Prototype:
-    """With no `flags`, those of a compile_commands.json beside the library, if there is one."""
+    """With no `flags`, a compile_commands.json beside the library gives them, if there is one."""
     builds = _builds(text, name, flags, library)
     text = text.replace("\xa0", " ") + "\n;"  # As copied from a web page, and with no semicolon.
-    first, *others = (_prototype(source_of(file, text, each), name) for each in builds)
-    for other, source in zip(others, list(builds.values())[1:], strict=True):
-        if other != first:
-            raise ProgramError(
-                f"In {_DATABASE}, {next(iter(builds.values()))} and {source} are built with flags "
-                f"that give {first.name} different types. Give the library's own as flags=."
-            )
+    read: dict[Prototype, str] = {}
+    for each, built in builds.items():
+        read.setdefault(_ask_once("prototypes:prototype", source_of(file, text, each), name), built)
+    first, *others = read
+    if others:
+        raise ProgramError(
+            f"In {_DATABASE}, {read[first]} and {read[others[0]]} are built with flags that give "
+            f"{first.name} different types. Give the library's own as flags=."
+        )
     return first
 
 
 def type_flags(words: Sequence[str], folders: Sequence[Path]) -> tuple[str, ...]:
-    """Those of a compiler's that bear on types. Paths are taken from each folder in turn."""
+    """The flags that bear on types. A relative path is looked for in each folder in turn."""
     kept: list[str] = []
     rest = _unwrapped(words, folders[0])
     for word in rest:
@@ -63,16 +67,8 @@ def type_flags(words: Sequence[str], folders: Sequence[Path]) -> tuple[str, ...]
     return tuple(kept)
 
 
-@lru_cache(256)
-def _prototype(source: Source, name: str | None) -> Prototype:
-    found: Prototype = ask("prototype", source, name)
-    return found
-
-
-def _builds(
-    text: str, name: str | None, flags: Flags, library: ctypes.CDLL | None
-) -> dict[tuple[str, ...] | None, str]:
-    """Each set of flags that the function may have been built with, and a file that has it."""
+def _builds(text: str, name: str | None, flags: Flags, library: ctypes.CDLL | None) -> _Builds:
+    """The builds that the function may be from. Flags are None where nothing tells them."""
     if isinstance(flags, os.PathLike) or (isinstance(flags, str) and flags.strip()[:1] not in "-@"):
         database = users_file(flags) or users_file(Path(flags, _DATABASE))
         if database is None:
@@ -98,10 +94,10 @@ def _builds(
     return builds or {None: ""}
 
 
-def _in_database(database: Path, names: Sequence[str]) -> dict[tuple[str, ...] | None, str]:
-    """Those of the files that define one of these functions, or else of those that name one."""
-    naming: dict[tuple[str, ...] | None, str] = {}
-    defining: dict[tuple[str, ...] | None, str] = {}
+def _in_database(database: Path, names: Sequence[str]) -> _Builds:
+    """The builds of the files that define one of the functions, or else of those that name one."""
+    naming: _Builds = {}
+    defining: _Builds = {}
     call = rf"\b({'|'.join(map(re.escape, names))})\s*\(".encode()
     try:
         for entry in json.loads(database.read_bytes()) if names else ():
@@ -118,7 +114,7 @@ def _in_database(database: Path, names: Sequence[str]) -> dict[tuple[str, ...] |
 
 
 def _unwrapped(words: Sequence[str], folder: Path) -> Iterator[str]:
-    """With the flags of response files, and those that nvcc hands to the host's compiler."""
+    """The flags, with response files read and what nvcc hands to the host's compiler spread out."""
     rest = iter(words)
     for word in rest:
         option, _, value = word.partition("=")

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from dse.errors import ProgramError
+from dse.program.foreign import abi
 from dse.program.foreign import library as libraries
-from dse.program.foreign import registers
 from dse.program.foreign.declaration import Flags, read_prototype
-from dse.program.foreign.symbol import Symbol
 from dse.program.foreign.types import as_ctype
-from dse.program.foreign.values import Pointer
+from dse.program.foreign.values import Pointer, converted
 from dse.program.user_code import at_users_line, calling_line, names_a_file, read_source
 
 # Without an MPI job the ranks are threads, and an application's set-up is seldom safe for that.
@@ -44,34 +43,34 @@ class CFunction:
                 file, text = read_source(declaration)
             names = order.replace(",", " ").split() if isinstance(order, str) else order
             loaded = libraries.load(library)
-            declared = read_prototype(file, text, name, flags, loaded)
-            registers.check(declared)
-            address = libraries.address_of(loaded, declared.name)
-            self._symbol = Symbol(declared, tuple(names), address, libraries.digests(loaded))
+            self.order = tuple(names)
+            self.declared = read_prototype(file, text, name, flags, loaded)
+            abi.check(self.declared)
+            self.address = libraries.address_of(loaded, self.declared.name)
+            self.digests = libraries.digests(loaded)
 
     def __repr__(self) -> str:
-        return f"<CFunction {self._symbol.declared.text}>"
+        return f"<CFunction {self.declared.text}>"
 
     def __call__(self, *arguments: Any) -> Any:
         """Run it now, with a value for every parameter, and give what it returns."""
-        name, _, result, parameters = self._symbol.declared
+        name, _, result, parameters = self.declared
         owners: list[Any] = []
+        values = []
         with at_users_line():
             if len(arguments) != len(parameters):
                 raise ProgramError(
                     f"{name} has {len(parameters)} parameters, but is given {len(arguments)} "
                     f"arguments."
                 )
-            values = [
-                self._symbol.converted(place, each, owners) for place, each in enumerate(arguments)
-            ]
-            for each, value in zip(parameters, values, strict=True):
-                if "MPI_Comm" in each.type.names and not value:
+            for parameter, argument in zip(parameters, arguments, strict=True):
+                values.append(converted(parameter.label, parameter.type, argument, owners))
+                if "MPI_Comm" in parameter.type.names and not values[-1]:
                     raise ProgramError(
                         f"{name} needs a real MPI communicator, and `dse space` and the sim "
                         f"backend have none. Explore with --backend cpu or cuda."
                     )
-            call = self._symbol.through_ctypes(values)
+            call = abi.through_ctypes(self.declared, self.address, values)
         with _one_at_a_time:
             returned = call()
         if result.dtype is not None and result.dtype.names:

@@ -21,7 +21,7 @@ _TOKEN = re.compile(
 
 
 def folders_of(file: Path, options: Iterable[str]) -> list[Path]:
-    """Those of the -I options, from the working folder and from the file's; then the file's."""
+    """Each -I folder, taken from the working folder and from the file's; then the file's own."""
     given = _FOLDER.findall("\n".join(options))
     return [*(base / each for each in given for base in (Path.cwd(), file.parent)), file.parent]
 
@@ -32,7 +32,7 @@ def find_header(name: str, includer: Path, folders: Sequence[Path]) -> Path | No
 
 
 def included(file: Path, text: str, options: Sequence[str] = ()) -> dict[Path, str]:
-    """The text of each that can be found, directly or not, whatever #if it stands under."""
+    """The text of each header that it includes, directly or not, under whatever #if."""
     folders, command = [*folders_of(file, options), Path.cwd()], "\n".join(options)
     pending = [(file, _FIRST_HEADER.findall(command) + _HEADER_NAME.findall(command + text))]
     headers: dict[Path, str] = {}
@@ -46,7 +46,7 @@ def included(file: Path, text: str, options: Sequence[str] = ()) -> dict[Path, s
 
 
 def source_digest(file: Path, text: str, options: Sequence[str] = ()) -> str:
-    """Of a source with its headers and options. Comments, layout and folders do not count."""
+    """Covers the source, its headers and options. Comments, layout and folders do not count."""
     texts = text, *included(file, text, options).values()
     return digest([*map(_bare, texts), _FOLDER.sub("", "\n".join(options)).split()])
 

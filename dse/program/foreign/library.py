@@ -84,7 +84,7 @@ def address_of(library: ctypes.CDLL, name: str) -> int:
 
 
 def digests(library: ctypes.CDLL) -> dict[str, str]:
-    """Of its file, and of those that it depends on and that are not the system's."""
+    """By file name, for the library and for those that it needs, other than the system's."""
     found = {}
     pending = {path_of(library): library}
     while pending:

@@ -10,7 +10,7 @@ import numpy as np
 from dse.errors import ProgramError, unknown_name
 from dse.program.access import ByValue
 from dse.program.buffers import Buffer, whole
-from dse.program.foreign.types import CType, Prototype, holds_pointers
+from dse.program.foreign.types import CParameter, CType, Prototype, holds_pointers
 from dse.program.foreign.values import Bytes, Unplaced, converted, is_pointer
 from dse.program.parameters import mapped
 
@@ -34,11 +34,9 @@ def slots_of(
     return tuple(map(slots.get, range(len(parameters))))
 
 
-def checked(
-    declared: Prototype, place: int, value: Any, written: Set[Buffer], owners: list[Any]
-) -> Bytes:
-    """What a parameter gets, with zeros for the op's buffers, which have no addresses yet."""
-    what, kind = declared.label(place), declared.parameters[place].type
+def checked(parameter: CParameter, value: Any, written: Set[Buffer], owners: list[Any]) -> Bytes:
+    """The bytes that it gets, with zeros for the op's buffers, which have no addresses yet."""
+    what, kind = parameter.label, parameter.type
     if isinstance(value, ByValue):
         name, dtype = value.buffer.name, value.buffer.dtype
         if kind.to is not None or kind.dtype is None or kind.dtype != dtype:
@@ -86,7 +84,7 @@ def _places_in_turn(
 def _passed(
     declared: Prototype, arguments: Sequence[Any], order: Sequence[str | None], wanted: int
 ) -> list[int]:
-    """All but the buffers that it reaches through state, which only borrowed ones can be."""
+    """The slots of the arguments that are passed. A borrowed buffer may be reached by state."""
     borrowed = [
         slot
         for slot, each in enumerate(arguments)
@@ -109,7 +107,7 @@ def _may_be_state(kind: CType) -> bool:
 def _merged(kinds: Sequence[CType], arguments: Sequence[Any]) -> tuple[int, ...]:
     """The argument for each type. Buffers keep their order, and so do args.
 
-    Of the ways that fit best, this is the one that has the buffers soonest.
+    Of all the ways to interleave the two, this costs least; on a tie, it has the buffers soonest.
     """
     buffers = sum(isinstance(each, Buffer) for each in arguments)
 

@@ -17,7 +17,7 @@ _MEMORY_TYPE, _DEVICE = 2, 2  # CU_POINTER_ATTRIBUTE_MEMORY_TYPE and CU_MEMORYTY
 
 
 def as_array(given: Any) -> Array:
-    """Through whichever array protocol it has."""
+    """A view of its memory, through whichever array protocol it has."""
     by_dlpack = hasattr(given, "__dlpack_device__") and not isinstance(given, np.ndarray)
     if hasattr(given, "__cuda_array_interface__"):
         import cupy
@@ -33,7 +33,7 @@ def as_array(given: Any) -> Array:
 
 
 def borrowed(name: str, memory: Any, shape: tuple[int, ...] | None, dtype: DType | None) -> Array:
-    """Out of a pointer with a shape and a type, or of an array, which they may see another way."""
+    """The array at a pointer, or a view of an array with the given shape and type."""
     if is_pointer(memory) or isinstance(memory, int | np.integer):
         return _at_pointer(name, memory, shape, dtype)
     array = as_array(memory)

@@ -9,7 +9,6 @@ import numpy as np
 DType = np.dtype[Any]
 # As the member of a struct, a pointer may have its `CType` in place of True.
 POINTER: DType = np.dtype(np.uintp, metadata={"pointer": True})
-PADDING = "padding before "  # Begins the name of a ctypes member that C does not have.
 _STATUS = re.compile(r"err|status|result|code", re.IGNORECASE)
 
 
@@ -32,6 +31,16 @@ class CType(NamedTuple):
             return self.to.is_stream
         return self.to is not None and "CUstream_st" in self.to.names
 
+    @property
+    def why_unknown(self) -> str:
+        """For a refusal, where it has no dtype."""
+        if self.doubt:
+            return f"{self.names[0] if self.names else 'Its type'} {self.doubt}."
+        return (
+            f"Put one definition of {self.names[-1]} before the prototype, or give the library's "
+            f"-I and -D flags as CFunction(..., flags=)."
+        )
+
 
 VOID = CType(("void",))
 
@@ -40,6 +49,12 @@ class CParameter(NamedTuple):
     name: str  # Empty if it has none.
     text: str
     type: CType
+    function: str
+    place: int  # From 1.
+
+    @property
+    def label(self) -> str:
+        return f"Parameter {self.place} of {self.function} ({self.text})"
 
 
 class Prototype(NamedTuple):
@@ -47,9 +62,6 @@ class Prototype(NamedTuple):
     text: str
     result: CType
     parameters: tuple[CParameter, ...]
-
-    def label(self, place: int) -> str:
-        return f"Parameter {place + 1} of {self.name} ({self.parameters[place].text})"
 
     @property
     def has_status(self) -> bool:
@@ -77,40 +89,33 @@ def holds_pointers(dtype: DType) -> bool:
 
 
 def is_plain(dtype: DType) -> bool:
-    """Whether each member lies where its own type puts it: nothing is packed or further aligned."""
-    natural = _natural(dtype)
-    return (natural.itemsize, leaves(natural)) == (dtype.itemsize, leaves(dtype))
+    """Whether nothing in it is packed or further aligned."""
+    return (natural(dtype).itemsize, leaves(natural(dtype))) == (dtype.itemsize, leaves(dtype))
 
 
 def as_ctype(dtype: DType, arrays: bool = True) -> Any:
-    """Without `arrays`, an array is a struct of its items, which C passes in the same way."""
+    """With no packing or alignment. Without `arrays`, an array is a struct, as C passes it."""
     if dtype.shape:
         item = as_ctype(np.dtype((dtype.base, dtype.shape[1:])), arrays)
         if arrays:
             return item * dtype.shape[0]
-        return _structure([(f"item{i}", item) for i in range(dtype.shape[0])])
-    if dtype.kind == "c":  # It is passed as a struct of its two parts is.
-        return as_ctype(np.dtype([(part, f"f{dtype.itemsize // 2}") for part in ("real", "imag")]))
-    if dtype.names and is_plain(dtype):
-        return _structure([(name, as_ctype(dtype[name], arrays)) for name in dtype.names])
-    if dtype.fields:
-        fields, end = [], 0
-        for name, (kind, offset, *_) in dtype.fields.items():
-            fields += [(PADDING + name, ctypes.c_char * (offset - end)), (name, as_ctype(kind))]
-            end = offset + kind.itemsize
-        return _structure([*fields, (PADDING, ctypes.c_char * (dtype.itemsize - end))], _pack_=1)
-    if dtype == np.float16:  # CUDA's __half is a struct that holds its bits.
+        fields = [(f"item{i}", item) for i in range(dtype.shape[0])]
+    elif dtype.kind == "c":  # It is passed as a struct of its two parts is.
+        fields = [(part, as_ctype(np.finfo(dtype).dtype)) for part in ("real", "imag")]
+    elif dtype.names:
+        fields = [(name, as_ctype(dtype[name], arrays)) for name in dtype.names]
+    elif dtype == np.float16:  # CUDA's __half is a struct that holds its bits.
         return ctypes.c_uint16
-    return ctypes.c_void_p if dtype.metadata else np.ctypeslib.as_ctypes_type(dtype)
+    else:
+        return ctypes.c_void_p if dtype.metadata else np.ctypeslib.as_ctypes_type(dtype)
+    # ctypes has no halves or complex numbers, so `_dtype_` tells what the bytes stand for.
+    return type("struct", (ctypes.Structure,), {"_fields_": fields, "_dtype_": natural(dtype)})
 
 
-def _structure(fields: list[tuple[str, Any]], **more: Any) -> type:
-    return type("struct", (ctypes.Structure,), {**more, "_fields_": fields})
-
-
-def _natural(dtype: DType) -> DType:
+def natural(dtype: DType) -> DType:
+    """The same members, each where its own type puts it."""
     if dtype.shape:
-        return np.dtype((_natural(dtype.base), dtype.shape))
+        return np.dtype((natural(dtype.base), dtype.shape))
     if dtype.names:
-        return np.dtype([(name, _natural(dtype[name])) for name in dtype.names], align=True)
+        return np.dtype([(name, natural(dtype[name])) for name in dtype.names], align=True)
     return dtype

@@ -5,7 +5,6 @@ import reprlib
 from _ctypes import CFuncPtr
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from numbers import Number
 from typing import Any
 
@@ -13,15 +12,10 @@ import numpy as np
 
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, address_of, has_gaps
-from dse.program.foreign.types import PADDING, POINTER, VOID, CType, DType, leaves
+from dse.program.foreign.types import POINTER, VOID, CType, DType, leaves
 
 Bytes = np.ndarray[Any, Any]  # Of no axes.
-_CTYPES_POINTERS = (
-    ctypes.c_void_p,
-    ctypes._Pointer,
-    CFuncPtr,
-    type(ctypes.byref(ctypes.c_int())),
-)
+_BY_REF = type(ctypes.byref(ctypes.c_int()))
 _CTYPES_DATA = (ctypes._SimpleCData, ctypes.Structure, ctypes.Array)
 _ALIGNMENT = 256  # Of a struct that is passed by pointer. A typedef can ask for more than its type.
 _ANY_POINTER = CType((), POINTER, VOID)
@@ -42,7 +36,7 @@ class Unplaced:
 
 
 def is_pointer(value: Any) -> bool:
-    return isinstance(value, _CTYPES_POINTERS)
+    return isinstance(value, ctypes.c_void_p | ctypes._Pointer | CFuncPtr | _BY_REF)
 
 
 def pointer_value(value: Any) -> int:
@@ -69,7 +63,7 @@ def converted(what: str, kind: CType, value: Any, owners: list[Any]) -> Bytes:
     if isinstance(value, np.generic | ctypes._SimpleCData) and not kind.doubt:
         return np.array(value)
     other_way = "" if kind.doubt else " Or pass a NumPy scalar or a ctypes.c_void_p."
-    raise ProgramError(f"{what} is of a type that dse cannot tell. {why_unknown(kind)}{other_way}")
+    raise ProgramError(f"{what} is of a type that dse cannot tell. {kind.why_unknown}{other_way}")
 
 
 def number(what: str, dtype: DType, argument: Any) -> Any:
@@ -86,13 +80,13 @@ def number(what: str, dtype: DType, argument: Any) -> Any:
 
 
 def check_items(what: str, to: CType, given: str, dtype: DType, size: int) -> None:
-    """That a pointer to `to` can take an array, which `given` names."""
+    """Refuse an array, which `given` names, that a pointer to `to` cannot take."""
     if to.is_void or (to.names[-1:] in (("char",), ("byte",)) and dtype.itemsize == 1):
         return
     if to.dtype is None:
         raise ProgramError(
             f"{what} is given {given} of {dtype}, but dse cannot tell what it points to. "
-            f"{why_unknown(to)}"
+            f"{to.why_unknown}"
         )
     item, kinds = to.dtype.base, {kind for _, kind in leaves(to.dtype.base)}
     # A struct of like numbers is often kept as rows of those, and a pair as a complex number.
@@ -121,16 +115,6 @@ def _spelt(dtype: DType) -> str:
         return str(dtype)
     members = ", ".join(f"{_spelt(dtype[name])} {name}" for name in dtype.names)
     return f"{{{members}}} in {dtype.itemsize} bytes"
-
-
-def why_unknown(kind: CType) -> str:
-    name = kind.names[0] if kind.names else "Its type"
-    if kind.doubt:
-        return f"{name} {kind.doubt}."
-    return (
-        f"Put one definition of {kind.names[-1] if kind.names else 'it'} before the prototype, or "
-        f"give the library's -I and -D flags as CFunction(..., flags=)."
-    )
 
 
 def _address(what: str, kind: CType, to: CType, value: Any, owners: list[Any]) -> int:
@@ -231,7 +215,7 @@ def _check_kin(what: str, wanted: CType, given: CType) -> None:
 
 
 def _filled(what: str, dtype: DType, value: Any, owners: list[Any]) -> Bytes:
-    """For an array, it has the array's axes."""
+    """A number, pointer, struct or array of that type. Only for an array has the result axes."""
     if dtype.metadata:
         kind = dtype.metadata["pointer"]
         if isinstance(value, int | np.integer):
@@ -239,6 +223,8 @@ def _filled(what: str, dtype: DType, value: Any, owners: list[Any]) -> Bytes:
         return converted(what, kind if isinstance(kind, CType) else _ANY_POINTER, value, owners)
     if isinstance(value, Unplaced):
         return converted(what, CType((), dtype), value, owners)
+    if hasattr(type(value), "_dtype_"):  # It is from `as_ctype`.
+        value = np.frombuffer(value, value._dtype_)[0]
     if dtype.kind != "V":
         value = value.value if isinstance(value, ctypes._SimpleCData) else value
         return np.array(number(what, dtype, value))
@@ -273,18 +259,21 @@ def _has_same_bytes(dtype: DType, value: Any) -> bool:
 
 
 def _members(value: Any, keys: Sequence[Any]) -> Sequence[Any] | None:
-    """One for each key. They go by name if they have the same names, and else in order."""
-    if isinstance(value, ctypes.Structure):
-        names = [name for name, *_ in value._fields_ if not name.startswith(PADDING)]
-    elif isinstance(value, np.ndarray | np.void):
-        names = list(value.dtype.names or ()) if not value.shape else []
-        value = dict(zip(names, value.tolist(), strict=True)) if names else value.tolist()
-    else:
-        names = list(value if isinstance(value, Mapping) else getattr(value, "_fields", ()))
-        if isinstance(value, Mapping) and set(names) != set(keys):
-            return None
-    if names:
-        get = value.get if isinstance(value, Mapping) else partial(getattr, value)
-        value = [get(name) for name in (keys if set(names) == set(keys) else names)]
-    fits = isinstance(value, tuple | list | ctypes.Array) and len(value) == len(keys)
-    return value if fits else None
+    """The value's member for each key: by name if it has the same names, and else in order."""
+    named: Mapping[Any, Any] = {}
+    if isinstance(value, np.ndarray) and not value.shape:
+        value = value[()]
+    if isinstance(value, Mapping):
+        named = value
+    elif isinstance(value, ctypes.Structure):
+        named = {name: getattr(value, name) for name, *_ in value._fields_}
+    elif isinstance(value, np.void):
+        named = {name: value[name] for name in value.dtype.names or ()}
+    elif hasattr(value, "_asdict"):
+        named = value._asdict()
+    if set(named) == set(keys):
+        return [named[key] for key in keys]
+    if named and not isinstance(value, Mapping):
+        value = list(named.values())
+    is_list = isinstance(value, tuple | list | ctypes.Array | np.ndarray)
+    return list(value) if is_list and len(value) == len(keys) else None

@@ -1,7 +1,9 @@
 """C functions as ops: what they are given, what is refused, and what a status does."""
 
 import ctypes
+import platform
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ import dse
 from dse.execute.backends.choose import choose_executor
 from dse.execute.c_calls import bind_c
 from dse.program.foreign.calls import c_calls
+from dse.program.planning.plan import finish
 from dse.space.encoding import arrange
 from tests.measure.benches import open_bench, verdict
 from tests.program.foreign.building import app, app_library, build
@@ -206,8 +209,52 @@ def test_structs_and_numbers_arrive_where_the_compiler_expects_them(tmp_path):
             np.hstack([np.hstack(v) if type(v) is list else v for v in values]),
         )
         p.kernel("k", dse.CFunction(library, code), writes=p.buffer("out", flat.size), args=values)
-        (call,) = c_calls(p._recorder.draft.statements[0])[:1]
+        (call,) = c_calls(finish(p).statements[0])[:1]
         for executor in ("native", "python"):
             out = np.zeros(flat.size)
             bind_c(call, (out, *values), choose_executor(executor))()
             assert out.tolist() == flat.tolist(), (executor, code)
+
+
+SCALED = """
+struct Scaled { const double* x; __half by; };
+struct __attribute__((packed)) Tight { char c; const double* x; __half by; };
+extern "C" {
+Scaled scaled(const double* x) { return {x, {0x3c00}}; }
+void look(Scaled s, double* y) { y[0] = *s.x, y[1] = s.by.bits; }
+void look_tight(Tight s, double* y) { y[0] = *s.x, y[1] = s.by.bits; }
+}
+"""
+
+
+@executors
+@pytest.mark.parametrize("made", ["as a tuple", "by set-up", "packed"])
+def test_a_half_in_a_struct_keeps_its_value(tmp_path, executor, made):
+    if made == "packed" and platform.machine() != "x86_64":
+        pytest.skip("elsewhere these are refused")
+    code = "struct __half { unsigned short bits; };" + SCALED
+    function = partial(dse.CFunction, build(tmp_path / "libhalf.so", code, language="c++"), SCALED)
+    name, value = {
+        "as a tuple": ("look", (X, 1.0)),
+        "by set-up": ("look", function(name="scaled")(X)),
+        "packed": ("look_tight", (0, X, 1.0)),
+    }[made]
+    p = dse.Program("half")
+    p.kernel("look", function(name=name), writes=(y := p.buffer("y", 2)), args=(value,))
+    p.expect(y, np.array([X[0], np.float16(1).view(np.uint16)]))
+    with open_bench(executor, p) as (bench, space):
+        assert verdict(bench, arrange(space)) == ""
+
+
+@executors
+@pytest.mark.parametrize("count", [3, 4])  # The struct ends inside a word, or with one.
+def test_a_struct_by_dse_value_is_read_at_each_launch(tmp_path, executor, count):
+    code = f"typedef struct {{ float a[{count}]; }} S; void last(S s, double* y)"
+    library = build(tmp_path / "liblast.so", code + f"{{ *y = s.a[{count - 1}]; }}")
+    p = dse.Program("value")
+    cell, y = p.buffer("cell", 1, [("a", "f4", count)], host=True), p.buffer("y", 1)
+    p.host("set", lambda cell: cell["a"].fill(7), writes=cell)
+    p.kernel("last", dse.CFunction(library, code), args=(dse.value(cell), dse.writes(y)))
+    p.expect(y, 7)
+    with open_bench(executor, p) as (bench, space):
+        assert verdict(bench, arrange(space)) == ""

@@ -1,1 +1,1 @@
-"""Read C++ with libclang. Only `process.py` is for the rest of dse; `worker.py` answers it."""
+"""Read C++ with libclang, in the process that `process.py` starts. Read `prototypes.py` first."""

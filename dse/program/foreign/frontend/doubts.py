@@ -1,8 +1,6 @@
 """Tell when a declaration may mean something else in the library than it does to libclang."""
 
 import re
-from bisect import bisect_left
-from collections import defaultdict
 from functools import cached_property
 
 from dse.program.foreign.frontend.parsing import (
@@ -13,12 +11,14 @@ from dse.program.foreign.frontend.parsing import (
     is_users,
     kind_of,
 )
-from dse.program.foreign.frontend.switches import Switches, Word
+from dse.program.foreign.frontend.switches import Switches
+from dse.program.foreign.frontend.tokens import Token, span
 
 STREAMS = ("cudaStream_t", "CUstream")
 _RECORDS = ("STRUCT_DECL", "CLASS_DECL", "CLASS_TEMPLATE", "UNION_DECL")
 _NO_PART = (*METHODS, "PARM_DECL", "ENUM_CONSTANT_DECL", "FRIEND_DECL")  # Of the layout around it.
 _NO_LAYOUT = re.compile(r"API|EXPORT|DLL|PUBLIC|RESTRICT|DECLS|EXTERN")
+_ADVICE = "Give the library's flags as CFunction(..., flags=), or flags=() if it had none"
 _MISSING_HEADER = re.compile(r"'(.*)' file not found")
 # These set none of an application's switches.
 _VENDORS = re.compile(
@@ -32,26 +32,34 @@ class Doubts:
 
     def __init__(self, parsed: Parsed) -> None:
         self._parsed = parsed
-        self._errors: dict[str, dict[int, str]] = defaultdict(dict)  # By file and place.
-        for error in filter(is_users, parsed.errors):
-            self._errors[error.location.file.name].setdefault(error.location.offset, error.spelling)
+        self._errors = {  # The first at each place.
+            (each.location.file.name, each.location.offset): each.spelling
+            for each in filter(is_users, reversed(parsed.errors))
+        }
         found = (_MISSING_HEADER.match(each.spelling) for each in parsed.errors)
-        self._missing = [each[1] for each in found if each and not _VENDORS.fullmatch(each[1])]
+        missing = [each[1] for each in found if each and not _VENDORS.fullmatch(each[1])]
+        has_flags = parsed.source.flags is not None and not missing
+        # A kernel is built by dse, with these very flags.
+        self._is_settled = has_flags or parsed.source.language == "cuda"
+        self._advice = _ADVICE
+        if missing:
+            self._advice += f", with a -I for {missing[0]}, which was not found"
 
     def about_function(self, function: Cursor) -> str:
-        """Its own text, as against the types that it names."""
-        words = _without_defaults(self.words(function))
+        """A doubt about the prototype's own text, as against the types that it names."""
+        whole = self.words(function)
+        words = _without_defaults(whole)
         error = self._error_in(function, words)
         if error and "incomplete type" not in error:  # A type need not be defined to be passed.
             return f"cannot be read ({error}). {self._advice}"
-        for each in function.get_arguments():
-            own = [word for word in self.words(function) if word.start >= each.location.offset]
-            if is_invalid(each) and [word.text for word in own[1:2]] != ["="]:
-                return f"cannot be read, for a mistake in the type of {each.spelling}"
-        return self._switched(words)
+        for parameter in filter(is_invalid, function.get_arguments()):
+            from_its_name = [each.text for each in whole if each.start >= parameter.location.offset]
+            if from_its_name[1:2] != ["="]:  # Else the mistake may be in its default.
+                return f"cannot be read, for a mistake in the type of {parameter.spelling}"
+        return "" if self._is_settled else self._blame(self._switches.behind(words))
 
     def about(self, declared: Cursor) -> str:
-        """The type of a parameter, a member or a result, and all that it is made from."""
+        """A doubt about any definition that the type of a parameter, member or result rests on."""
         seen, pending = set(), [declared]
         while pending:
             cursor = pending.pop()
@@ -70,73 +78,52 @@ class Doubts:
         return ""
 
     def _about_definition(self, cursor: Cursor) -> str:
-        kind = kind_of(cursor)
-        if error := self._error_in(cursor, self._without_methods(cursor)):
+        kind, words = kind_of(cursor), self._without_methods(cursor)
+        if error := self._error_in(cursor, words):
             return f"cannot be read ({error})"
         if kind == "ENUM_CONSTANT_DECL":  # Its value hangs on those before it.
             words = self.words(cursor.semantic_parent)
         elif kind in ("TYPEDEF_DECL", "ENUM_DECL"):
-            words = _outside_braces(self.words(cursor))
-        else:
-            words = self._without_methods(cursor)
+            words = _outside_braces(words)
         unknown = self._parsed.passed_over | (set() if self._is_settled else self._switches.guards)
         if kind in _RECORDS and words[1:] and words[-2].text.isupper():
-            unknown |= {words[-2].text} & self._variables  # As libclang reads `struct {} PACKED;`.
+            # libclang takes the macro in `struct {} PACKED;` for a variable.
+            unknown |= {each.spelling for each in self._parsed.of_kind("VAR_DECL")} & {
+                words[-2].text
+            }
         for name in sorted(self._switches.expanded(each.text for each in words) & unknown):
             if not _NO_LAYOUT.search(name):
-                return f"depends on the macro {name}, which the build may define. {self._advice}"
-        return self._switched(words, self._switches.packing if kind in _RECORDS else "")
+                return self._blame(name)
+        if self._is_settled:
+            return ""
+        packing = self._switches.packing if kind in _RECORDS else ""
+        return self._blame(packing or self._switches.behind(words))
 
-    def _error_in(self, cursor: Cursor, words: list[Word]) -> str:
-        """The first among these words of its own."""
-        errors = self._errors[cursor.location.file.name]
+    def _blame(self, macro: str) -> str:
+        return macro and f"depends on the macro {macro}, which the build may define. {self._advice}"
+
+    def _error_in(self, cursor: Cursor, words: list[Token]) -> str:
+        """libclang's first error at one of these words of the cursor."""
+        file = cursor.location.file.name
         # What libclang expected in vain is reported at the end of the word before.
-        places = (place for each in words for place in (each.start, each.start + len(each.text)))
-        return next((errors[place] for place in places if place in errors), "")
-
-    @property
-    def _is_settled(self) -> bool:
-        source = self._parsed.source  # A kernel is built by dse, with these very flags.
-        return source.language == "cuda" or (source.flags is not None and not self._missing)
-
-    @property
-    def _advice(self) -> str:
-        advice = "Give the library's flags as CFunction(..., flags=), or flags=() if it had none"
-        if self._missing:
-            return f"{advice}, with a -I for {self._missing[0]}, which was not found"
-        return advice
-
-    @cached_property
-    def _variables(self) -> set[str]:
-        return {each.spelling for each in self._parsed.declarations if kind_of(each) == "VAR_DECL"}
+        places = [(file, at) for each in words for at in (each.start, each.start + len(each.text))]
+        return next(filter(None, map(self._errors.get, places)), "")
 
     @cached_property
     def _switches(self) -> Switches:
         return Switches(self._parsed)
 
-    def _switched(self, words: list[Word], switch: str = "") -> str:
-        if self._is_settled:
-            return ""
-        switch = switch or next((each.switch for each in words if each.switch), "")
-        switch = switch or self._switches.behind(each.text for each in words)
-        if not switch:
-            return ""
-        return f"depends on the macro {switch}, which the build may define. {self._advice}"
-
-    def words(self, cursor: Cursor) -> list[Word]:
-        """Those of its whole statement, since its extent leaves out attributes and macros."""
+    def words(self, cursor: Cursor) -> list[Token]:
+        """The cursor's whole statement, since its extent leaves out attributes and macros."""
         words = self._switches.words.get(cursor.location.file.name, [])
-        first, last = (
-            bisect_left(words, each.offset, key=lambda word: word.start)
-            for each in (cursor.extent.start, cursor.extent.end)
-        )
+        first, last = span(words, cursor)
         while first and words[first - 1].text not in ";{}":
             first -= 1
         while last < len(words) and words[last - 1].text != ";" and words[last].text not in "{}":
             last += 1
         return words[first:last]
 
-    def _without_methods(self, cursor: Cursor) -> list[Word]:
+    def _without_methods(self, cursor: Cursor) -> list[Token]:
         methods = [each for each in cursor.get_children() if kind_of(each) in METHODS]
         theirs = {word for each in methods for word in self.words(each)}
         return [word for word in self.words(cursor) if word not in theirs]
@@ -151,7 +138,7 @@ def _is_pointer_member(cursor: Cursor) -> bool:
     return kind_of(cursor) == "FIELD_DECL" and kind_of(cursor.type) == "POINTER"
 
 
-def _without_defaults(words: list[Word]) -> list[Word]:
+def _without_defaults(words: list[Token]) -> list[Token]:
     """dse passes every argument, so a parameter's default does not matter."""
     kept, depth, skipping = [], 0, False
     for word in words:
@@ -163,7 +150,7 @@ def _without_defaults(words: list[Word]) -> list[Word]:
     return kept
 
 
-def _outside_braces(words: list[Word]) -> list[Word]:
+def _outside_braces(words: list[Token]) -> list[Token]:
     outside, depth = [], 0
     for word in words:
         depth += {"{": 1, "}": -1}.get(word.text, 0)

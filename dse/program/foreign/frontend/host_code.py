@@ -5,14 +5,13 @@ too little or a name that is needed, and NVRTC refuses both.
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dse.program.foreign.frontend.parsing import METHODS, Cursor, Parsed, is_users, kind_of, parsed
 from dse.program.foreign.frontend.process import Source
-from dse.program.foreign.frontend.tokens import Token
+from dse.program.foreign.frontend.tokens import Token, span
 
 _CLASSES = ("STRUCT_DECL", "CLASS_DECL", "CLASS_TEMPLATE", "CLASS_TEMPLATE_PARTIAL_SPECIALIZATION")
 _ON_THE_DEVICE = ("CUDAGLOBAL_ATTR", "CUDADEVICE_ATTR", "CUDACONSTANT_ATTR")
@@ -20,52 +19,51 @@ _ON_THE_DEVICE = ("CUDAGLOBAL_ATTR", "CUDADEVICE_ATTR", "CUDACONSTANT_ATTR")
 _ON_THE_HOST = re.compile(
     r"cu(da|blas|sparse|fft)[A-Z]\w+|MPI_\w+|throw|fprintf|fopen|exit|cout|cerr|vector|string"
 )
+_NEVER_USED = "a host"
 
 
 class _Piece(NamedTuple):
-    """A declaration, or a function in a class."""
+    """A declaration, a function in a class, or a macro."""
 
     file: str
-    tokens: list[Token]
+    tokens: list[Token]  # What goes if it is left out.
     uses: set[str]
-    needs: list[set[str]]  # It stays once all the names of one of these are in use.
+    names: set[str]  # It stays once all of these are in use.
 
 
 def without_host_code(source: Source, wanted: str, own: Sequence[Path]) -> dict[Path, str]:
     """The text of each of the files in `own`, in which lines keep their numbers."""
     result = parsed(source, bodies=True)
-    macros: dict[str, set[str]] = {}
-    spare: list[_Piece] = []
     files = {str(source.file), *(each.include.name for each in result.unit.get_includes())}
     files = {file for file in files if Path(file).resolve() in own}
+    pieces: list[_Piece] = []
     for each in filter(is_users, result.declarations):
-        if each.location.file.name not in files:
-            continue
-        if kind_of(each) == "MACRO_DEFINITION":
-            macros.setdefault(each.spelling, set()).update(t.text for t in _tokens(result, each))
-        elif kind_of(each) not in ("MACRO_INSTANTIATION", "INCLUSION_DIRECTIVE"):
-            spare += _pieces(result, each)
-    used, kept = set(re.findall(r"\w+", wanted)), []
-    while True:
-        while named := used & macros.keys():
-            used.update(*map(macros.pop, named))
-        more = [each for each in spare if any(need <= used for need in each.needs)]
-        if not more:
-            break
-        spare = [each for each in spare if not any(need <= used for need in each.needs)]
-        used.update(*(each.uses for each in more))
-        kept += more
+        if each.location.file.name in files:
+            pieces += _pieces(result, each)
+    gone = {file: set(_explicit_instances(result.tokens(file))) for file in files}
+    for piece in pieces:
+        gone[piece.file].update(piece.tokens)
     # Declarations may share their text, as in `struct A {} a;`.
-    needed = {(each.file, token.start) for each in kept for token in each.tokens}
-    gone = {file: list(_explicit_instances(result.tokens(file))) for file in files}
-    for each in spare:
-        gone[each.file] += [t for t in each.tokens if (each.file, t.start) not in needed]
-    return {Path(file).resolve(): _blanked(result.content(file), gone[file]) for file in files}
+    for piece in _needed(pieces, set(re.findall(r"\w+", wanted))):
+        gone[piece.file].difference_update(piece.tokens)
+    return {Path(file).resolve(): _blanked(result.content(file), gone[file]) for file in gone}
+
+
+def _needed(pieces: list[_Piece], used: set[str]) -> Iterator[_Piece]:
+    while more := [each for each in pieces if each.names <= used]:
+        pieces = [each for each in pieces if not each.names <= used]
+        used = used.union(*(each.uses for each in more))
+        yield from more
 
 
 def _pieces(result: Parsed, cursor: Cursor) -> Iterator[_Piece]:
-    kind, inside = kind_of(cursor), list(cursor.walk_preorder())
-    tokens = [each for each in _tokens(result, cursor) if each.directive is None]
+    kind, file, tokens = kind_of(cursor), cursor.location.file.name, _tokens(result, cursor)
+    if kind == "MACRO_DEFINITION":
+        yield _Piece(file, [], {each.text for each in tokens}, {cursor.spelling})
+    if kind in ("MACRO_DEFINITION", "MACRO_INSTANTIATION", "INCLUSION_DIRECTIVE"):
+        return
+    tokens = [each for each in tokens if each.directive is None]
+    inside = list(cursor.walk_preorder())
     if kind in _CLASSES:
         for method in (each for each in cursor.get_children() if kind_of(each) in METHODS):
             for piece in _pieces(result, method):
@@ -79,31 +77,24 @@ def _pieces(result: Parsed, cursor: Cursor) -> Iterator[_Piece]:
         owner = {cursor.semantic_parent.spelling}
         name = owner if "operator" in name else name | owner
     is_marked = any(kind_of(each) in _ON_THE_DEVICE for each in inside)
-    needs_a_host = any(map(_ON_THE_HOST.fullmatch, uses)) or _launches(tokens)
+    has_a_launch = "<<<" in "".join(each.text for each in tokens)
+    needs_a_host = has_a_launch or any(map(_ON_THE_HOST.fullmatch, uses))
     if kind in (*METHODS, "VAR_DECL") and needs_a_host and not is_marked:
-        yield _Piece(cursor.location.file.name, tokens, uses, [])
-        return
-    if "operator" in name or "unnamed" in name or kind in ("ENUM_DECL", "USING_DIRECTIVE"):
+        name = {_NEVER_USED}
+    elif "operator" in name or "unnamed" in name or kind in ("ENUM_DECL", "USING_DIRECTIVE"):
         name = set()  # What uses these cannot be told from names.
-    yield _Piece(cursor.location.file.name, tokens, uses, [name])
+    yield _Piece(file, tokens, uses, name)
 
 
 def _tokens(result: Parsed, cursor: Cursor) -> list[Token]:
     tokens = result.tokens(cursor.location.file.name)
-    first, last = (
-        bisect_left(tokens, each.offset, key=lambda token: token.start)
-        for each in (cursor.extent.start, cursor.extent.end)
-    )
+    first, last = span(tokens, cursor)
     if [each.text for each in tokens[max(first - 2, 0) : first]] == ["extern", '"C"']:
         first -= 2
     if kind_of(cursor) == "VAR_DECL":  # A value that libclang could not read is not in its extent.
         while last < len(tokens) and tokens[last].text != ";":
             last += 1
     return tokens[first:last]
-
-
-def _launches(tokens: list[Token]) -> bool:
-    return "<<<" in "".join(each.text for each in tokens)
 
 
 def _explicit_instances(tokens: list[Token]) -> Iterator[Token]:
@@ -117,7 +108,7 @@ def _explicit_instances(tokens: list[Token]) -> Iterator[Token]:
             yield token
 
 
-def _blanked(content: bytes, tokens: list[Token]) -> str:
+def _blanked(content: bytes, tokens: set[Token]) -> str:
     letters = bytearray(content)
     for each in tokens:
         letters[each.start : each.start + len(each.text)] = re.sub(".", " ", each.text).encode()

@@ -28,18 +28,22 @@ _AS_NUMBERS = {
 }
 
 
+class _NoLayoutError(Exception):
+    """Its text says why, in words that follow the type's name."""
+
+
 class Layouts:
     def __init__(self, parsed: Parsed) -> None:
         self.doubts = Doubts(parsed)
         self._depth = 0
-        self._structs: dict[tuple[int, str, bool], DType | str] = {}
+        self._structs: dict[tuple[int, str, bool], DType] = {}
 
     def declared(self, cursor: Cursor, written: Type, follow: bool = True) -> CType:
-        """The type of a parameter, a member or a result. Only if `follow` are members' pointers."""
+        """The type of a parameter, member or result, with no layout if that is in doubt."""
         kind, doubt = self.of(written, follow), self.doubts.about(cursor)
         is_array = kind_of(written.get_canonical()) in _ARRAYS + _FUNCTIONS
         if is_array and kind_of(cursor) == "PARM_DECL":
-            kind = CType((), POINTER, kind._replace(dtype=self._items(written), doubt=""))
+            kind = CType((), POINTER, kind)
         if not doubt or kind.is_stream:
             return kind
         if kind.to is not None and kind_of(written) in _POINTERS + _ARRAYS:
@@ -47,6 +51,7 @@ class Layouts:
         return CType(kind.names, doubt=doubt)
 
     def of(self, written: Type, follow: bool = True) -> CType:
+        """With `follow`, the pointers in a struct also tell what they point to."""
         names, bare = _through_typedefs(written)
         real = written.get_canonical()
         what, const = kind_of(real), real.is_const_qualified()
@@ -54,30 +59,24 @@ class Layouts:
         if not set(names).isdisjoint(STREAMS):  # Whatever a build with no CUDA makes of it.
             return CType(names, POINTER, CType(("CUstream_st",)))
         if what in _POINTERS:
-            return CType(
-                names, POINTER, self.of(bare.get_pointee(), follow), const, what != "POINTER"
-            )
+            to = self.of(bare.get_pointee(), follow)
+            return CType(names, POINTER, to, const, reference=what != "POINTER")
         if what in _FUNCTIONS:
             return VOID
-        if what in _ARRAYS:
+        if what in _ARRAYS:  # One with no length is only ever pointed to, so an item stands for it.
             item = self.of(bare.element_type, follow)
-            dtype = _array(item.dtype, real) if what == "CONSTANTARRAY" else None
+            dtype = _array(item.dtype, real) or item.dtype
             return item._replace(dtype=dtype, const=const or item.const)
         spelling = re.sub(r"^((const|volatile) )*", "", real.spelling)
         names += (real.get_declaration().spelling or spelling,)
-        layout = self._layout(real, (*names, spelling), follow)
-        if isinstance(layout, str):
-            return CType(names, const=const, doubt=layout)
-        return CType(names, layout, const=const, align=real.get_align())
+        try:
+            dtype = self._layout(real, (*names, spelling), follow)
+        except _NoLayoutError as error:
+            return CType(names, const=const, doubt=str(error))
+        return CType(names, dtype, const=const, align=real.get_align())
 
-    def _items(self, array: Type) -> DType | None:
-        """What an array parameter points to: all of it if it has a length, or else one item."""
-        while kind_of(real := array.get_canonical()) in _ARRAYS and self.of(real).dtype is None:
-            array = real.element_type
-        return self.of(array).dtype
-
-    def _layout(self, real: Type, names: tuple[str, ...], follow: bool) -> DType | str:
-        """Or else why there is none, which is nothing for a type that is only not defined."""
+    def _layout(self, real: Type, names: tuple[str, ...], follow: bool) -> DType | None:
+        """None for void, and for a type that is only not defined."""
         what = kind_of(real)
         for pattern, number in _AS_NUMBERS.items():
             if what == "RECORD" and any(re.fullmatch(pattern, name) for name in names):
@@ -89,55 +88,51 @@ class Layouts:
         if what == "COMPLEX" and kind_of(real.element_type) in ("FLOAT", "DOUBLE"):
             return np.dtype(f"c{real.get_size()}")
         if what == "VOID" or (what == "RECORD" and not real.get_declaration().get_definition()):
-            return ""
+            return None
         if what != "RECORD":
-            return "has no counterpart in NumPy"
-        if self._depth == _MAX_DEPTH:
-            return f"has structs nested over {_MAX_DEPTH} deep"
+            raise _NoLayoutError("has no counterpart in NumPy")
         key = real.get_declaration().hash, names[-1], follow
         if key not in self._structs:
-            self._depth += 1
-            self._structs[key] = _obstacle(real) or self._struct(real, follow)
-            self._depth -= 1
+            self._structs[key] = self._struct(real, follow)
         return self._structs[key]
 
-    def _struct(self, real: Type, follow: bool) -> DType | str:
-        names, formats, offsets = [], [], []
-        for member in real.get_fields():
-            if member.is_bitfield() or not member.spelling.isidentifier():
-                return "has a bit field or a member with no name"
-            dtype = self._member(member, member.type, follow)
-            if isinstance(dtype, str):
-                return dtype
-            names.append(member.spelling)
-            formats.append(dtype)
-            offsets.append(member.get_field_offsetof() // 8)
-        if not names:
-            return "has no members"
+    def _struct(self, real: Type, follow: bool) -> DType:
+        if self._depth == _MAX_DEPTH:
+            raise _NoLayoutError(f"has structs nested over {_MAX_DEPTH} deep")
+        members = _plain_members(real)
+        self._depth += 1
+        try:
+            formats = [self._member(each, each.type, follow) for each in members]
+        finally:
+            self._depth -= 1
+        names = [each.spelling for each in members]
+        offsets = [each.get_field_offsetof() // 8 for each in members]
         size = real.get_size()
         return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
 
-    def _member(self, member: Cursor, written: Type, follow: bool) -> DType | str:
-        real, unknown = written.get_canonical(), "has no layout that dse can tell"
-        if kind_of(real) == "CONSTANTARRAY":
-            item = self._member(member, real.element_type, follow)
-            return item if isinstance(item, str) else _array(item, real) or "is too large"
+    def _member(self, member: Cursor, written: Type, follow: bool) -> DType:
+        real = written.get_canonical()
         if kind_of(real) == "POINTER":
             # One step is enough to check a struct of pointers, and a struct may point to itself.
             kind = self.declared(member, written, follow=False) if follow else None
             return np.dtype(np.uintp, metadata={"pointer": kind}) if kind else POINTER
-        kind = self.of(written, follow)
-        if kind.dtype is None or kind.reference:
-            doubt = kind.doubt or unknown
-            return (
-                doubt if "member" in doubt else f"has the member {member.spelling}, which {doubt}"
-            )
-        is_std_array = kind.dtype.names == ("_M_elems",)
-        return kind.dtype[0] if is_std_array else kind.dtype
+        if kind_of(real) in _ARRAYS:
+            if dtype := _array(self._member(member, real.element_type, follow), real):
+                return dtype
+            doubt = "has no length or is too large"
+        else:
+            kind = self.of(written, follow)
+            if kind.dtype is not None and not kind.reference:
+                is_std_array = kind.dtype.names == ("_M_elems",)
+                return kind.dtype[0] if is_std_array else kind.dtype
+            doubt = kind.doubt or "has no layout that dse can tell"
+        if "member" not in doubt:  # Of nested members, the innermost is named.
+            doubt = f"has the member {member.spelling}, which {doubt}"
+        raise _NoLayoutError(doubt)
 
 
 def _through_typedefs(written: Type) -> tuple[tuple[str, ...], Type]:
-    """Their names, and what the last stands for."""
+    """The names of the typedefs, and the type that the last one stands for."""
     names = []
     while (what := kind_of(written)) in ("ELABORATED", "TYPEDEF"):
         if what == "ELABORATED":
@@ -154,23 +149,24 @@ def _array(item: DType | None, array: Type) -> DType | None:
     return np.dtype((item.base, (array.element_count, *item.shape)))
 
 
-def _obstacle(struct: Type) -> str:
-    """What keeps a struct from being the plain bytes of its members."""
-    definition = struct.get_declaration().get_definition()
+def _plain_members(struct: Type) -> list[Cursor]:
+    """The members of a struct that is nothing but their bytes. Any other has no layout."""
+    definition, members = struct.get_declaration().get_definition(), list(struct.get_fields())
     if kind_of(definition) == "UNION_DECL":
-        return "is a union"
+        raise _NoLayoutError("is a union")
     if struct.get_size() < 0:
-        return "cannot be read"
+        raise _NoLayoutError("cannot be read")
     if struct.get_size() > _MAX_STRUCT_BYTES:
-        return f"is over {_MAX_STRUCT_BYTES >> 20} MiB"
+        raise _NoLayoutError(f"is over {_MAX_STRUCT_BYTES >> 20} MiB")
     template = cindex.conf.lib.clang_getSpecializedCursorTemplate(definition)
     for part in (*definition.get_children(), *(template.get_children() if template else ())):
-        what = kind_of(part)
-        if what == "CXX_BASE_SPECIFIER" or part.is_virtual_method():
-            return "has a base class or a virtual method"
-        copies = what == "CONSTRUCTOR" and (
-            part.is_copy_constructor() or part.is_move_constructor()
-        )
-        if (copies or what == "DESTRUCTOR") and not part.is_default_method():
-            return "has a destructor or a copy constructor"
-    return ""
+        if kind_of(part) == "CXX_BASE_SPECIFIER" or part.is_virtual_method():
+            raise _NoLayoutError("has a base class or a virtual method")
+        copies = part.is_copy_constructor() or part.is_move_constructor()
+        if (copies or kind_of(part) == "DESTRUCTOR") and not part.is_default_method():
+            raise _NoLayoutError("has a destructor or a copy constructor")
+    if any(each.is_bitfield() or not each.spelling.isidentifier() for each in members):
+        raise _NoLayoutError("has a bit field or a member with no name")
+    if not members:
+        raise _NoLayoutError("has no members")
+    return members

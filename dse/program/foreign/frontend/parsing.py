@@ -71,8 +71,11 @@ class Parsed:
 
     @cached_property
     def declarations(self) -> list[Cursor]:
-        """All that stand outside classes and functions, with the macros and the #includes."""
+        """The cursors outside classes and functions, with the macros and the #includes."""
         return list(_within(self.unit.cursor))
+
+    def of_kind(self, kind: str) -> list[Cursor]:
+        return [each for each in self.declarations if kind_of(each) == kind]
 
     def content(self, file: str) -> bytes:
         is_main = file == str(self.source.file)
@@ -84,7 +87,7 @@ class Parsed:
         return self._tokens[file]
 
     def wanted_stand_ins(self) -> dict[str, str]:
-        """Macros come first, since libclang takes one that it does not know for a type."""
+        """Definitions for what the errors miss. Macros go first, or they would pass for types."""
         known = {each.spelling for each in self.declarations if not _may_be_a_guess(each)}
         lines: dict[str, set[int]] = {}
         for error in filter(is_users, self.errors):

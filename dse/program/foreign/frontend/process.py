@@ -35,12 +35,12 @@ def source_of(file: Path, text: str, flags: tuple[str, ...] | None) -> Source:
     return Source(file, text, flags, digest([included(file, text, flags or ())]))
 
 
-def ask(question: Literal["prototype", "types", "host_code"], source: Source, *more: Any) -> Any:
-    """`worker.py` names the function that answers each question."""
+def ask(function: str, source: Source, *more: Any) -> Any:
+    """The result of a function of this package, given as module:name, in that process."""
     with _one_at_a_time:
         worker: Any = _worker()
         try:
-            pickle.dump((question, Path.cwd(), source, more), worker.stdin)
+            pickle.dump((function, Path.cwd(), (source, *more)), worker.stdin)
             worker.stdin.flush()
             answer = pickle.load(worker.stdout)
         except BaseException as error:
@@ -59,22 +59,19 @@ def ask(question: Literal["prototype", "types", "host_code"], source: Source, *m
 
 @cache
 def _worker() -> subprocess.Popen[bytes]:
+    # It must find this very dse, which need not be installed.
+    folders = filter(None, (str(Path(__file__).parents[4]), os.environ.get("PYTHONPATH")))
     worker = subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.worker"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         # Each thread of NumPy's would count against its memory.
-        env={**os.environ, "PYTHONPATH": _root(), "OPENBLAS_NUM_THREADS": "1"},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(folders), "OPENBLAS_NUM_THREADS": "1"},
         start_new_session=True,  # Signals are for the job. It ends when its input does.
     )
     atexit.register(_stop, worker)
     return worker
-
-
-def _root() -> str:
-    here = Path(__file__).parents[3]
-    return os.pathsep.join(filter(None, (str(here), os.environ.get("PYTHONPATH"))))
 
 
 def _stop(worker: subprocess.Popen[bytes]) -> None:

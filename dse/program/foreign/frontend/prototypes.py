@@ -24,7 +24,7 @@ _layouts = lru_cache(1)(Layouts)  # The functions of one header are asked for on
 
 
 def prototype(source: Source, name: str | None) -> Prototype:
-    """With no name, that of the only function."""
+    """The prototype of the named function, or else of the only one."""
     try:
         return _prototype(source, name)
     except ProgramError as error:
@@ -37,7 +37,7 @@ def prototype(source: Source, name: str | None) -> Prototype:
 
 
 def types_of(source: Source, name: str) -> list[CType]:
-    """That of a variable, or those of a function's parameters."""
+    """The type of a variable, or the types of a function's parameters."""
 
     def find(result: Parsed) -> list[Type]:
         aliases = [each for each in result.declarations if each.spelling == "dse_type"]
@@ -66,22 +66,20 @@ def _prototype(source: Source, name: str | None) -> Prototype:
             f"{function.spelling} takes a variable number of arguments. Wrap it in a function "
             f"that takes a fixed number."
         )
-    parameters = tuple(
-        CParameter(
-            each.spelling, _text(each.type, each.spelling), layouts.declared(each, each.type)
-        )
-        for each in function.get_arguments()
-    )
+    parameters = []
+    for place, each in enumerate(function.get_arguments(), 1):
+        text, kind = _text(each.type, each.spelling), layouts.declared(each, each.type)
+        parameters.append(CParameter(each.spelling, text, kind, function.spelling, place))
     listed = ", ".join(each.text for each in parameters)
     text = _text(function.result_type, f"{function.spelling}({listed})")
     returned = layouts.declared(function, function.result_type)
-    return Prototype(function.spelling, text, returned, parameters)
+    return Prototype(function.spelling, text, returned, tuple(parameters))
 
 
 def _function(result: Parsed, name: str | None) -> Cursor:
     functions: dict[str, list[Cursor]] = {}
-    for each in result.declarations:
-        if kind_of(each) == "FUNCTION_DECL" and (is_users(each) or each.spelling == name):
+    for each in result.of_kind("FUNCTION_DECL"):
+        if is_users(each) or each.spelling == name:
             functions.setdefault(each.spelling, []).append(each)
     name = name or _only_name(result, functions)
     if name not in functions:
@@ -134,15 +132,12 @@ def _types_in(function: Cursor) -> list[Type]:
 
 
 def _unreadable(result: Parsed) -> ProgramError:
+    errors = (each.spelling for each in result.errors if "file not found" not in each.spelling)
+    cause = next(errors, "it stands under an #if that is not taken")
     return ProgramError(
-        f"The prototype cannot be read ({_first_error(result)}). Give the library's flags as "
+        f"The prototype cannot be read ({cause}). Give the library's flags as "
         f"CFunction(..., flags=), or the prototype as plain C."
     )
-
-
-def _first_error(result: Parsed) -> str:
-    errors = (each.spelling for each in result.errors if "file not found" not in each.spelling)
-    return next(errors, "it stands under an #if that is not taken")
 
 
 def _text(kind: Type, name: str) -> str:

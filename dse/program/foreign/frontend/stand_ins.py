@@ -54,7 +54,7 @@ _NUMBERS = {"char", "short", "int", "long", "signed", "unsigned", "float", "doub
 
 
 def for_types(errors: Iterable[str], scopes: Set[str]) -> dict[str, str]:
-    """CUDA's and the standard's get their layouts. Any other is left with none.
+    """A definition for each missing type. Only CUDA's and the standard's get a layout.
 
     `scopes` are the names that stand before a `::`.
     """
@@ -79,7 +79,7 @@ def for_types(errors: Iterable[str], scopes: Set[str]) -> dict[str, str]:
 
 
 def for_macros(tokens: Sequence[Token], lines: Set[int], known: Set[str]) -> dict[str, str]:
-    """Near the lines that have errors: the MY_API of `MY_API int f()`, and its like."""
+    """A #define for each name such as the MY_API of `MY_API int f()`, near a line in error."""
     code = [each for each in tokens if each.directive is None]
     code = [each for each in code if each.text not in ("const", "volatile")]
     words = [";", *(each.text for each in code), ";", ";"]

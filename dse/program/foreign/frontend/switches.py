@@ -1,15 +1,15 @@
 """Find the text and the macros that a build's -D flags could have changed.
 
-libclang reads one branch of each #if. This goes through the directives of them all.
+A switch is a macro that an #if tests and that the source leaves to the build. libclang reads only
+one branch of each #if, so this goes through the directives of them all.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
-from dse.program.foreign.frontend.parsing import Parsed, is_users, kind_of
+from dse.program.foreign.frontend.parsing import Parsed, is_users
 from dse.program.foreign.frontend.tokens import Token
 
 # The library was built for this machine, whatever its flags were.
@@ -24,15 +24,9 @@ _HARMLESS = re.compile(
 )
 
 
-class Word(NamedTuple):
-    text: str
-    start: int
-    switch: str  # The macro that decides whether it is compiled, if a build can set that.
-
-
 class Switches:
     def __init__(self, parsed: Parsed) -> None:
-        self.words: dict[str, list[Word]] = {}  # By file, without the directives.
+        self.words: dict[str, list[Token]] = {}  # By file, without the directives.
         self.guards: set[str] = set()  # Macros that are defined as nothing unless a build has them.
         self.packing = ""  # The switch of a #pragma pack.
         self._parsed = parsed
@@ -41,10 +35,10 @@ class Switches:
         flags = parsed.source.flags or ()
         self._settled = {each[2:].split("=")[0] for each in flags if each[:2] in ("-D", "-U")}
         self._defined: set[tuple[str, int]] = set()  # The places of the #defines that count.
-        for each in parsed.declarations:
-            if kind_of(each) == "MACRO_DEFINITION" and is_users(each):
+        for each in parsed.of_kind("MACRO_DEFINITION"):
+            if is_users(each):
                 self._defined.add((each.location.file.name, each.location.offset))
-            elif kind_of(each) == "MACRO_DEFINITION" and each.location.file:
+            elif each.location.file:
                 self._settled.add(each.spelling)
         self._included = {
             (each.source.name, each.location.line): each.include.name
@@ -54,17 +48,20 @@ class Switches:
         }
         self._read(str(parsed.source.file), "")
 
-    def behind(self, names: Iterable[str]) -> str:
-        """The switch that decides what one of these macros stands for, if that matters."""
-        for name in self.expanded(names):
-            if name in self._switch_of:
-                meaning = self.expanded([name]) - self._bodies.keys()
-                if not all(map(_HARMLESS.fullmatch, meaning)):
-                    return self._switch_of[name]
+    def behind(self, words: Sequence[Token]) -> str:
+        """The switch that decides whether one of them is compiled, or what it stands for."""
+        switch = next((each.switch for each in words if each.switch), "")
+        return switch or self._behind_macros(each.text for each in words)
+
+    def _behind_macros(self, names: Iterable[str]) -> str:
+        for name in sorted(self.expanded(names) & self._switch_of.keys()):
+            meaning = self.expanded([name]) - self._bodies.keys()
+            if not all(map(_HARMLESS.fullmatch, meaning)):
+                return self._switch_of[name]
         return ""
 
     def expanded(self, names: Iterable[str]) -> set[str]:
-        """They, and all the words that they may stand for."""
+        """The names, and every word that the macros among them may expand to."""
         found = set(names)
         pending = list(found)
         while pending:
@@ -81,7 +78,7 @@ class Switches:
         for run, following in zip(runs, [*runs[1:], []], strict=False):
             directive = run[1].text if run[0].directive is not None and run[1:] else ""
             if run[0].directive is None:
-                words += [Word(each.text, each.start, switches[-1]) for each in run]
+                words += [each._replace(switch=switches[-1]) for each in run]
             elif directive.startswith("if"):
                 guard = _guard(run, following)
                 self.guards.update(guard)
@@ -95,9 +92,12 @@ class Switches:
                 counts = guarded[-1] or (file, run[2].start) in self._defined
                 self._define(run[2], run[3:], switches[-1], counts)
             elif directive == "pragma" and run[2:] and run[2].text == "pack":
-                self.packing = self.packing or switches[-1] or self.behind(t.text for t in run[3:])
+                self.packing = (
+                    self.packing or switches[-1] or self._behind_macros(t.text for t in run[3:])
+                )
             elif directive == "include":
-                words.append(Word(";", run[0].start, switches[-1]))  # It may bring members.
+                # It may bring members to a struct, so it counts as a statement.
+                words.append(run[0]._replace(text=";", switch=switches[-1]))
                 header = self._included.get((file, run[0].line))
                 if header and header not in self.words:
                     self._read(header, switches[-1])
@@ -114,7 +114,7 @@ class Switches:
             self._bodies[name.text].update(words)
 
     def _tested(self, condition: Sequence[Token]) -> str:
-        """The first macro in it that the source leaves to the build."""
+        """The first switch that the condition of an #if hangs on."""
         names = [each.text for each in condition]
         if any(name.startswith("__has_") and name != "__has_include" for name in names):
             return ""

@@ -2,31 +2,24 @@
 
 import os
 import pickle
+import pkgutil
 import resource
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from dse.errors import ProgramError
-from dse.program.foreign.frontend.process import MAX_GIB, MAX_SECONDS, Source
+from dse.program.foreign.frontend.process import MAX_GIB, MAX_SECONDS
 
 _MAX_WAIT = 120  # Seconds by the clock, for an #include of something that never answers.
 
 
-def _answer(question: str, source: Source, more: tuple[Any, ...]) -> Any:
+def _answer(function: str, arguments: tuple[Any, ...]) -> Any:
     try:
-        from dse.program.foreign.frontend import host_code, prototypes
+        return pkgutil.resolve_name(f"{__package__}.{function}")(*arguments)
     except ImportError:
         return ProgramError("dse reads C++ with libclang: run `pip install libclang`.")
-    answers: dict[str, Callable[..., Any]] = {
-        "prototype": prototypes.prototype,
-        "types": prototypes.types_of,
-        "host_code": host_code.without_host_code,
-    }
-    try:
-        return answers[question](source, *more)
     except (MemoryError, RecursionError):
         raise
     except Exception as error:
@@ -38,11 +31,11 @@ def main() -> None:
     with suppress(ValueError):  # The job's own limit may be lower.
         resource.setrlimit(resource.RLIMIT_AS, (MAX_GIB << 30, MAX_GIB << 30))
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        question, folder, source, more = pickle.load(sys.stdin.buffer)
+        function, folder, arguments = pickle.load(sys.stdin.buffer)
         os.chdir(folder)
         signal.alarm(_MAX_WAIT)
         signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
-        sys.stdout.buffer.write(pickle.dumps(_answer(question, source, more)))
+        sys.stdout.buffer.write(pickle.dumps(_answer(function, arguments)))
         sys.stdout.buffer.flush()
         signal.alarm(0)
 

@@ -1,18 +1,24 @@
-"""Pass structs by value as plain numbers, by section 3.2.3 of the System V ABI for AMD64."""
+"""Hand values to a C function: through ctypes, or with each struct as plain numbers.
 
+The numbers follow section 3.2.3 of the System V ABI for AMD64.
+"""
+
+import ctypes
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dse.errors import ProgramError
-from dse.program.foreign.types import CType, Prototype, is_plain, leaves
+from dse.program.foreign.types import CType, DType, Prototype, as_ctype, is_plain, leaves
 from dse.program.foreign.values import Bytes
 
 _INTEGER_REGISTERS, _FLOAT_REGISTERS, _WORD, _STACK_ALIGNMENT = 6, 8, 8, 16
 
 
-def are_known() -> bool:
+def knows_registers() -> bool:
     return platform.machine() == "x86_64"
 
 
@@ -22,24 +28,52 @@ def is_number(value: Bytes) -> bool:
 
 def is_beyond_ctypes(declared: Prototype) -> bool:
     """ctypes knows nothing of packing and alignment."""
-    return are_known() and any(_is_unusual(each.type) for each in declared.parameters)
+    return knows_registers() and any(_is_unusual(each.type) for each in declared.parameters)
 
 
 def check(declared: Prototype) -> None:
-    for place, (_, _, kind) in enumerate(declared.parameters):
+    for parameter in declared.parameters:
+        kind = parameter.type
         is_complex = kind.dtype is not None and kind.dtype.kind == "c"
-        can_pass = kind.align <= _STACK_ALIGNMENT if are_known() else is_complex
+        can_pass = kind.align <= _STACK_ALIGNMENT if knows_registers() else is_complex
         if _is_unusual(kind) and not can_pass:
             raise ProgramError(
-                f"{declared.label(place)} is a packed or aligned struct, which dse cannot pass by "
+                f"{parameter.label} is a packed or aligned struct, which dse cannot pass by "
                 f"value on {platform.machine()}. Pass it by pointer or by reference."
             )
+
+
+def result_type(declared: Prototype) -> DType | None:
+    name, _, result, _ = declared
+    if result.dtype is None and declared.has_status:
+        return np.dtype(np.int32)
+    if result.dtype is None and not result.is_void:
+        raise ProgramError(
+            f"{name} returns {result.names[0]}, a type that dse cannot tell. {result.why_unknown}"
+        )
+    if result.dtype is not None and not is_plain(result.dtype):
+        raise ProgramError(f"{name} returns a packed or aligned struct. Fill it by pointer.")
+    return result.dtype
+
+
+def through_ctypes(declared: Prototype, address: int, values: Sequence[Bytes]) -> Callable[[], Any]:
+    """A call that reads the values anew each time."""
+    result = result_type(declared)
+    if is_beyond_ctypes(declared):
+        values = as_numbers(declared, values)
+    # On Arm, ctypes before Python 3.11.8 and 3.12.1 mispasses a struct that holds an array.
+    kinds = [as_ctype(value.dtype, arrays=False) for value in values]
+    returned = None if result is None else as_ctype(result, arrays=False)
+    passed = (k.from_address(v.ctypes.data) for k, v in zip(kinds, values, strict=True))
+    call = partial(ctypes.CFUNCTYPE(returned, *kinds)(address), *passed)
+    vars(call)["owners"] = values
+    return call
 
 
 def as_numbers(declared: Prototype, values: Sequence[Bytes]) -> list[Bytes]:
     """Integers and reals that put the same bits in the same registers, and on the stack.
 
-    A number, a half or a complex number is given as views of its own memory.
+    They are views of each value's own memory, unless it is a struct that ends inside a word.
     """
     result, zero = declared.result.dtype, np.zeros((), np.uint64)
     room = _INTEGER_REGISTERS

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 import networkx as nx
 
@@ -20,7 +21,7 @@ def observed_structure(name: str, schedules: Collection[Schedule]) -> Structure:
     bits = {op: 1 << index for index, op in enumerate(names)}
     always_complete = dict.fromkeys(names, -1)
     for schedule in schedules:
-        for op, complete in _complete_at_start(schedule, bits):
+        for op, complete in complete_at_start(schedule, bits):
             always_complete[op] &= complete
 
     graph = nx.DiGraph([(a, b) for a in names for b in names if always_complete[b] & bits[a]])
@@ -34,16 +35,16 @@ def observed_structure(name: str, schedules: Collection[Schedule]) -> Structure:
     )
 
 
-def _complete_at_start(schedule: Schedule, bits: Mapping[str, int]) -> Iterator[tuple[str, int]]:
-    """Each op, with the set of ops (as bits) that are sure to be complete when it starts."""
-    lanes: dict[int | None, int] = {None: 0}  # The host is the lane None.
-    events: dict[int | None, int] = {}
+def complete_at_start(schedule: Schedule, marks: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each op, with the marks of those that are sure to be complete when it starts, joined by |."""
+    lanes: dict[int | None, Any] = {None: False}  # The host is the lane None.
+    events: dict[int | None, Any] = {}
     for kind, op, stream, event in schedule.steps:
-        complete = lanes[None] | lanes.get(stream, 0)
+        complete = lanes[None] | lanes.get(stream, False)
         if op is not None:
             yield op, complete
-            lanes[stream] = complete | bits[op]
+            lanes[stream] = complete | marks.get(op, False)
         elif kind == "record":
             events[event] = complete
         else:
-            lanes[stream] = complete | events[event]
+            lanes[stream] = complete | events.get(event, False)

@@ -1,6 +1,7 @@
 """Read a run folder, which may be unfinished or still being written."""
 
 import json
+import os
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,6 +68,13 @@ def read_header(folder: Path) -> Header:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except _MALFORMED as error:
         raise InputError(f"{path} is damaged ({_cause(error)}). {_rescue(folder)}") from None
+
+
+def stored_header(folder: Path) -> Header | None:
+    """None if the folder holds no run yet."""
+    # The methods of Path would raise without access.
+    has_trials = os.path.isfile(folder / JOURNAL) and (folder / JOURNAL).stat().st_size  # noqa: PTH113
+    return read_header(folder) if has_trials or os.path.exists(folder / HEADER) else None  # noqa: PTH110
 
 
 def read_folder(folder: Path) -> Contents:

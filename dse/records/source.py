@@ -1,7 +1,6 @@
 """Open a SOURCE: a run folder, a Tenzing table, a Kernel Tuner cache or a T4 file."""
 
 import io
-from dataclasses import replace
 
 from dse.core.record import Record
 from dse.errors import InputError
@@ -22,10 +21,8 @@ def read_source(path: PathLike) -> Source:
         return Source(record, tuple(trial.schedule for trial in record.trials))
     with files.open_input(path) as file:
         content = io.BufferedReader(files.unpacked(file, path), files.MAX_LINE_BYTES)
-        table = (parse_tuning if is_tuning(content.peek()) else parse_table)(content, path)
-    schedules = tuple(trial.schedule for trial in table.record.trials)
-    header = replace(table.record.header, candidates=schedules)
-    return table._replace(record=replace(table.record, header=header))
+        parse = parse_tuning if is_tuning(content.peek()) else parse_table
+        return parse(content, path)
 
 
 def open_source(path: PathLike) -> Record:

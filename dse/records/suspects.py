@@ -14,6 +14,7 @@ from dse.core.journal import Roof, Traced
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Trial
+from dse.records.observed import complete_at_start
 
 _Pairs = NDArray[np.bool_]
 
@@ -88,18 +89,6 @@ def _both_in(schedule: Schedule, ops: tuple[str, ...]) -> _Pairs:
 
 def _precedes(schedule: Schedule, ops: tuple[str, ...]) -> _Pairs:
     """Whether the first of each pair is sure to be complete when the second starts."""
-    places = {name: place for place, name in enumerate(ops)}
-    pairs, nothing = np.zeros((len(ops), len(ops)), bool), np.zeros(len(ops), bool)
-    done: dict[int | None, _Pairs] = {}  # By stream; the host is None.
-    events: dict[int | None, _Pairs] = {}
-    for step in schedule.steps:
-        known = done.get(step.stream, nothing) | done.get(None, nothing)
-        if step.op in places:
-            pairs[:, places[step.op]] = known
-            known[places[step.op]] = True
-        elif step.kind == "record":
-            events[step.event] = known
-        elif step.op is None:
-            known |= events.get(step.event, nothing)
-        done[step.stream] = known
-    return pairs
+    marks = dict(zip(ops, np.eye(len(ops), dtype=bool), strict=True))
+    complete = dict(complete_at_start(schedule, marks))
+    return np.column_stack([np.broadcast_to(complete.get(op, False), len(ops)) for op in ops])

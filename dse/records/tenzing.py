@@ -1,64 +1,42 @@
 """Read a table of timings that Tenzing recorded. `tenzing_rows` has the form of one line."""
 
 import json
-import math
 import re
-import statistics
 from collections import Counter
 from pathlib import Path
 
-from dse.core.record import Header, Record
-from dse.core.schedule import Schedule
 from dse.core.trial import Trial
 from dse.errors import InputError
-from dse.files import PathLike
-from dse.inputs import files
-from dse.inputs.files import excerpt, line_error
+from dse.inputs.files import Stream, excerpt, line_error, whole_text
 from dse.records.observed import observed_structure
-from dse.records.table import Source, fingerprint
-from dse.records.tenzing_rows import CutOffError, Row, RowError, is_stump, looks_like_row, parse_row
+from dse.records.table import Source, recording
+from dse.records.tenzing_rows import CutOffError, is_stump, looks_like_row, parse_row
 
 MAX_TABLE_BYTES = 256 << 20
 MAX_OTHER_LINES = 200_000
 
 _BLANK = re.compile(r'[\s|;,"\x00\x1a]*+')
-_P10_IN_DEVIATIONS = 1.2816  # How far a normal distribution's p10 lies below its median.
+_Rows = dict[int, Trial]  # By the number of their line.
 
 
-def parse_table(content: files.Stream, path: PathLike) -> Source:
+def parse_table(content: Stream, path: Path) -> Source:
     """The table may have log lines above and below it."""
     rows, cut_line = _read_rows(content, path)
     if len(rows) > 1 and cut_line is None and _last_stops_early(rows):
-        cut_line = rows.pop().line
+        cut_line, _ = rows.popitem()
     _check_same_ops(rows, path)
-
-    repeats: dict[Schedule, list[Row]] = {}
-    for row in rows:
-        repeats.setdefault(row.schedule, []).append(row)
-    trials = [_merge(group) for group in repeats.values()]
-    name = Path(path).name
-    header = Header(
-        structure=observed_structure(name, repeats),
-        backend="replay",
-        streams=max(1, *(schedule.stream_count for schedule in repeats)),
-        program=name,
-        fingerprint=fingerprint([trial.schedule.steps, trial.seconds] for trial in trials),
-        environment={"origin": f"Tenzing table {name}"},
-    )
+    structure = observed_structure(path.name, {row.schedule for row in rows.values()})
     warning = f"{path}, line {cut_line}: the last row is cut off, so it was left out."
-    return Source(
-        Record(header, trials),
-        tuple(row.schedule for row in rows),
-        () if cut_line is None else (warning,),
-    )
+    origin = f"Tenzing table {path.name}"
+    return recording(structure, origin, list(rows.values()), warning if cut_line else "")
 
 
-def _read_rows(content: files.Stream, path: PathLike) -> tuple[list[Row], int | None]:
+def _read_rows(content: Stream, path: Path) -> tuple[_Rows, int | None]:
     """The whole rows, and the number of the last line if that is a cut-off row."""
-    rows: list[Row] = []
+    rows: _Rows = {}
     cut_line = None
     fault = None  # Harmless at the end of the table, but an error if another row follows.
-    for number, line in enumerate(files.whole_text(content, path, MAX_TABLE_BYTES).split("\n"), 1):
+    for number, line in enumerate(whole_text(content, path, MAX_TABLE_BYTES).split("\n"), 1):
         text = line.lstrip("\ufeff")  # Files that were joined with `cat` keep their marks.
         if number - len(rows) > MAX_OTHER_LINES:
             cause = f"a table may have at most {MAX_OTHER_LINES:,} lines that are not rows."
@@ -69,10 +47,10 @@ def _read_rows(content: files.Stream, path: PathLike) -> tuple[list[Row], int | 
             if "\ufffd" in text:  # Names that differ could come out alike.
                 raise line_error(path, number, "this row is not UTF-8. Save the file as UTF-8.")
             try:
-                rows.append(parse_row(text, number))
+                rows[number] = parse_row(text)
             except CutOffError as error:
                 cut_line, fault = number, line_error(path, number, str(error))
-            except RowError as error:
+            except InputError as error:
                 raise line_error(path, number, str(error)) from None
         elif rows and not fault and not _BLANK.fullmatch(text) and not _is_preamble(text):
             cause = f"{excerpt(text)} is not a row, but it stands between rows."
@@ -94,36 +72,22 @@ def _is_preamble(text: str) -> bool:
         return False
 
 
-def _last_stops_early(rows: list[Row]) -> bool:
+def _last_stops_early(rows: _Rows) -> bool:
     """A row that was cut between two steps is well formed, and only lacks ops."""
-    *others, last = (row.schedule.order for row in rows)
+    *others, last = (row.schedule.order for row in rows.values())
     ends_like_all = all(order[-1] == last[-1] for order in others)
     return not ends_like_all and all(set(last) < set(order) for order in others)
 
 
-def _check_same_ops(rows: list[Row], path: PathLike) -> None:
-    def ops_of(row: Row) -> frozenset[tuple[str, bool]]:
-        return frozenset((op, on is not None) for _, op, on, _ in row.schedule.steps if op)
+def _check_same_ops(rows: _Rows, path: Path) -> None:
+    def ops_of(row: Trial) -> frozenset[str]:
+        runs = (step for step in row.schedule.steps if step.op)
+        return frozenset(f"{'host op' if s.stream is None else 'kernel'} {s.op!r}" for s in runs)
 
-    def words(ops: frozenset[tuple[str, bool]]) -> str:
-        return ", ".join(f"{'kernel' if on else 'host op'} {op!r}" for op, on in sorted(ops))
-
-    [(usual, _)] = Counter(map(ops_of, rows)).most_common(1)
-    for row in rows:
+    [(usual, _)] = Counter(map(ops_of, rows.values())).most_common(1)
+    for line, row in rows.items():
         if (ops := ops_of(row)) != usual:
-            faults = [f"lacks {words(usual - ops)}"] if usual - ops else []
-            faults += [f"has {words(ops - usual)}"] if ops - usual else []
+            odd = {"lacks": usual - ops, "has": ops - usual}
+            faults = [f"{verb} {', '.join(sorted(names))}" for verb, names in odd.items() if names]
             cause = f"unlike the other rows, this one {' and '.join(faults)}."
-            raise line_error(path, row.line, f"{cause} Every row must run the same ops.")
-
-
-def _merge(repeats: list[Row]) -> Trial:
-    """The median time. A table does not say how many samples a row had, so the error is cautious:
-    the spread of one sample, or the disagreement of the repeats if that is larger.
-    """
-    times = [row.p10 for row in repeats]
-    gaps = [row.p50 - row.p10 for row in repeats if row.p10 < row.p50 < math.inf]
-    error = statistics.median(gaps) / _P10_IN_DEVIATIONS if gaps else 0.0
-    if len(times) > 1:
-        error = max(error, statistics.stdev(times) / math.sqrt(len(times)))
-    return Trial(repeats[0].schedule, seconds=statistics.median(times), error=error or None)
+            raise line_error(path, line, f"{cause} Every row must run the same ops.")

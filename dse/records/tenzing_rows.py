@@ -4,11 +4,12 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from dse.core.schedule import Schedule, Step
+from dse.core.trial import Trial
+from dse.errors import InputError
 from dse.inputs.files import excerpt
 
 _COLUMNS = ("index", "p1", "p10", "p50", "p90", "p99", "stddev")
@@ -20,22 +21,13 @@ _STEP_FIELD = re.compile(r'\| *+"?\{ *+"')
 _TIME_THEN_STEP = re.compile(r'\d"? *+[;,\t] *+"?\{ *+"')
 _STUMP = re.compile(r"\s*+\d++ *+(?:\|[-+\d.,eE |]*+)?")
 _JSON_FIELD = re.compile(r'\{(?:"(?:[^"\\]|\\.)*+"|\{[^{}]*+\}|[^"{}])*+\}')
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # JSON can spell one, which could never be printed.
 _OWN_EVENT = -1  # For the syncs that name no event. A table's own numbers are never negative.
+_P10_IN_DEVIATIONS = 1.2816  # How far a normal distribution's p10 lies below its median.
 
 
-class RowError(Exception):
-    """What is wrong with a line."""
-
-
-class CutOffError(RowError):
+class CutOffError(InputError):
     """The line is the start of a row, as a job that was killed leaves it."""
-
-
-class Row(NamedTuple):
-    line: int
-    schedule: Schedule
-    p10: float
-    p50: float
 
 
 def looks_like_row(text: str) -> bool:
@@ -52,12 +44,12 @@ def is_stump(text: str) -> bool:
     return bool(_STUMP.fullmatch(text))
 
 
-def parse_row(text: str, line: int) -> Row:
+def parse_row(text: str) -> Trial:
     fields = _fields(text)
     # The last field of a short row may be half a number.
     for column, field in zip(_COLUMNS, fields[:-1], strict=False):
         if not _NUMBER.fullmatch(field):
-            raise RowError(
+            raise InputError(
                 f"the {column} field is {excerpt(field)}, which is not a number. "
                 f"A row is {' | '.join(_COLUMNS)} | step | step ..."
             )
@@ -65,13 +57,15 @@ def parse_row(text: str, line: int) -> Row:
         raise CutOffError("the row ends before its first step.")
     p10, p50 = (float(field.replace(",", ".")) for field in fields[2:4])
     if not 0 < p10 < math.inf:
-        raise RowError(f"the time (p10) is {fields[2]}, but it must be above zero and finite.")
+        raise InputError(f"the time (p10) is {fields[2]}, but it must be above zero and finite.")
     last = fields[-1]
     if last.startswith("{") and not _JSON_FIELD.match(last) and not _STEP_FIELD.search(last):
         raise CutOffError(f"the row ends in the middle of the step {excerpt(last)}.")
     steps = [step for field in fields[len(_COLUMNS) :] for step in _steps(field)]
     _check_steps(steps)
-    return Row(line, Schedule.of(steps), p10, p50)
+    # A table does not say how many samples a row had, so the error is the spread of a single one.
+    error = (p50 - p10) / _P10_IN_DEVIATIONS if p10 < p50 < math.inf else None
+    return Trial(Schedule.of(steps), seconds=p10, error=error)
 
 
 def _fields(text: str) -> list[str]:
@@ -82,70 +76,56 @@ def _fields(text: str) -> list[str]:
         try:
             fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
-            raise RowError(f"the quoted fields cannot be read ({error}).") from None
+            raise InputError(f"the quoted fields cannot be read ({error}).") from None
     else:
-        fields = _field_pattern(delimiter).findall(text + delimiter)
+        # A step may hold the delimiter itself, and one that is not closed runs to the line's end.
+        mark = re.escape(delimiter)
+        pattern = rf" *+({_JSON_FIELD.pattern} *|\{{.*|[^{mark}]*+){mark}|$"
+        fields = re.findall(pattern, text + delimiter, re.S)
     fields = [field.strip() for field in fields]
     while fields and not fields[-1]:
         fields.pop()
     return fields
 
 
-@lru_cache
-def _field_pattern(delimiter: str) -> re.Pattern[str]:
-    # A step may hold the delimiter itself, and one that is not closed runs to the line's end.
-    mark = re.escape(delimiter)
-    return re.compile(rf" *+({_JSON_FIELD.pattern} *|\{{.*|[^{mark}]*+){mark}|$", re.S)
-
-
 @lru_cache(maxsize=4096)
-def _steps(field: str) -> tuple[Step, ...]:
-    try:
-        step = json.loads(field)
-    except (ValueError, RecursionError):
-        step = None
-    if not isinstance(step, dict):
-        raise RowError(f"the step {excerpt(field)} is not a JSON object.")
-    try:
-        return tuple(_translate(step))
-    except RowError as error:
-        raise RowError(f"the step {excerpt(field)} {error}") from None
+def _steps(field: str) -> list[Step]:
+    def refusal(cause: str) -> InputError:
+        return InputError(f"the step {excerpt(field)} {cause}")
 
-
-def _translate(step: dict[str, Any]) -> Iterator[Step]:
     def number(key: str) -> int:
         value = step.get(key)
         if type(value) is not int or value < 0:
-            raise RowError(f"needs a whole number from 0 as its {key!r}.")
+            raise refusal(f"needs a whole number from 0 as its {key!r}.")
         return value
 
+    try:
+        step: Any = json.loads(field)
+    except (ValueError, RecursionError):
+        step = None
+    if not isinstance(step, dict):
+        raise refusal("is not a JSON object.")
     match step.get("kind"):
         case None | "NoOp":
             name = step.get("name")
-            if not isinstance(name, str) or not name.strip() or not _is_unicode(name):
-                raise RowError("needs a 'name'.")
+            if not isinstance(name, str) or not name.strip() or _SURROGATE.search(name):
+                raise refusal("needs a 'name'.")
             if "event" in step:
-                raise RowError("has an 'event' but no 'kind' that says what it does.")
-            yield Step.run(name, number("stream") if "stream" in step else None)
+                raise refusal("has an 'event' but no 'kind' that says what it does.")
+            return [Step.run(name, number("stream") if "stream" in step else None)]
         case "CudaEventRecord":
-            yield Step.record(number("event"), number("stream"))
+            return [Step.record(number("event"), number("stream"))]
         case "CudaEventSync":
-            yield Step.host_wait(number("event"))
+            return [Step.host_wait(number("event"))]
         case "CudaStreamWaitEvent":
-            yield Step.stream_wait(number("event"), number("stream"))
+            return [Step.stream_wait(number("event"), number("stream"))]
         case "StreamSync":
-            yield Step.record(_OWN_EVENT, number("stream"))
-            yield Step.host_wait(_OWN_EVENT)
+            return [Step.record(_OWN_EVENT, number("stream")), Step.host_wait(_OWN_EVENT)]
         case "StreamWait":
-            yield Step.record(_OWN_EVENT, number("waitee"))
-            yield Step.stream_wait(_OWN_EVENT, number("waiter"))
+            record = Step.record(_OWN_EVENT, number("waitee"))
+            return [record, Step.stream_wait(_OWN_EVENT, number("waiter"))]
         case kind:
-            raise RowError(f"is of the unknown kind {excerpt(str(kind))}.")
-
-
-def _is_unicode(name: str) -> bool:
-    # JSON can spell half of a surrogate pair, which could never be printed.
-    return not any("\ud800" <= letter <= "\udfff" for letter in name)
+            raise refusal(f"is of the unknown kind {excerpt(str(kind))}.")
 
 
 def _check_steps(steps: list[Step]) -> None:
@@ -153,11 +133,11 @@ def _check_steps(steps: list[Step]) -> None:
     for kind, op, _, event in steps:
         if kind == "run":
             if op in ops:
-                raise RowError(f"the op {op!r} runs twice; each op needs a name of its own.")
+                raise InputError(f"the op {op!r} runs twice; each op needs a name of its own.")
             ops.add(op)
         elif kind == "record":
             recorded.add(event)
         elif event not in recorded:
-            raise RowError(f"a step waits for event {event}, which no earlier step records.")
+            raise InputError(f"a step waits for event {event}, which no earlier step records.")
     if not ops:
-        raise RowError("the row runs no op.")
+        raise InputError("the row runs no op.")

@@ -5,13 +5,15 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
-from dse.core.schedule import Value
-from dse.core.trial import Status
+from dse.core.schedule import Schedule, Step, Value
+from dse.core.trial import Status, Trial
+from dse.errors import InputError
 from dse.inputs.files import excerpt
 
 Json = Mapping[str, Any]
+OP = "kernel"  # T4 does not name the kernel, so all tunings call it alike, and can be compared.
 
 _UNITS = {
     r"s|sec(ond)?s?": 1.0,
@@ -26,41 +28,29 @@ _STATUSES: dict[str, Status] = {"correctness": "wrong", "timeout": "timeout"}
 _STATUSES |= dict.fromkeys(("compile", "runtime", "constraints"), "failed")
 
 
-class EntryError(Exception):
-    """What is wrong with an entry."""
-
-
-class Entry(NamedTuple):
-    values: dict[str, Value]
-    seconds: float | None = None
-    error: float = 0.0
-    status: Status = "ok"
-    message: str = ""
-
-
-def cache_entry(entry: Json, cache: Json) -> Entry:
+def cache_entry(entry: Json, cache: Json) -> Trial:
     names = cache.get("tune_params_keys") or cache["tune_params"]
-    values = {name: _value(entry[name]) for name in names}
+    schedule = _schedule({name: entry[name] for name in names})
     # A failure is a word in place of the objective or, in later releases, under a key of its own.
     words = (each for each in entry.values() if each in _FAILURES)
     if failure := entry.get("__error__") or next(words, None):
-        return Entry(values, status="failed", message=f"recorded as {failure}")
+        return Trial(schedule, "failed", message=f"recorded as {failure}")
     times = [value for key, value in entry.items() if _folded(key) == "time"]
     if not times:
         raise _no_time(key for key in entry if key not in names)
-    return _outcome(values, times[0], 1e-3, entry.get("times"))
+    return _outcome(schedule, times[0], 1e-3, entry.get("times"))
 
 
-def t4_entry(result: Json, document: Json) -> Entry:
-    values = {name: _value(value) for name, value in result["configuration"].items()}
+def t4_entry(result: Json, document: Json) -> Trial:
+    schedule = _schedule(result["configuration"])
     invalidity = _folded(result.get("invalidity", "correct"))
     if invalidity == "correct" and _value(result.get("correctness")) == 0:
         invalidity = "correctness"
     if status := _STATUSES.get(invalidity):
-        return Entry(values, status=status, message=f"recorded as invalid: {invalidity}")
+        return Trial(schedule, status, message=f"recorded as invalid: {invalidity}")
     if invalidity != "correct":
         known = ", ".join(["correct", *_STATUSES])
-        raise EntryError(f"its invalidity is {excerpt(invalidity)}, but T4 has only {known}.")
+        raise InputError(f"its invalidity is {excerpt(invalidity)}, but T4 has only {known}.")
 
     measurement = _time_among(result)
     samples = (result.get("times") or {}).get("runtimes")
@@ -70,27 +60,32 @@ def t4_entry(result: Json, document: Json) -> Entry:
     scale = _in_seconds(unit or "")
     if scale is None:
         cause = f"{excerpt(unit)} is not a unit of time" if unit else "its time has no unit"
-        raise EntryError(
+        raise InputError(
             f'{cause}. Name one, as in "metadata": {{"timeunit": "milliseconds"}}, '
             "and leave the measurement's own unit empty."
         )
-    return _outcome(values, measurement.get("value", samples), scale, samples)
+    return _outcome(schedule, measurement.get("value", samples), scale, samples)
 
 
 def _time_among(result: Json) -> Json:
     """The measurement that is the kernel's time: by its name, or by an objective's unit."""
-    objectives = [_folded(name) for name in _listed(result.get("objectives") or ())]
+    named = result.get("objectives") or ()
+    objectives = [_folded(name) for name in ([named] if isinstance(named, str) else named)]
     times = [
         each
         for each in result.get("measurements") or ()
         if _TIME.fullmatch(_folded(each["name"]))
         or (_folded(each["name"]) in objectives and _in_seconds(each.get("unit") or ""))
     ]
-    times.sort(key=lambda each: _folded(each["name"]) not in objectives)
-    return times[0] if times else {}
+    return min(times, key=lambda each: _folded(each["name"]) not in objectives, default={})
 
 
-def _outcome(values: dict[str, Value], time: Any, scale: float, samples: Any) -> Entry:
+def _schedule(configuration: Json) -> Schedule:
+    values = {name: _value(value) for name, value in configuration.items()}
+    return Schedule.of([Step.run(OP, 0)], parameters=values)
+
+
+def _outcome(schedule: Schedule, time: Any, scale: float, samples: Any) -> Trial:
     if isinstance(time, list):
         time = fmean(map(float, time)) if time else None
     try:
@@ -99,9 +94,10 @@ def _outcome(values: dict[str, Value], time: Any, scale: float, samples: Any) ->
         amount = math.nan
     if not 0 < amount < _FAILED_TIME:
         if isinstance(time, str) and re.fullmatch(r"\s*[\d.]+,\d+\s*|[\d.]+ ?[a-zµ]+", time):
-            raise EntryError(f"its time is {excerpt(time)}, but it must be a plain number.")
-        return Entry(values, status="failed", message=f"recorded as {time or 'having no time'}")
-    return Entry(values, amount * scale, amount * scale * _relative_error(samples))
+            raise InputError(f"its time is {excerpt(time)}, but it must be a plain number.")
+        return Trial(schedule, "failed", message=f"recorded as {time or 'having no time'}")
+    seconds = amount * scale
+    return Trial(schedule, seconds=seconds, error=seconds * _relative_error(samples))
 
 
 def _relative_error(samples: Any) -> float:
@@ -121,10 +117,6 @@ def _value(value: Any) -> Value:
     return value if plain else json.dumps(value, sort_keys=True)
 
 
-def _listed(names: Any) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
 def _folded(name: object) -> str:
     return str(name).strip().casefold()
 
@@ -134,6 +126,6 @@ def _in_seconds(unit: str) -> float | None:
     return next((scale for name, scale in _UNITS.items() if re.fullmatch(name, folded)), None)
 
 
-def _no_time(names: Iterable[str]) -> EntryError:
+def _no_time(names: Iterable[str]) -> InputError:
     held = ", ".join(map(excerpt, list(names)[:6])) or "no measurement"
-    return EntryError(f"it holds {held} but no time, and dse ranks by time alone.")
+    return InputError(f"it holds {held} but no time, and dse ranks by time alone.")

@@ -8,8 +8,8 @@ import shutil
 import socket
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from dse.files import holds_users_work, write_atomically
 from dse.program.ranks.describe import DATA
 from dse.records import codec
 from dse.records.differences import WORKING_DATA, comparable, differences
-from dse.records.reader import HEADER, JOURNAL, Contents, read_folder, read_header
+from dse.records.reader import HEADER, JOURNAL, read_folder, read_header, stored_header
 from dse.records.suspects import withdraw_suspects
 
 _REPORTS = ("report.txt", "report.json", "report.html")
@@ -55,10 +55,7 @@ class Journal:
                 f"The run folder {folder} cannot be written: {error.strerror}."
             ) from None
         try:
-            self.contents = self._take_over(header)
-            self.part = len(self.record.lines(Part))
-            if not comparable(self.record.header, header):
-                self._begin_anew(header)
+            self._take_over(header)
         except BaseException:
             self.close()
             raise
@@ -101,21 +98,17 @@ class Journal:
 
     def _write_header(self, header: Header) -> None:
         text = json.dumps(codec.header_to_json(header), default=_plain, indent=1)
-        try:
+        with _writing(self.folder / HEADER):
             write_atomically(self.folder / HEADER, text + "\n")
-        except OSError as error:
-            raise _write_failed(self.folder / HEADER, error) from None
 
     def _begin_anew(self, header: Header) -> None:
         """Nothing shows that the stored trials ran today's code, so they are all run again."""
         if count := len(self.record.trials):
             kept = self.folder / f"before-part-{self.part + 1}"
-            try:
+            with _writing(kept):
                 kept.mkdir(exist_ok=True)
                 for name in (HEADER, JOURNAL):
                     shutil.copyfile(self.folder / name, kept / name)
-            except OSError as error:
-                raise _write_failed(kept, error) from None
             self.append(Anew(part=self.part))
             self.warnings.append(
                 f"Another version of dse or Python made the first {count} trials, so they are "
@@ -125,18 +118,18 @@ class Journal:
         self.record.header = read_header(self.folder)
 
     def _write(self, data: bytes) -> None:
-        try:
-            remaining = memoryview(data)
-            while remaining:
-                remaining = remaining[os.write(self._file, remaining) :]
-            os.fsync(self._file)
-        except OSError as error:
-            with suppress(OSError):
+        with _writing(self.folder / JOURNAL):
+            try:
+                remaining = memoryview(data)
+                while remaining:
+                    remaining = remaining[os.write(self._file, remaining) :]
+                os.fsync(self._file)
+            except OSError:
                 os.ftruncate(self._file, self.contents.whole_bytes)
-            raise _write_failed(self.folder / JOURNAL, error) from None
+                raise
         self.contents.whole_bytes += len(data)
 
-    def _take_over(self, header: Header) -> Contents:
+    def _take_over(self, header: Header) -> None:
         locked = self._lock()
         # Another writer may have created the run while this one waited.
         if not _check_resumable(self.folder, header):
@@ -153,7 +146,9 @@ class Journal:
             os.ftruncate(self._file, size)
         if size and os.pread(self._file, 1, size - 1) != b"\n":
             self._write(b"\n")
-        return self.contents
+        self.part = len(self.record.lines(Part))
+        if not comparable(self.record.header, header):
+            self._begin_anew(header)
 
     def _lock(self) -> bool:
         # The system drops the lock when its holder dies, so a dead writer never blocks a resume.
@@ -189,17 +184,14 @@ def _check_resumable(folder: Path, header: Header) -> bool:
                 f"A run would overwrite {folder / name}, which dse did not write. Move it, or "
                 f"choose another --out."
             )
-    # Path.exists would raise without access.
-    has_trials = os.path.isfile(folder / JOURNAL) and (folder / JOURNAL).stat().st_size  # noqa: PTH113
-    if not (has_trials or os.path.exists(folder / HEADER)):  # noqa: PTH110
-        return False
-    if changes := differences(read_header(folder), header):
+    stored = stored_header(folder)
+    if stored and (changes := differences(stored, header)):
         raise InputError(
             f"{folder} holds another run: {'; '.join(changes)}. Repeat the first command to "
             f"resume it, or choose another --out. With `--from {folder}`, a new run starts from "
             f"what this one learnt."
         )
-    return True
+    return stored is not None
 
 
 def _seems_live(record: Record, modified: float) -> bool:
@@ -211,10 +203,13 @@ def _seems_live(record: Record, modified: float) -> bool:
     return parts[-1].host != socket.gethostname() or Path(f"/proc/{parts[-1].pid}").exists()
 
 
-def _write_failed(path: Path, error: OSError) -> WriteFailedError:
-    return WriteFailedError(
-        f"{path} cannot be written ({error.strerror}); the trials so far are safe"
-    )
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"{path} cannot be written ({error.strerror}); the trials so far are safe"
+        raise WriteFailedError(cause) from None
 
 
 def _plain(value: Any) -> Any:

@@ -90,12 +90,11 @@ def test_repeats_are_merged_whatever_their_numbering(read):
     assert table.rows[0] == table.rows[4]
 
 
-def test_the_header_ignores_row_order_but_not_times(read):
+def test_the_header_ignores_row_order(read):
     def header(content):
         return replace(read(content).record.header, candidates=None)
 
     assert header("".join(reversed(ROWS))) == header(TABLE)
-    assert header(TABLE.replace("|6e-05|", "|6.1e-05|")) != header(TABLE)
 
 
 def quoted(delimiter):

@@ -76,7 +76,6 @@ def test_a_cache_is_one_kernel_with_parameters(read):
 def test_every_form_gives_the_same_trials(read, content):
     source, clean = read(content), read(cache())
     assert outcomes(source) == outcomes(clean)
-    assert source.record.header.fingerprint == clean.record.header.fingerprint
     assert source.record.header.structure == clean.record.header.structure
     assert not source.warnings
 

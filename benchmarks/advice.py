@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 from dse.core.record import Header
 from dse.exploration.baselines import baselines
 from dse.exploration.building import build_without_mpi
-from dse.exploration.options import DEFAULT_STREAMS, ProgramOptions
+from dse.exploration.options import DEFAULT_STREAMS, Options
 from dse.features.evaluation import follows
 from dse.findings.findings import analyse
 from dse.findings.route import route
@@ -64,7 +64,7 @@ class Simulated:
     """Runs of one program, which are judged by simulated times with no noise."""
 
     def __init__(self, program, settings):
-        self._plan = build_without_mpi(ProgramOptions(program, settings), RANKS).plan
+        self._plan = build_without_mpi(Options(program, settings), RANKS).plan
         self._space = GeneratedSpace(self._plan.structure, DEFAULT_STREAMS)
         self.best = np.inf  # Of all runs.
         self.missed = 0  # Runs in which the best gains over 3%, and there is no edit.

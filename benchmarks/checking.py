@@ -22,7 +22,7 @@ import dse
 from dse import mpi
 from dse.execute.binding import Binder
 from dse.exploration.building import build_on
-from dse.exploration.options import ProgramOptions
+from dse.exploration.options import Options
 from dse.inputs.parsing import parse_settings
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import Heartbeat
@@ -58,14 +58,14 @@ def many_ops(comm: Any, shape: str, ops: int) -> dse.Program:
 
 
 @contextmanager
-def bench_of(options: ProgramOptions) -> Iterator[tuple[LiveBench, GeneratedSpace]]:
+def bench_of(options: Options) -> Iterator[tuple[LiveBench, GeneratedSpace]]:
     world = mpi.api().COMM_WORLD
     built, chosen = build_on(options, world, world)
     with closing(chosen.backend), closing(Binder(built.plan, chosen.backend, world)) as binder:
         yield LiveBench(binder, world, Heartbeat()), GeneratedSpace(built.plan.structure, 2)
 
 
-def memory_of(options: ProgramOptions) -> str:
+def memory_of(options: Options) -> str:
     with bench_of(options) as (bench, space):
         bound = bench.bind(arrange(space))
         tracemalloc.start()
@@ -77,7 +77,7 @@ def memory_of(options: ProgramOptions) -> str:
     return f"host memory over the buffers': {kept / buffers:.2f} kept, {peak / buffers:.2f} peak"
 
 
-def share_of_trials(options: ProgramOptions) -> str:
+def share_of_trials(options: Options) -> str:
     spent: list[float] = []
 
     def timed(method: Callable[..., str]) -> Callable[..., str]:
@@ -103,7 +103,7 @@ def share_of_trials(options: ProgramOptions) -> str:
         )
 
 
-def first_check(options: ProgramOptions) -> str:
+def first_check(options: Options) -> str:
     with bench_of(options) as (bench, space):
         bound = bench.bind(arrange(space))
         began, used = perf_counter(), process_time()
@@ -117,11 +117,11 @@ def first_check(options: ProgramOptions) -> str:
 def main(program: str, *settings: str) -> None:
     if program == "--ops":
         for shape in SHAPES:
-            options = ProgramOptions(many_ops, {"shape": shape, "ops": int(settings[0])})
+            options = Options(many_ops, {"shape": shape, "ops": int(settings[0])})
             print(f"{shape}: {first_check(options)}", flush=True)
-        lines = [memory_of(ProgramOptions(many_ops, {**options.settings, "shape": SHAPES[0]}))]
+        lines = [memory_of(Options(many_ops, {**options.settings, "shape": SHAPES[0]}))]
     else:
-        options = ProgramOptions(program, parse_settings(settings))
+        options = Options(program, parse_settings(settings))
         lines = [share_of_trials(options), memory_of(options)]
     if mpi.api().COMM_WORLD.Get_rank() == 0:
         print(*lines, sep="\n")

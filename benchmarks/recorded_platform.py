@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dse.exploration.building import build_without_mpi
-from dse.exploration.options import ProgramOptions
+from dse.exploration.options import Options
 from dse.measure.sim import SHIPPED, program_bytes
 from dse.model.timeline.calibrate import fit_platform
 from dse.model.timeline.matching import in_terms_of
@@ -59,7 +59,7 @@ def main() -> None:
         parser.error("the folder holds no table named spmv-ROWS.csv.")
     for path in paths:
         structure = build_without_mpi(
-            ProgramOptions(spmv, {"rows": int(path.stem.removeprefix("spmv-"))}), RANKS
+            Options(spmv, {"rows": int(path.stem.removeprefix("spmv-"))}), RANKS
         ).plan.structure
         platform = fit_platform(in_terms_of(structure, read_source(path).record), rounds=20)
         settings = {**platform.settings, "program_bytes": program_bytes(structure)}

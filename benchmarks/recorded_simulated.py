@@ -10,7 +10,7 @@ from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.core.trial import Trial
 from dse.exploration.building import build_without_mpi
-from dse.exploration.options import ProgramOptions
+from dse.exploration.options import Options
 from dse.measure.sim import SimBench
 from dse.model.timeline.platform import DEFAULTS, FRACTIONS, Platform
 from dse.programs.spmv import spmv
@@ -65,7 +65,7 @@ class HiddenMachine:
 def simulated_table(seed: int) -> Record:
     """Every schedule of the bundled SpMV on a hidden machine, with no roles or telling names."""
     rows = (20_000, 80_000, 300_000)[seed % 3]
-    structure = build_without_mpi(ProgramOptions(spmv, {"rows": rows}), 4).plan.structure
+    structure = build_without_mpi(Options(spmv, {"rows": rows}), 4).plan.structure
     machine = HiddenMachine(structure, seed, noise=0.01, clash=0.06)
     codes = random.Random(seed).sample(range(100, 1000), len(structure.ops))
     names = {op: f"op{code}" for op, code in zip(structure.op_names, codes, strict=True)}

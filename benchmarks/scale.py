@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from dse.core.record import Goal, Header, Record
 from dse.core.trial import Trial
 from dse.exploration.building import build_without_mpi
-from dse.exploration.options import ProgramOptions
+from dse.exploration.options import Options
 from dse.programs.halo import halo
 from dse.report import write_reports
 from dse.rulebook.learning import learn_rules
@@ -121,7 +121,7 @@ def main() -> int:
     if min(options.trials, options.machines) < 1:
         parser.error("--trials and --machines must be at least 1.")
     space = GeneratedSpace(
-        build_without_mpi(ProgramOptions(halo, {"neighbours": 26}), RANKS).plan.structure, STREAMS
+        build_without_mpi(Options(halo, {"neighbours": 26}), RANKS).plan.structure, STREAMS
     )
     print(
         f"{len(space.structure.ops)} ops. Schedule times are simulated, with {NOISE:.0%} noise.\n"

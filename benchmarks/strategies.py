@@ -13,7 +13,7 @@ from recorded_simulated import HiddenMachine
 from threadpoolctl import threadpool_limits
 
 from dse.exploration.building import build_without_mpi
-from dse.exploration.options import ProgramOptions
+from dse.exploration.options import Options
 from dse.search import STRATEGIES, Task, create
 from dse.space.generated import GeneratedSpace
 
@@ -66,7 +66,7 @@ def main():
     cost = dict.fromkeys(STRATEGIES, 0.0)
     for program, settings, streams in CASES.values():
         space = GeneratedSpace(
-            build_without_mpi(ProgramOptions(program, settings), RANKS).plan.structure, streams
+            build_without_mpi(Options(program, settings), RANKS).plan.structure, streams
         )
         rounds = []
         for seed in range(options.machines):

@@ -31,21 +31,13 @@ for command in (
     app.command()(command)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        from importlib import metadata
 
-        print(f"dse {version('cuda-mpi-dse')}")
+        print(f"dse {metadata.version('cuda-mpi-dse')}")
         raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: bool = typer.Option(
-        False, "--version", callback=_show_version, is_eager=True, help="Print the version."
-    ),
-) -> None:
-    pass
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ def show(text: str, out: Path | None = None) -> None:
     is_stream = out.absolute().parts[1:2] in (("dev",), ("proc",)) and "shm" not in out.parts
     if not is_stream and holds_users_work(out):
         raise InputError(
-            f"--out would overwrite {out}, which dse did not write. Choose another file."
+            f"--out would overwrite {out}, which dse did not write as a report. Choose another."
         )
     try:
         if out.is_symlink() or (out.exists() and not out.is_file()):

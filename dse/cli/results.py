@@ -34,7 +34,6 @@ def report(
     """Report on a run, finished or not, or on a recorded table."""
     from dse.findings.stored import stored_report
 
-    _keep_clear(out, source)
     format = format or _SUFFIXES.get(out.suffix.lower() if out else "", "text")
     record = _read(source).record
     as_stored = format == "text" and not full and sys.stdout.encoding.lower() == "utf-8"
@@ -84,7 +83,6 @@ def compare(
 
     if len(sources) < 2:
         raise InputError("compare needs two or more runs or tables.")
-    _keep_clear(out, *sources)
     names = [path.name for path in sources]
     if len(set(names)) < len(names) or not all(names):
         names = [str(path) for path in sources]
@@ -104,7 +102,6 @@ def export(
     """Write a schedule as code, or its timeline for Perfetto."""
     from dse.export import export as export_schedule
 
-    _keep_clear(out, run)
     which: int | str = trial
     with suppress(ValueError):
         which = int(trial)
@@ -118,12 +115,3 @@ def _read(path: Path) -> "Source":
     for warning in source.warnings:
         print(f"dse: warning: {warning}", file=sys.stderr)
     return source
-
-
-def _keep_clear(out: Path | None, *sources: Path) -> None:
-    from dse.records.reader import HEADER, JOURNAL
-
-    if out is not None and out.exists():
-        same = any(source.exists() and out.samefile(source) for source in sources)
-        if same or out.name in (HEADER, JOURNAL):
-            raise InputError(f"--out {out} would overwrite measurements. Choose another file.")

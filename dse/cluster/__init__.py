@@ -1,1 +1,1 @@
-"""Living in a batch job: launching, stopping in time, and ending hangs and crashes."""
+"""Living in a batch job: launching, placing the ranks, and stopping in time and as one."""

@@ -1,5 +1,6 @@
 """Reasons to stop early: a signal, the time limit, or the end of the Slurm allocation."""
 
+import math
 import os
 import select
 import signal
@@ -25,14 +26,14 @@ class Stop:
     def __init__(self, owns_process: bool) -> None:
         self._owns_process = owns_process  # If not, as in a notebook, it must never just exit.
         self._reason = ""
-        self._deadlines: list[tuple[float, str]] = []
+        self._deadline = (math.inf, "")  # The earliest, with its reason.
         self._signal_pipe: int | None = None
         self._first_interrupt: float | None = None
 
     def reason(self) -> str:
-        for deadline, reason in self._deadlines:
-            if time.monotonic() >= deadline:
-                self.request(reason)
+        deadline, reason = self._deadline
+        if time.monotonic() >= deadline:
+            self.request(reason)
         return self._reason
 
     def request(self, reason: str) -> None:
@@ -40,21 +41,13 @@ class Stop:
 
     def after(self, seconds: float | None, reason: str) -> None:
         if seconds is not None:
-            self._deadlines.append((time.monotonic() + seconds, reason))
+            self._deadline = min(self._deadline, (time.monotonic() + seconds, reason))
 
-    def before_allocation_ends(self) -> None:
+    def before_allocation_ends(self, left: float | None) -> None:
         """Inside a Slurm job, stop early enough to write the report."""
-        if (left := _allocation_left()) is not None:
+        if left is not None:
             reserve = min(120.0, max(15.0, left / 20))
             self.after(left - reserve, "the Slurm allocation is about to end")
-
-    def time_left(self) -> list[tuple[float, str]]:
-        return [(deadline - time.monotonic(), reason) for deadline, reason in self._deadlines]
-
-    def adopt(self, time_left: list[tuple[float, str]]) -> None:
-        """Take on another rank's deadlines."""
-        for seconds, reason in time_left:
-            self.after(seconds, reason)
 
     def sleep(self, seconds: float) -> None:
         """For a helper thread: signals reach it even while the main thread is inside MPI."""
@@ -86,12 +79,9 @@ class Stop:
         """For set-up, which never looks for a stop and has nothing to save."""
 
         def watch(over: threading.Event) -> None:
-            grace = _SET_UP_GRACE
-            while grace > 0 and not over.is_set():
+            while not (over.is_set() or self.reason()):
                 self.sleep(0.05)
-                if self.reason():
-                    grace -= 0.05
-            if not over.is_set():
+            if not over.wait(_SET_UP_GRACE):
                 message = f"dse: stopped while building the program, since {self.reason()}."
                 print(message, file=sys.stderr, flush=True)
                 os._exit(STOPPED)
@@ -121,7 +111,8 @@ def handling_signals(handler: Callable[[int, FrameType | None], None]) -> Iterat
             signal.signal(number, signal.SIG_DFL if previous is None else previous)
 
 
-def _allocation_left() -> float | None:
+def allocation_left() -> float | None:
+    """Seconds, inside a Slurm job."""
     job = os.environ.get("SLURM_JOB_ID", "")
     if not job.isdecimal():
         return None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 from dse import mpi
 from dse.core.record import Header
 from dse.execute.backends.choose import Chosen, choose_backend, choose_executor, choose_staging
-from dse.exploration.options import ProgramOptions
+from dse.exploration.options import Options
 from dse.fatal import on_death
 from dse.inputs.parsing import bind_settings
 from dse.program.loader import ProgramFunction, call_program, load_program
@@ -25,7 +25,7 @@ class Built(NamedTuple):
     digests: Mapping[str, str]
 
 
-def build_without_mpi(options: ProgramOptions, ranks: int, checked: bool = True) -> Built:
+def build_without_mpi(options: Options, ranks: int, checked: bool = True) -> Built:
     staging = cast(Staging, "none" if options.staging == "auto" else options.staging)
     died = (
         "dse: The process died of {} while it built the program. `dse space` and sim start no MPI, "
@@ -39,7 +39,7 @@ def build_without_mpi(options: ProgramOptions, ranks: int, checked: bool = True)
 
 
 def build_on(
-    options: ProgramOptions, world: mpi.Comm, comm: mpi.Comm, earlier: Header | None = None
+    options: Options, world: mpi.Comm, comm: mpi.Comm, earlier: Header | None = None
 ) -> tuple[Built, Chosen]:
     """Collective. Devices are shared out over `world`, and the program is built on `comm`.
 
@@ -75,7 +75,7 @@ def _build(
 
 
 def _function_and_settings(
-    options: ProgramOptions, on_gpu: bool = False, earlier: Header | None = None
+    options: Options, on_gpu: bool = False, earlier: Header | None = None
 ) -> tuple[ProgramFunction, dict[str, Any], dict[str, Any]]:
     function = options.program if callable(options.program) else load_program(options.program_name)
     given = bind_settings(function, options.settings)

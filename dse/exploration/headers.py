@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-from collections.abc import Mapping
 from enum import Enum
 from importlib import metadata
 from pathlib import Path
@@ -12,8 +11,8 @@ import numpy as np
 
 from dse.core.digest import digest
 from dse.core.record import Header
+from dse.exploration.building import Built
 from dse.exploration.options import Options
-from dse.program.planning.plan import Plan
 
 _LIBRARIES = ("cuda-mpi-dse", "mpi4py", "numpy", "scipy", "scikit-learn", "networkx")
 # A larger file is hashed in this many pieces of a mebibyte, spread evenly, and by its size.
@@ -21,13 +20,9 @@ _PIECES, _PIECE_BYTES = 256, 2**20
 
 
 def program_header(
-    options: Options,
-    plan: Plan,
-    settings: Mapping[str, Any],
-    digests: Mapping[str, str],
-    **rest: Any,
+    options: Options, built: Built, environment: dict[str, Any], **rest: Any
 ) -> Header:
-    rest["environment"] = {**rest["environment"], "warnings": list(plan.warnings)}
+    plan, settings, digests = built
     return Header(
         plan.structure,
         streams=options.streams_for(plan.structure),
@@ -41,6 +36,7 @@ def program_header(
         goal=options.goal,
         seed=options.seed,
         groups=options.groups,
+        environment={**environment, "warnings": list(plan.warnings)},
         **rest,
     )
 

@@ -3,22 +3,19 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
 
 from dse import mpi
-from dse.cluster.alarms import alarm_box
 from dse.cluster.placement import placement_warnings, refuse_split_launch, survey
-from dse.cluster.stop import Stop
+from dse.cluster.stop import Stop, allocation_left
 from dse.cluster.together import together
-from dse.cluster.watchdog import Watchdog
 from dse.core.place import Place
-from dse.core.record import Header
 from dse.errors import InputError
 from dse.execute.backends.choose import Chosen
 from dse.execute.binding import Binder
 from dse.exploration.baselines import baselines
 from dse.exploration.building import Built, build_on
-from dse.exploration.fault_log import JournalFaultLog
+from dse.exploration.faults.alarms import AlarmBox
+from dse.exploration.faults.watchdog import Watchdog
 from dse.exploration.headers import library_versions, program_header
 from dse.exploration.options import Options
 from dse.exploration.ranks import roles
@@ -28,7 +25,7 @@ from dse.exploration.warm_start import warmed
 from dse.measure.bench import LiveBench
 from dse.measure.checking.checks import Checks
 from dse.measure.heartbeat import Heartbeat
-from dse.records.reader import read_header
+from dse.records.reader import stored_header
 from dse.records.writer import Journal
 from dse.space.recorded import space_of
 
@@ -48,40 +45,30 @@ def explore_live(options: Options, stop: Stop) -> Outcome:
         comm = private(world.Split(rank // group_size, rank))
         messages = private(comm.Dup())
         folder = options.folder(group_size)
+        with together(meeting):
+            earlier = stored_header(folder) if rank == 0 else None
         with stop.cutting_short(), together(meeting):
-            earlier = world.bcast(_earlier(folder) if rank == 0 else None)
-            built, chosen = build_on(options, world, comm, earlier)
+            built, chosen = build_on(options, world, comm, world.bcast(earlier))
             cleanup.callback(chosen.backend.close)
         places = survey(world, chosen.backend)
         checked, search = Checks(built.plan).summary(comm), None
+        stop.before_allocation_ends(mpi.idle_bcast(world, allocation_left() if rank == 0 else None))
         with together(meeting):
             if rank == 0:
-                stop.before_allocation_ends()
                 search = _open_search(options, built, chosen, places, checked, stop, cleanup)
-        alarms = cleanup.enter_context(alarm_box(folder, world))
-        stop.adopt(world.bcast(stop.time_left()))
+        alarms = cleanup.enter_context(closing(AlarmBox(folder, world)))
         heartbeat = Heartbeat(stop.reason)
         binder = cleanup.enter_context(closing(Binder(built.plan, chosen.backend, messages)))
         rank_group = RankGroup(LiveBench(binder, comm, heartbeat), rank // group_size)
-        fault_log = None if search is None else JournalFaultLog(search, group_size)
-        with Watchdog(alarms, heartbeat, stop, options.hang_timeout, fault_log).watching():
+        with Watchdog(alarms, heartbeat, stop, options.hang_timeout, search).watching():
             if search is not None:
                 roles.direct(search, rank_group, control, places[:group_size])
             else:
                 roles.assist(rank_group, control)
-        outcome = None
         with together(meeting):
-            if search is not None:
-                outcome = search.conclude()
+            outcome = search.conclude() if search else None
         shared: Outcome = world.bcast(outcome and replace(outcome, report=""))
         return outcome or shared
-
-
-def _earlier(folder: Path) -> Header | None:
-    try:
-        return read_header(folder)
-    except InputError:
-        return None  # If the folder is damaged, the journal says so.
 
 
 def _group_size(ranks: int, groups: int) -> int:
@@ -113,13 +100,9 @@ def _open_search(
         "backend_reason": chosen.why,
         "checked": checked,
     }
+    executor = chosen.backend.executor.name
     header = program_header(
-        options,
-        *built,
-        backend=backend,
-        executor=chosen.backend.executor.name,
-        ranks=ranks,
-        environment=environment,
+        options, built, environment, backend=backend, executor=executor, ranks=ranks
     )
     header = warmed(header, options.from_run, options.folder(ranks))
     space = space_of(header)

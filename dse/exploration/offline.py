@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from dse.cluster.stop import Stop
+from dse.cluster.stop import Stop, allocation_left
 from dse.core.digest import digest
 from dse.core.drift import corrected_trials
 from dse.core.record import Header
@@ -13,7 +13,7 @@ from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
 from dse.errors import InputError
 from dse.exploration.baselines import baselines
-from dse.exploration.building import build_without_mpi
+from dse.exploration.building import Built, build_without_mpi
 from dse.exploration.headers import library_versions, program_header
 from dse.exploration.options import Options
 from dse.exploration.progress import Display
@@ -44,19 +44,13 @@ def simulate(options: Options, stop: Stop) -> Outcome:
     described = platform.to_json()
     # A fit differs in its last digits from one machine to the next, so its data is compared.
     identity = _times_digest(recording.trials) if recording else digest([described])
-    header = program_header(
-        options,
-        plan,
-        settings,
-        {**digests, "platform": identity},
-        backend="sim",
-        ranks=ranks,
-        environment={
-            "platform": DEFAULTS | described,
-            "libraries": library_versions(),
-            "checked": "No answer or edge is checked: confirm on cpu or cuda.",
-        },
-    )
+    environment = {
+        "platform": DEFAULTS | described,
+        "libraries": library_versions(),
+        "checked": "No answer or edge is checked: confirm on cpu or cuda.",
+    }
+    built = Built(plan, settings, {**digests, "platform": identity})
+    header = program_header(options, built, environment, backend="sim", ranks=ranks)
     space = space_of(header)
 
     def bench_for(stored: Header) -> _Bench:
@@ -117,7 +111,7 @@ def _explore(
     bench_for: Callable[[Header], _Bench],
     stop: Stop,
 ) -> Outcome:
-    stop.before_allocation_ends()
+    stop.before_allocation_ends(allocation_left())
     folder = options.folder(header.ranks)
     header = warmed(header, options.from_run, folder)
     task = options.task(space, header.warm_start)

@@ -20,10 +20,20 @@ def wants_bar(style: str) -> bool:
 class Display:
     def __init__(self, style: str) -> None:
         self._silent = style == "none"
-        self._bar: Progress | None = None
-        self._style = style
         self._began: tuple[float, int] | None = None
         self._shown = 0.0
+        self._bar = None
+        if wants_bar(style):
+            # No refresh thread, which would disturb the timings.
+            self._bar = Progress(
+                BarColumn(bar_width=12),
+                TextColumn("{task.description}", markup=False),
+                console=Console(stderr=True, force_terminal=True),
+                auto_refresh=False,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._task = self._bar.add_task("")
 
     def say(self, text: str) -> None:
         """Warnings and news, which even a silent display passes on."""
@@ -40,8 +50,7 @@ class Display:
         now, count = time.monotonic(), len(record.trials)
         self._began = self._began or (now, count)
         began, first = self._began
-        bar = wants_bar(self._style)
-        due = final or now - self._shown >= (_BAR_SECONDS if bar else _LINE_SECONDS)
+        due = final or now - self._shown >= (_BAR_SECONDS if self._bar else _LINE_SECONDS)
         if self._silent or not due:
             return
         self._shown = now
@@ -54,28 +63,13 @@ class Display:
         if count > first and not final:
             left = (now - began) / (count - first) * max(0, budget - count)
             text += f", {timedelta(seconds=round(left))} left"
-        if bar:
-            self._draw(text, count, budget)
-        else:
+        if self._bar is None:
             self.say(text)
+            return
+        self._bar.update(self._task, description=text, completed=count, total=budget, refresh=True)
+        self._bar.start()
+        self._bar.console.show_cursor(True)  # An abort would leave it hidden.
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.stop()
-            self._bar = None
-
-    def _draw(self, text: str, count: int, budget: int) -> None:
-        if self._bar is None:
-            # No refresh thread, which would disturb the timings.
-            self._bar = Progress(
-                BarColumn(bar_width=12),
-                TextColumn("{task.description}", markup=False),
-                console=Console(stderr=True, force_terminal=True),
-                auto_refresh=False,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            self._bar.add_task(text, total=budget)
-            self._bar.start()
-            self._bar.console.show_cursor(True)  # An abort would leave it hidden.
-        self._bar.update(self._bar.task_ids[0], description=text, completed=count, refresh=True)

@@ -18,9 +18,9 @@ from dse.core.journal import End, Line, Part, Stage
 from dse.core.record import Record
 from dse.core.trial import Attempt, Proposal, Retime, Status, Trial
 from dse.errors import DseError, InputError
-from dse.exploration.options import SearchOptions
+from dse.exploration.faults.recovery import keeps_dying, recover
+from dse.exploration.options import Options
 from dse.exploration.progress import Display
-from dse.exploration.recovery import keeps_dying, recover
 from dse.findings.edits import MOST_EDITS
 from dse.records.codec import Entry
 from dse.records.writer import Journal, WriteFailedError
@@ -50,7 +50,7 @@ class Outcome:
 class Search:
     """Only the main thread may `propose`. Any thread may report results."""
 
-    def __init__(self, journal: Journal, task: Task, options: SearchOptions, stop: Stop) -> None:
+    def __init__(self, journal: Journal, task: Task, options: Options, stop: Stop) -> None:
         self.journal = journal
         self.record = journal.record
         self.display = Display(options.progress)

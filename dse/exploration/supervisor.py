@@ -4,14 +4,17 @@ import inspect
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from dse.cluster.launch import Launcher
-from dse.core.journal import Crash, End, Interrupt, Part
+from dse.core.journal import Crash, Interrupt, Part
+from dse.core.record import Record
 from dse.errors import STOPPED, DseError, InputError
+from dse.exploration.faults.recovery import ended_in_order
 from dse.exploration.options import Options
 from dse.exploration.progress import Display, wants_bar
-from dse.records.reader import Contents, read_folder
+from dse.records.reader import read_folder
 
 MAX_RELAUNCHES = 12
 
@@ -22,61 +25,50 @@ def supervise(options: Options, quiet: bool = False) -> tuple[int, Path]:
     folder = options.folder(options.ranks // options.groups)
     # The ranks write to a pipe, so they cannot tell that a person is watching.
     progress = "bar" if wants_bar(options.progress) else options.progress
-    job = replace(options, out=folder, progress=progress)
+    job = replace(options, ranks=None, out=folder, progress=progress)
     launcher, began = Launcher(options.ranks), time.monotonic()
-    parts = _parts(_contents(folder))
-    for relaunch in range(MAX_RELAUNCHES + 1):
+    for launch in count(1):
+        earlier = _stored(folder)
+        part = len(earlier.lines(Part)) if earlier else 0
         status = launcher.run(list(_arguments(job)), quiet)
-        contents, earlier = _contents(folder), parts
-        parts = _parts(contents)
-        started = contents is not None and parts > earlier
         if status in (0, InputError.status):
             return status, folder
         if launcher.signalled_at is not None:
             return STOPPED, folder
-        if contents is None or not started or not _died(contents, parts - 1, status):
+        record = _stored(folder)
+        if record is None or not _died(record, part, status):
             return (STOPPED if status == STOPPED else 1), folder
+        if launch > MAX_RELAUNCHES:
+            break
         if options.time_limit is not None:
             job = replace(job, time_limit=max(0.001, began + options.time_limit - time.monotonic()))
-        if relaunch < MAX_RELAUNCHES:
-            Display(progress).say(
-                f"the job {'hung' if status == STOPPED else 'crashed'}; launching it again "
-                f"({relaunch + 1} of at most {MAX_RELAUNCHES})"
-            )
+        Display("lines").say(
+            f"the job {'hung' if status == STOPPED else 'crashed'}; launching it again "
+            f"({launch} of at most {MAX_RELAUNCHES})"
+        )
+    assert record is not None
+    causes = [(t.part, t.message) for t in record.trials if t.status in ("failed", "timeout")]
+    causes += [(crash.part, crash.message) for crash in record.lines(Crash)]
+    cause = f" The last known cause: {max(causes)[1]}" if causes else ""
     raise DseError(
-        f"Giving up: the job hung or crashed {MAX_RELAUNCHES + 1} times.{_last_cause(contents)}\n"
+        f"Giving up: the job hung or crashed {launch} times.{cause}\n"
         f"`dse report {folder}` shows what was measured, and the same command goes on from here."
     )
 
 
-def _contents(folder: Path) -> Contents | None:
+def _stored(folder: Path) -> Record | None:
     try:
-        return read_folder(folder)
+        return read_folder(folder).record
     except InputError:
         return None  # The job says what is wrong with it.
 
 
-def _parts(contents: Contents | None) -> int:
-    return len(contents.record.lines(Part)) if contents else 0
-
-
-def _died(contents: Contents, part: int, status: int) -> bool:
-    """Whether that part of the run ended in a hang or crash, and not by being told to."""
-    if any(end.part == part for end in contents.record.lines(End)):
+def _died(record: Record, part: int, status: int) -> bool:
+    """Whether that launch began, and then ended in a hang or crash."""
+    if part >= len(record.lines(Part)) or part in ended_in_order(record):
         return False
-    interrupts = [line for line in contents.record.lines(Interrupt) if line.part == part]
     # With a full disk, nothing says why the job stopped.
-    return all(line.hang for line in interrupts) and (status != STOPPED or bool(interrupts))
-
-
-def _last_cause(contents: Contents | None) -> str:
-    if contents is None:
-        return ""
-    causes = [
-        (t.part, t.message) for t in contents.record.trials if t.status in ("failed", "timeout")
-    ]
-    causes += [(crash.part, crash.message) for crash in contents.record.lines(Crash)]
-    return f" The last known cause: {max(causes)[1]}" if causes else ""
+    return status != STOPPED or any(line.part == part for line in record.lines(Interrupt))
 
 
 def _arguments(options: Options) -> Iterator[str]:
@@ -88,10 +80,7 @@ def _arguments(options: Options) -> Iterator[str]:
                 f"text or path. To pass a {type(value).__name__}, start the script with mpirun."
             )
         yield f"--set={name}={value}"
-    for name, flag, value in options.given():
-        if name != "ranks":
-            text = f"{value:.4f}" if isinstance(value, float) else value
-            yield f"{flag.names[-1]}={text}"
+    yield from (f"{flag.names[-1]}={text}" for _, flag, text in options.given())
     yield from ("--", _program_argument(options))
 
 

@@ -1,6 +1,5 @@
 """`--from`: put another run's trials in this program's terms, to be stored with the new run."""
 
-import os
 from collections import defaultdict
 from dataclasses import replace
 from itertools import cycle
@@ -13,7 +12,7 @@ from dse.core.record import Header, Record, WarmStart
 from dse.core.schedule import Schedule, Value
 from dse.core.structure import Decision, Structure
 from dse.errors import InputError
-from dse.records.reader import HEADER, read_header
+from dse.records.reader import stored_header
 from dse.records.source import open_source
 from dse.space.base import END
 from dse.space.encoding import Encoding
@@ -24,10 +23,10 @@ _MOST_KEPT, _FASTEST_KEPT = 250, 60
 
 def warmed(header: Header, source: Path | None, folder: Path) -> Header:
     """With what the run in `folder` started from. Only a new run reads `source`."""
-    if not os.path.exists(folder / HEADER):  # noqa: PTH110 (Path.exists raises without access)
+    if (earlier := stored_header(folder)) is None:
         warm = warm_start_from(open_source(source), str(source), header) if source else None
         return replace(header, warm_start=warm)
-    stored = read_header(folder).warm_start
+    stored = earlier.warm_start
     if source and not (stored and Path(stored.source).resolve() == source.resolve()):
         raise InputError(
             f"{folder} holds a run that started from {stored.source if stored else 'no other'}, "

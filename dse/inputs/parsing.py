@@ -9,7 +9,7 @@ from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from dse.errors import InputError, match_name
 from dse.files import expanded
@@ -59,12 +59,14 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
-def parse_count(text: str) -> int:
-    """A whole number from 0, such as 1000, 1_000 or 1e3."""
-    count = _integer(text)
-    if count < 0:
-        raise InputError(f"A count cannot be negative, but {excerpt(text)} is.")
-    return count
+def parse_integer(text: str) -> int:
+    """From 1000, 1_000 or 1e3."""
+    if _GROUPED.fullmatch(text.strip()) and text.count(".") == 1:
+        raise _ambiguous(text.strip())
+    number = _number(text)
+    if number != number.to_integral_value():
+        raise InputError(f"{excerpt(text)} is not a whole number.")
+    return int(number)
 
 
 def parse_settings(pairs: Sequence[str]) -> dict[str, str]:
@@ -127,15 +129,6 @@ def _number(text: str) -> Decimal:
     return Decimal(typed.replace(",", "."))
 
 
-def _integer(text: str) -> int:
-    if _GROUPED.fullmatch(text.strip()) and text.count(".") == 1:
-        raise _ambiguous(text.strip())
-    number = _number(text)
-    if number != number.to_integral_value():
-        raise InputError(f"{excerpt(text)} is not a whole number.")
-    return int(number)
-
-
 def _type_of(parameter: inspect.Parameter, function: Callable[..., object]) -> Any:
     if parameter.annotation is not parameter.empty:
         # One at a time: another annotation may name something imported only for type checkers.
@@ -153,8 +146,6 @@ def _type_of(parameter: inspect.Parameter, function: Callable[..., object]) -> A
 
 def _convert(text: str, wanted: Any) -> object:
     origin, arguments = typing.get_origin(wanted) or wanted, typing.get_args(wanted)
-    if origin is Annotated:
-        return _convert(text, arguments[0])
     if origin in (typing.Union, types.UnionType):
         return _convert_to_any_of(text, arguments)
     if origin is Literal:
@@ -172,7 +163,7 @@ def _convert(text: str, wanted: Any) -> object:
     if origin is bool:
         return _pick(text, _TRUTH)
     if origin is int:
-        return _integer(text)
+        return parse_integer(text)
     if origin is float:
         return float(text if text.lower() in ("inf", "-inf") else _number(text))
     if origin is str:
@@ -206,7 +197,7 @@ def _convert_items(text: str, container: Any, item_types: tuple[Any, ...]) -> ob
 
 def _pick(text: str, values: Mapping[str, object]) -> object:
     with suppress(InputError):
-        if text not in values and str(number := _integer(text)) in values:
+        if text not in values and str(number := parse_integer(text)) in values:
             return values[str(number)]
     return values[match_name("value", text, values)]
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from inspect import signature
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from dse.core.journal import Line, OpAlone, Traced
 from dse.core.record import Header, WarmStart
@@ -26,9 +26,8 @@ from dse.space import base as space
 FORMAT = 1
 Json = dict[str, Any]
 Entry = Trial | Retime | Attempt | Line
-_T = TypeVar("_T")
 
-_KINDS: dict[str, type[Entry]] = {"trial": Trial, "retime": Retime, "start": Attempt}
+_KINDS: dict[str, type] = {"trial": Trial, "retime": Retime, "start": Attempt}
 _KINDS |= {line.kind: line for line in Line.__subclasses__()}
 _KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 _LISTED = {Op, Edge, Decision, Restriction, Span, OpAlone}  # Stored as lists of objects.
@@ -43,7 +42,7 @@ def entry_from_json(data: Json) -> Entry | None:
     """None for a kind of line that a later release added."""
     if data["kind"] not in _KINDS or (data["kind"] == "start" and "steps" not in data):
         return None
-    entry = _from_json(_KINDS[data["kind"]], data)
+    entry: Entry = _from_json(_KINDS[data["kind"]], data)
     if isinstance(entry, Trial) and entry.status == "ok" and not (entry.seconds or 0) > 0:
         raise ValueError(f"the time of an ok trial is {entry.seconds!r}")
     if isinstance(entry, Traced) and not all(math.isfinite(s.end - s.start) for s in entry.spans):
@@ -73,9 +72,10 @@ def header_from_json(data: Json) -> Header:
     if data["backend"] in ("cuda", "cpu"):
         data = {"executor": "python", **data}  # The only one, before a run recorded it.
     known = {"format", "space_version", *_fields(Header), *_fields(Structure)}
+    header: Header = _from_json(Header, data)
     warm = data.get("warm_start")
     return replace(
-        _from_json(Header, data),
+        header,
         environment={key: value for key, value in data.items() if key not in known},
         wiring=_from_json(Wiring, data["wiring"]) if "wiring" in data else None,
         candidates=_table_from_json(data["candidates"]) if "candidates" in data else None,
@@ -99,15 +99,16 @@ def schedule_from_json(data: Mapping[str, Any]) -> Schedule:
 
 
 @cache
-def _fields(kind: type[Any]) -> dict[str, Any]:
+def _fields(kind: type) -> dict[str, Any]:
     """The type of each field of a dataclass or named tuple."""
     return {name: each.annotation for name, each in signature(kind).parameters.items()}
 
 
 def _to_json(item: Any) -> Json:
+    kind: type = type(item)
     data: Json = {}
     spread: Json = {}  # These are long, so they go last.
-    for name, annotation in _fields(type(item)).items():
+    for name, annotation in _fields(kind).items():
         value = getattr(item, name)
         if annotation is Schedule:
             spread |= schedule_to_json(value)
@@ -122,7 +123,7 @@ def _to_json(item: Any) -> Json:
     return data | spread
 
 
-def _from_json(kind: type[_T], data: Json) -> _T:
+def _from_json(kind: type, data: Json) -> Any:
     """Keys that a later release added are passed over."""
     values: Json = {}
     for name, annotation in _fields(kind).items():
@@ -178,6 +179,6 @@ def _table_from_json(data: Json) -> tuple[Schedule, ...]:
     for row in data["schedules"]:
         numbers, (choices, parameters) = (row, ({}, {})) if isinstance(row, str) else row
         steps = [data["steps"][int(number)] for number in numbers.split()]
-        whole = {"steps": steps, "choices": choices, "parameters": parameters}
+        whole: Json = {"steps": steps, "choices": choices, "parameters": parameters}
         schedules.append(schedule_from_json(whole))
     return tuple(schedules)

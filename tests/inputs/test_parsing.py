@@ -9,8 +9,8 @@ from dse.errors import InputError
 from dse.inputs.files import read_text
 from dse.inputs.parsing import (
     bind_settings,
-    parse_count,
     parse_duration,
+    parse_integer,
     parse_settings,
 )
 from tests.inputs.samples import SAVED_AS, write
@@ -63,7 +63,7 @@ def test_what_is_no_duration(text):
 
 @pytest.mark.parametrize("text", COUNTS)
 def test_counts(text):
-    assert parse_count(text) == COUNTS[text]
+    assert parse_integer(text) == COUNTS[text]
 
 
 @pytest.mark.parametrize(
@@ -74,13 +74,12 @@ def test_counts(text):
         ("1.000", "ambiguous"),
         ("1.5", "not a whole number"),
         ("1e-3", "not a whole number"),
-        ("-1", "negative"),
         *[(text, "not a number") for text in ("", "ten", "1,50,0", "1__0", "inf", "1e999999999")],
     ],
 )
 def test_what_is_no_count(text, cause):
     with pytest.raises(InputError, match=cause):
-        parse_count(text)
+        parse_integer(text)
 
 
 def test_settings_are_split_at_the_first_equals_sign():

@@ -17,7 +17,7 @@ from dse.core.spans import Span
 from dse.core.structure import Edge
 from dse.core.trial import Attempt, Proposal, Retime, Trial
 from dse.errors import InputError
-from dse.exploration.recovery import recover
+from dse.exploration.faults.recovery import recover
 from dse.records import codec
 from dse.records.reader import read_folder
 from dse.records.writer import Journal, WriteFailedError

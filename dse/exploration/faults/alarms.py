@@ -5,8 +5,7 @@ A thread that listened through MPI would move the program's messages along while
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,9 +23,15 @@ class Alarm(NamedTuple):
 
 
 class AlarmBox:
-    def __init__(self, folder: Path, rank: int, ranks: int) -> None:
-        self.rank, self.ranks = rank, ranks
-        self._folder = folder
+    def __init__(self, run: Path, world: mpi.Comm) -> None:
+        """Collective. Rank 0 must hold the run folder, and its path is the one that counts."""
+        self.rank, self.ranks = world.Get_rank(), world.Get_size()
+        self._folder = run.absolute() / ".alarms"
+        if self.rank == 0:
+            self.close()  # A job that was killed leaves its alarms behind.
+            with suppress(OSError):
+                self._folder.mkdir()
+        self._folder = world.bcast(self._folder)
 
     def post(self, alarm: Alarm) -> None:
         # Where rank 0 cannot be told, as with no shared file system, this rank ends the job itself.
@@ -41,21 +46,6 @@ class AlarmBox:
         except OSError:
             return []
 
-    def remove(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
-
-
-@contextmanager
-def alarm_box(run: Path, world: mpi.Comm) -> Iterator[AlarmBox]:
-    """Collective. Rank 0 must hold the run folder, and its path is the one that counts."""
-    folder = run.absolute() / ".alarms"
-    if world.Get_rank() == 0:
-        shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError):
-            folder.mkdir()
-    box = AlarmBox(world.bcast(folder), world.Get_rank(), world.Get_size())
-    try:
-        yield box
-    finally:
-        if box.rank == 0:
-            box.remove()
+    def close(self) -> None:
+        if self.rank == 0:
+            shutil.rmtree(self._folder, ignore_errors=True)

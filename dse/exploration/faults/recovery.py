@@ -46,11 +46,11 @@ def recover(contents: Contents) -> tuple[list[Proposal], list[Trial]]:
 def keeps_dying(record: Record, stage: str) -> bool:
     """Whether two launches hung or crashed in this re-timing of schedules that had worked."""
     last = {line.part: line for line in record.lines(Stage)}
-    stopped = {line.part for line in record.lines(End)}
-    stopped |= {line.part for line in record.lines(Interrupt) if not line.hang}
-    deaths = [
-        part
-        for part, line in last.items()
-        if line.name == stage and not line.done and part not in stopped
-    ]
-    return len(deaths) >= _CRASHES_TO_SKIP
+    cut_off = {part for part, line in last.items() if line.name == stage and not line.done}
+    return len(cut_off - ended_in_order(record)) >= _CRASHES_TO_SKIP
+
+
+def ended_in_order(record: Record) -> set[int]:
+    """The launches that came to their end, or were told to stop."""
+    told = [line for line in record.lines(Interrupt) if not line.hang]
+    return {line.part for line in (*record.lines(End), *told)}

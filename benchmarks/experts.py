@@ -30,7 +30,7 @@ def without_baseline(function):
     @wraps(function)
     def build(comm, **settings):
         program = function(comm, **settings)
-        program._recorder.draft.baseline = None
+        program._draft.baseline = None
         return program
 
     return build

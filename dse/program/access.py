@@ -2,10 +2,11 @@
 
 import operator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
-from dse.program.buffers import Buffer
-from dse.program.parameters import Parameter
+from dse.program.buffers import Buffer, check_buffer
+from dse.program.parameters import Parameter, substituted
 from dse.program.user_code import refusal
 
 Mode = Literal["reads", "writes", "updates", "accumulates", "atomic"]
@@ -62,12 +63,20 @@ class RangeNumber(Parameter):
     of: Range
     which: Literal["start", "stop", "size"]
 
-    def on(self, piece: range) -> int:
-        rows = self.of.around(piece)
-        return rows.stop - rows.start if self.which == "size" else int(getattr(rows, self.which))
-
     def __repr__(self) -> str:
         return self.name
+
+
+def on_piece(value: Any, piece: range | None = None) -> Any:
+    """The same, with numbers for the start, stop and size of a piece, or else of all the rows."""
+
+    def number(each: Any) -> Any:
+        if not isinstance(each, RangeNumber):
+            return each
+        rows = each.of.around(each.of.rows if piece is None else piece)
+        return rows.stop - rows.start if each.which == "size" else getattr(rows, each.which)
+
+    return substituted(value, number)
 
 
 Cells = Range | slice | tuple[Range | slice, ...] | None
@@ -75,12 +84,12 @@ Cells = Range | slice | tuple[Range | slice, ...] | None
 
 @dataclass(frozen=True, eq=False)
 class Access:
-    """One use of a buffer by a call."""
+    """One use of a buffer by an op."""
 
     mode: Mode
     given: Buffer  # What the function gets.
-    rows: Range | None = None  # The first axis of the cells, if it follows the kernel's piece.
-    index: tuple[slice, ...] | None = None  # The other axes, or else all.
+    index: tuple[slice, ...] | None = None  # Of the cells that it touches, if not all.
+    rows: Range | None = None  # Set if the first slice follows the kernel's piece.
 
     @property
     def reads(self) -> bool:
@@ -95,18 +104,20 @@ class Access:
         """Whether its order among others that add is free."""
         return self.mode in ("accumulates", "atomic")
 
-    def touched(self, piece: range | None = None) -> Buffer:
-        """The cells that it uses while the kernel works on `piece`, or else on all its rows."""
+    @cached_property
+    def cells(self) -> Buffer:
         if self.index is None:
             return self.given
-        index = self.index
-        if self.rows is not None:
-            piece = self.rows.rows if piece is None else piece
-            rows = self.rows.around(piece) if piece else piece
-            index = (slice(rows.start, rows.stop), *index)
-        box = self.given.part("", index).box or ()
-        bounds = ", ".join(f"{axis.start}:{axis.stop}" for axis in box[: len(index)])
-        return replace(self.given.part(bounds, index), named=False)
+        box = self.given.part("", self.index).box or ()
+        bounds = ", ".join(f"{axis.start}:{axis.stop}" for axis in box[: len(self.index)])
+        return replace(self.given.part(bounds, self.index), named=False)
+
+    def on(self, piece: range | None) -> "Access":
+        """The use while the kernel works on `piece`. None leaves it as it is."""
+        if self.rows is None or self.index is None or piece is None:
+            return self
+        rows = self.rows.around(piece) if piece else piece
+        return replace(self, index=(slice(rows.start, rows.stop), *self.index[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +153,7 @@ def atomic(buffer: Buffer, cells: Cells = None) -> Access:
 
 def value(buffer: Buffer) -> ByValue:
     """In `args`: a host buffer of one cell, passed by value as it is when the call is issued."""
-    _check_buffer("value", buffer)
+    check_buffer("dse.value", buffer)
     if not buffer.host:
         raise refusal(
             f"dse.value needs a host buffer, but '{buffer.name}' is in device memory. Pass it "
@@ -157,34 +168,18 @@ def value(buffer: Buffer) -> ByValue:
 
 
 def _access(mode: Mode, buffer: Buffer, cells: Cells) -> Access:
-    _check_buffer(mode, buffer)
+    check_buffer(f"dse.{mode}", buffer)
     if cells is None:
         return Access(mode, buffer)
-    if buffer.parent is not None:
-        raise refusal(f"'{buffer.name}' is already a part. Name cells of the whole buffer.")
     index: tuple[Any, ...] = cells if isinstance(cells, tuple) else (cells,)
-    rows = index[0] if index and isinstance(index[0], Range) else None
-    if rows is None:
-        access = Access(mode, buffer, None, index)
-    else:
-        _check_inside(buffer, rows)
-        access = Access(mode, buffer, rows, index[1:])
-    access.touched()  # A bad index is refused on its own line.
+    access = Access(mode, buffer, index)
+    if index and isinstance(given := index[0], Range):
+        rows, length = given.around(given.rows), buffer.shape[0] if buffer.shape else 0
+        if given.rows and (rows.start < 0 or rows.stop > length):
+            raise refusal(
+                f"{given} covers the rows {rows.start}:{rows.stop}, but '{buffer.name}' has only "
+                f"0:{length}."
+            )
+        access = replace(access, rows=given).on(given.rows)
+    buffer.part("", access.index)  # A bad index is refused on its own line.
     return access
-
-
-def _check_buffer(marker: str, buffer: Any) -> None:
-    if not isinstance(buffer, Buffer):
-        raise refusal(
-            f"dse.{marker} takes one buffer, not a {type(buffer).__name__}. Declare arrays with "
-            f"input(), buffer() or borrow()."
-        )
-
-
-def _check_inside(buffer: Buffer, given: Range) -> None:
-    rows, length = given.around(given.rows), buffer.shape[0] if buffer.shape else 0
-    if given.rows and (rows.start < 0 or rows.stop > length):
-        raise refusal(
-            f"{given} covers the rows {rows.start}:{rows.stop}, but '{buffer.name}' has only "
-            f"0:{length}."
-        )

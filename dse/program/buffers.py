@@ -65,6 +65,14 @@ def _is_plain_slice(index: object) -> bool:
     return all(end is None or hasattr(end, "__index__") for end in (index.start, index.stop))
 
 
+def check_buffer(taker: str, given: object) -> None:
+    if not isinstance(given, Buffer):
+        raise refusal(
+            f"{taker} takes one buffer, not a {type(given).__name__}. Declare arrays with "
+            f"input(), buffer() or borrow()."
+        )
+
+
 def whole(buffer: Buffer) -> Buffer:
     return buffer.parent or buffer
 

@@ -7,10 +7,11 @@ from itertools import product
 from dse.core.schedule import Assignment
 from dse.core.structure import Edge, compatible
 from dse.errors import ProgramError, unknown_name
+from dse.program.access import Access
 from dse.program.buffers import Buffer, contains, overlap, whole
 from dse.program.statements import Constraint, Statement, Wait
 
-_Access = tuple[Statement, Buffer, bool]  # The flag tells a write from a read.
+_Use = tuple[Statement, Access, bool]  # The flag tells a write from a read. An update is both.
 _REASONS = {
     (True, False): "{after} reads '{buffer}', which {before} writes",
     (False, True): "{after} overwrites '{buffer}', which {before} reads",
@@ -31,14 +32,26 @@ def infer_edges(statements: Sequence[Statement], constraints: Iterable[Constrain
     return list(edges.values())
 
 
-def named_by(constraint: Constraint, name: str, statements: Sequence[Statement]) -> list[Statement]:
+def by_name(statements: Iterable[Statement], groups: bool = False) -> dict[str, list[Statement]]:
+    """A cut kernel's name means its pieces too. With `groups`, a name means all its iterations."""
+    called = defaultdict(list)
+    for statement in statements:
+        op = (statement.piece_of or statement).op
+        names = [op.name, statement.op.name]
+        if groups:
+            names += [op.name.removesuffix(f"@{op.iteration}"), op.group or op.name]
+        for name in dict.fromkeys(names):
+            called[name].append(statement)
+    return called
+
+
+def named_by(
+    constraint: Constraint, name: str, called: Mapping[str, list[Statement]]
+) -> list[Statement]:
     """The statements that a constraint means by `name`, looking in its sub-program first."""
-    for full_name in (f"{constraint.scope}{name}", name):
-        found = [each for each in statements if full_name in (each.op.name, each.op.piece_of)]
-        if found:
-            return [s for s in found if compatible(s.op.when, dict(constraint.when))]
-    error = unknown_name("op", str(name), (statement.op.name for statement in statements))
-    raise ProgramError(f"{constraint.source}: {error}")
+    if found := called.get(constraint.scope + name) or called.get(name):
+        return found
+    raise ProgramError(f"{constraint.source}: {unknown_name('op', name, called)}")
 
 
 def _edge(
@@ -50,29 +63,28 @@ def _edge(
 
 
 def _data_edges(statements: Sequence[Statement]) -> Iterator[Edge]:
-    history: dict[Buffer, list[_Access]] = defaultdict(list)
+    history: dict[Buffer, list[_Use]] = defaultdict(list)
     for statement in statements:
-        accesses = [(statement, buffer, False) for buffer in statement.reads]
-        accesses += [(statement, buffer, True) for buffer in statement.writes]
-        for access in accesses:
-            yield from _conflicts(access, history[whole(access[1])])
-        for access in accesses:
-            history[whole(access[1])].append(access)
+        uses = [(statement, each, False) for each in statement.accesses if each.reads]
+        uses += [(statement, each, True) for each in statement.accesses if each.writes]
+        for use in uses:
+            yield from _conflicts(use, history[whole(use[1].cells)])
+        for use in uses:
+            history[whole(use[1].cells)].append(use)
 
 
-def _conflicts(access: _Access, history: list[_Access]) -> Iterator[Edge]:
-    statement, buffer, writes = access
-    for earlier, touched, wrote in reversed(history):
-        summed = touched in earlier.accumulates
-        if summed and buffer in statement.accumulates:
+def _conflicts(use: _Use, history: list[_Use]) -> Iterator[Edge]:
+    statement, access, writes = use
+    for earlier, other, wrote in reversed(history):
+        if other.adds and access.adds:
             continue  # They only exclude each other.
-        if (writes or wrote) and overlap(buffer, touched):
+        if (writes or wrote) and overlap(access.cells, other.cells):
             reason = _REASONS[wrote, writes].format(
-                before=earlier.op.name, after=statement.op.name, buffer=touched.name
+                before=earlier.op.name, after=statement.op.name, buffer=other.cells.name
             )
             yield from _edge(earlier, statement, reason)
             always_there = set(earlier.op.when) <= set(statement.op.when)
-            if wrote and not summed and always_there and contains(touched, buffer):
+            if wrote and not other.adds and always_there and contains(other.cells, access.cells):
                 return  # Whatever came before is already ordered before this write.
 
 
@@ -93,15 +105,13 @@ def _message_edges(statements: Sequence[Statement]) -> Iterator[Edge]:
 
 def _sync_edges(statements: Sequence[Statement], inferred: Sequence[Edge]) -> Iterator[Edge]:
     """While a device sync is kept, every op stays on its side of it."""
-    syncs = [each for each in statements if each.op.kind == "sync"]
-    if not syncs:
-        return
     successors, predecessors = defaultdict(list), defaultdict(list)
     for edge in inferred:
         successors[edge.before].append((edge.after, edge.when))
         predecessors[edge.after].append((edge.before, edge.when))
-    for sync in syncs:
-        place = statements.index(sync)
+    for place, sync in enumerate(statements):
+        if sync.op.kind != "sync":
+            continue
         for earlier in _nearest(sync, statements[:place][::-1], successors):
             yield from _edge(earlier, sync, f"{sync.op.name} waits for all that is before it")
         for later in _nearest(sync, statements[place + 1 :], predecessors):
@@ -134,13 +144,14 @@ def _nearest(
 def _explicit_edges(
     statements: Sequence[Statement], constraints: Iterable[Constraint]
 ) -> Iterator[Edge]:
+    called = by_name(statements)
     for constraint in constraints:
-        if constraint.stream is None:
-            named = [named_by(constraint, name, statements) for name in constraint.ops]
-            earlier: list[Statement] = []
-            for later in named:
-                for before, after in product(earlier, later):
-                    yield from _edge(before, after, "the program fixes this order", constraint.when)
-                # The chain must hold across an op that some alternatives lack.
-                always_there = any(set(each.op.when) <= set(constraint.when) for each in later)
-                earlier = later if always_there else earlier + later
+        earlier: list[Statement] = []
+        for name in constraint.ops:
+            named = named_by(constraint, name, called)
+            later = [each for each in named if compatible(each.op.when, dict(constraint.when))]
+            for before, after in product(earlier, later):
+                yield from _edge(before, after, "the program fixes this order", constraint.when)
+            # The chain must hold across an op that some alternatives lack.
+            always_there = any(set(each.op.when) <= set(constraint.when) for each in later)
+            earlier = later if always_there else earlier + later

@@ -29,7 +29,7 @@ def overlapping(arrays: Sequence[Array]) -> Iterator[tuple[int, int]]:
     for index in sorted(range(len(arrays)), key=extents.__getitem__):
         begun = [other for other in begun if extents[other][1] > extents[index][0]]
         for other in begun:
-            if _meet(arrays[index], arrays[other]):
+            if meet(arrays[index], arrays[other]):
                 yield min(index, other), max(index, other)
         begun.append(index)
 
@@ -45,7 +45,7 @@ def _layout(array: Array) -> np.ndarray[Any, Any]:
     return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}))
 
 
-def _meet(one: Array, other: Array) -> bool:
+def meet(one: Array, other: Array) -> bool:
     try:
         return np.shares_memory(_layout(one), _layout(other), _OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:

@@ -96,13 +96,6 @@ def prototype_of(work: Kernel | Function) -> str | None:
     return next(filter(None, (getattr(each, "prototype", None) for each in versions)), None)
 
 
-def as_kernel(given: Kernel | CudaSource | Function) -> Kernel:
-    """A bare function serves both backends, as NumPy's ufuncs do."""
-    if isinstance(given, Kernel):
-        return given
-    return Kernel(cuda=given) if isinstance(given, CudaSource) else Kernel(given, given)
-
-
 @dataclass(frozen=True, eq=False)
 class Cell:
     """An argument that is read from host memory each time that its call is made."""

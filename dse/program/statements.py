@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -10,13 +11,15 @@ from dse.core.schedule import Assignment, Step, Value
 from dse.core.structure import Decision, Op
 from dse.core.transfers import KINDS, Side, TransferKind
 from dse.core.wiring import IN_PLACE
-from dse.program.access import Access
+from dse.program.access import Access, ByValue
 from dse.program.buffers import Array, Buffer, has_gaps, whole
 from dse.program.kernels import Extent, Function, Kernel
 
 
 @dataclass(frozen=True)
 class Declaration:
+    """Where a buffer is declared, or is named as a workspace."""
+
     buffer: Buffer
     when: Assignment
     source: str
@@ -33,14 +36,16 @@ class Launch:
     choice: str
     in_order: bool = False  # The arguments are the function's parameters, less its stream.
     written: frozenset[Buffer] = frozenset()  # Those among the arguments that the op changes.
+    accesses: tuple[Access, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class HostCall:
     function: Function
     arguments: tuple[Any, ...]
-    in_order: bool = False  # This and `written` are as for a launch.
+    in_order: bool = False  # This and the rest are as for a launch.
     written: frozenset[Buffer] = frozenset()
+    accesses: tuple[Access, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,26 +200,34 @@ class Wait:
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
-    """What it takes to launch a kernel on a piece of its `Range`."""
-
-    rows: range
-    accesses: tuple[Access, ...]
-    on: Callable[[Op, range], "Statement"]
-
-
-@dataclass(frozen=True, eq=False)
 class Statement:
-    """A wait repeats its post's reads and writes, which hold for as long as it is in flight."""
-
     op: Op
     action: Launch | HostCall | Copy | Post | Wait | Sync
-    reads: tuple[Buffer, ...] = ()
-    writes: tuple[Buffer, ...] = ()
-    accumulates: tuple[Buffer, ...] = ()  # These are among both of the above.
-    atomics: tuple[Buffer, ...] = ()  # These are among `accumulates`.
-    sweep: Sweep | None = None
+    # Of a kernel that can be launched on a piece of `op.rows`: gives that piece's statement.
+    on_piece: Callable[[Op, range], "Statement"] | None = None
     piece_of: "Statement | None" = None  # The kernel as it was written, if dse has cut it.
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        """A wait repeats those of its post, which hold for as long as it is in flight."""
+        match self.post or self.action:
+            case Launch() | HostCall() as call:
+                values = (each.buffer for each in call.arguments if isinstance(each, ByValue))
+                return [*call.accesses, *(Access("reads", each) for each in values)]
+            case Copy(source, target):
+                return [Access("reads", source), Access("writes", target)]
+            case Post() as post:
+                reads = [Access("reads", each) for each in post.reads]
+                return reads + [Access("writes", each) for each in post.writes]
+        return []
+
+    @cached_property
+    def reads(self) -> tuple[Buffer, ...]:
+        return tuple(each.cells for each in self.accesses if each.reads)
+
+    @cached_property
+    def writes(self) -> tuple[Buffer, ...]:
+        return tuple(each.cells for each in self.accesses if each.writes)
 
     @property
     def post(self) -> Post | None:
@@ -267,20 +280,13 @@ class Expectation:
 
 
 @dataclass(frozen=True)
-class Workspace:
-    buffer: Buffer
-    when: Assignment
-
-
-@dataclass(frozen=True)
 class Constraint:
-    """An order that `ops` must keep or, with `stream`, the stream that they must use."""
+    """The names that a call of order(), pin() or priority() gives, and where it stands."""
 
     ops: tuple[str, ...]
     scope: str
     when: Assignment
     source: str
-    stream: int | None = None
 
 
 @dataclass(frozen=True)
@@ -303,9 +309,10 @@ class Draft:
     buffers: list[Declaration] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
     decisions: dict[str, Decision] = field(default_factory=dict)
-    constraints: list[Constraint] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)  # The calls of order().
+    pins: list[tuple[int, Constraint]] = field(default_factory=list)  # With the stream.
     expectations: list[Expectation] = field(default_factory=list)
-    workspaces: list[Workspace] = field(default_factory=list)
+    workspaces: list[Declaration] = field(default_factory=list)
     priorities: list[tuple[str, Constraint]] = field(default_factory=list)  # With the parameter.
     memory_limits: list[MemoryLimit] = field(default_factory=list)
     restrictions: list[Restriction] = field(default_factory=list)

@@ -3,12 +3,11 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from dse.errors import ProgramError
 from dse.files import expanded
@@ -17,29 +16,20 @@ MAX_SOURCE_BYTES = 4 * 2**20
 _HERE = Path(__file__).parent
 _LONGEST_PLACE = 200
 _place: ContextVar[str | None] = ContextVar("place", default=None)
-_Given = ParamSpec("_Given")
-_Result = TypeVar("_Result")
 
 
-def located(call: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
+@contextmanager
+def located(at: str | None) -> Iterator[None]:
     """Serve a builder call's `at=`: its ops and its refusals name that place in the application."""
-
-    @wraps(call)
-    def at_its_place(*args: _Given.args, **keywords: _Given.kwargs) -> _Result:
-        at = keywords.get("at")
-        if at is None:
-            return call(*args, **keywords)
-        if not (isinstance(at, str) and at.strip() and at.isprintable()):
-            raise refusal(f"at takes one line of text, such as 'jacobi.cpp:277', not {at!r}.")
-        if len(at) > _LONGEST_PLACE:
-            raise refusal(f"at may have {_LONGEST_PLACE} characters, not {len(at):,}.")
-        outer = _place.set(at)
-        try:
-            return call(*args, **keywords)
-        finally:
-            _place.reset(outer)
-
-    return at_its_place
+    if at is not None and not (isinstance(at, str) and at.strip() and at.isprintable()):
+        raise refusal(f"at takes one line of text, such as 'jacobi.cpp:277', not {at!r}.")
+    if at and len(at) > _LONGEST_PLACE:
+        raise refusal(f"at may have {_LONGEST_PLACE} characters, not {len(at):,}.")
+    outer = _place.set(at)
+    try:
+        yield
+    finally:
+        _place.reset(outer)
 
 
 def caller() -> str:

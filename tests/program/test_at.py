@@ -1,5 +1,7 @@
 """`at=` says where a statement stands in the application."""
 
+import inspect
+
 import pytest
 
 import dse
@@ -22,9 +24,17 @@ def test_ops_stand_at_their_place_and_others_at_their_line():
     assert sources == {name: f"step.cu:{line}" for name, line in lines.items()}
 
 
-def test_every_transfer_takes_it():
-    calls = [call for name, call in vars(Communication).items() if name[0] != "_"]
-    assert calls and all(hasattr(call, "__wrapped__") for call in calls)
+@pytest.mark.parametrize(
+    "transfer", [n for n in vars(Communication) if n[0] != "_" and n != "wait"]
+)
+def test_every_transfer_takes_it(transfer):
+    p = dse.Program("step")
+    call, parameters = getattr(p, transfer), inspect.signature(getattr(p, transfer)).parameters
+    given = {name: 0 for name in ("to", "source") if name in parameters}
+    given |= {name: [4] for name in parameters if name.endswith("counts")}
+    buffers = parameters.keys() & {"buffer", "out", "into", "window", "local", "total"}
+    call(**given, **{name: p.buffer(name, 4) for name in buffers}, at="step.cu:9")
+    assert set(dict(p.graph().nodes(data="source")).values()) == {"step.cu:9"}
 
 
 def test_a_refusal_names_both_places_and_the_next_statement_neither():

@@ -110,6 +110,15 @@ def test_pins_keep_ops_together_or_apart(p, pins, stream_counts):
     assert {schedule.stream_count for schedule in schedules} == stream_counts
 
 
+def test_a_pin_may_name_an_op_that_only_some_alternatives_have(p):
+    for fused in p.alternatives("fused", [False, True]):
+        p.kernel("a", nothing)
+        if not fused:
+            p.kernel("b", nothing)
+        p.pin("a", "b", stream=1)
+    assert [op.pin for op in finish(p).structure.ops] == [1, 1, 1]
+
+
 def test_a_group_needs_two_ops(p):
     for name, group in (("a", "pack"), ("b", "pack"), ("c", "alone")):
         p.kernel(name, nothing, group=group)

@@ -10,14 +10,9 @@ import numpy as np
 
 from dse.core.schedule import Step, Value
 from dse.core.structure import Decision
-from dse.program.buffers import Array, Buffer, address_of, has_gaps, overlap
-from dse.program.foreign.memory import as_array, borrowed
-from dse.program.foreign.values import is_pointer
-from dse.program.kernels import Blocks, Extent, axes
+from dse.program.buffers import Buffer, check_buffer, has_gaps, overlap
 from dse.program.layout import axes_of
-from dse.program.parameters import Parameter
-from dse.program.statements import Draft
-from dse.program.user_code import at_users_line, refusal
+from dse.program.user_code import refusal
 
 Buffers = Buffer | Iterable["Buffers"]
 
@@ -35,66 +30,6 @@ def checked_count(what: str, value: Any, least: int = 0) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
         raise refusal(f"{what} must be a whole number from {least}, not {value!r}.")
     return int(value)
-
-
-def checked_extent(what: str, value: Any, least: int = 0) -> Extent:
-    if not 1 <= len(axes(value)) <= 3:
-        raise refusal(f"{what} can have one to three axes, not {value!r}.")
-    counts = tuple(
-        each if isinstance(each, Parameter) else checked_count(what, each, least)
-        for each in axes(value)
-    )
-    return counts if len(counts) > 1 else counts[0]
-
-
-def input_array(name: str, array: Any) -> Array:
-    """A NumPy or device array of the same memory, wherever that can be."""
-    if is_pointer(array):
-        raise refusal(f"'{name}' is given a pointer. Use borrow(), with a shape and a dtype.")
-    array = as_array(array)
-    if not isinstance(array, np.ndarray):
-        return array
-    # Neither MPI nor a GPU takes the other byte order, which many file formats have.
-    return array.astype(checked_dtype(name, array.dtype), copy=False)
-
-
-def borrowed_array(
-    name: str, memory: Any, shape: Any, dtype: Any, others: Iterable[Buffer]
-) -> Array:
-    shape = None if shape is None else checked_shape(name, shape)
-    dtype = None if dtype is None else checked_dtype(name, dtype)
-    with at_users_line():
-        array = borrowed(name, memory, shape, dtype)
-    for other in others:
-        if other.borrowed is not None and other.size and array.size:
-            ahead = address_of(other.borrowed) - address_of(array)
-            if -other.nbytes < ahead < array.nbytes:
-                raise refusal(
-                    f"'{name}' shares memory with '{other.name}', so their ops could not be "
-                    f"ordered. Borrow the memory once, and use part()."
-                )
-    return array
-
-
-def launch_extents(
-    op: str, threads: Any, grid: Any, block: Any, shape: tuple[int, ...], draft: Draft
-) -> tuple[Extent, Extent]:
-    """The threads or blocks, and the block. By default each cell of `shape` gets a thread."""
-    block = checked_extent(f"The block of {op}", block, least=1)
-    if grid is not None:
-        if threads is not None:
-            raise refusal(f"{op} takes threads or grid, not both.")
-        return Blocks(axes(checked_extent(f"The grid of {op}", grid))), block
-    if threads is None:
-        tuned = draft.decisions.get(block.name) if isinstance(block, Parameter) else None
-        count = len(axes(tuned.default if tuned else block))
-        if count not in (1, len(shape)):
-            raise refusal(
-                f"The block of {op} has {count} axes, but its output has {len(shape)}. Give "
-                f"threads or grid."
-            )
-        threads = math.prod(shape) if count == 1 else shape[::-1]
-    return checked_extent(f"The threads of {op}", threads), block
 
 
 def checked_amount(what: str, value: Any) -> float | None:
@@ -126,38 +61,27 @@ def _holds_numbers(dtype: np.dtype[Any]) -> bool:
     return not dtype.hasobject if dtype.names else dtype.kind in "biufc"
 
 
-def flatten(op: str, given: Buffers, known: set[Buffer]) -> tuple[Buffer, ...]:
+def flatten(op: str, given: Buffers) -> list[Buffer]:
     if isinstance(given, Buffer):
-        if (given.parent or given) not in known:
-            raise refusal(f"{op} uses '{given.name}', which belongs to another program.")
-        return (given,)
+        return [given]
     if not isinstance(given, list | tuple):
         raise refusal(
             f"{op} was given a {type(given).__name__} where a buffer belongs. "
             f"Declare arrays with input() or buffer(), and pass other values in args."
         )
-    return tuple(buffer for each in given for buffer in flatten(op, each, known))
+    return [buffer for each in given for buffer in flatten(op, each)]
 
 
-def check_movable(op: str, buffer: Buffer, known: set[Buffer]) -> None:
+def check_movable(op: str, buffer: Buffer) -> None:
     """Copies and transfers take one buffer, whose cells must be known."""
-    flatten(op, buffer, known)
-    if not isinstance(buffer, Buffer):
-        raise refusal(f"{op} takes one buffer, not {buffer!r}.")
+    check_buffer(op, buffer)
     if buffer.parent is not None and buffer.box is None:
         raise refusal(f"{op} cannot tell which cells '{buffer.name}' means. Give part() an index.")
 
 
-def check_pair(
-    op: str,
-    source: Buffer,
-    target: Buffer,
-    known: set[Buffer],
-    alike: bool = True,
-    remedy: str = "",
-) -> None:
-    for buffer in (source, target):
-        check_movable(op, buffer, known)
+def check_pair(op: str, source: Buffer, target: Buffer, alike: bool, remedy: str = "") -> None:
+    check_movable(op, source)
+    check_movable(op, target)
     if source.dtype != target.dtype or (alike and source.size != target.size):
         needs = "equal sizes and types" if alike else "equal types"
         raise refusal(f"{op} needs {needs}, not {source!r} and {target!r}.")

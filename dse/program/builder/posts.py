@@ -36,9 +36,9 @@ def proc_null() -> int:
     return int(constant("PROC_NULL", -1))
 
 
-def message(known: set[Buffer], transfer: str, buffer: Buffer, peers: Peers) -> Post:
+def message(transfer: str, buffer: Buffer, peers: Peers) -> Post:
     kind = KINDS[transfer]
-    arguments.check_movable(kind.noun, buffer, known)
+    arguments.check_movable(kind.noun, buffer)
     counts = peers.items() if isinstance(peers, Mapping) else [(peers, buffer.size)]
     if len(counts) > 1 and has_gaps(buffer):
         raise refusal(f"'{buffer.name}' has gaps, so give each peer a part() of its own.")
@@ -48,10 +48,8 @@ def message(known: set[Buffer], transfer: str, buffer: Buffer, peers: Peers) -> 
     return Post(transfer, source, target, runs=runs)
 
 
-def one_sided(
-    known: set[Buffer], transfer: str, source: Buffer, target: Buffer, runs: Runs
-) -> Post:
-    arguments.check_pair(transfer, source, target, known, alike=False)
+def one_sided(transfer: str, source: Buffer, target: Buffer, runs: Runs) -> Post:
+    arguments.check_pair(transfer, source, target, alike=False)
     _check_no_gaps(transfer, source, target)
     local = source if "send" in KINDS[transfer].split else target
     listed = runs if isinstance(runs, Iterable) else [(runs, 0, local.size)]
@@ -60,7 +58,6 @@ def one_sided(
 
 
 def collective(
-    known: set[Buffer],
     transfer: str,
     source: Any,
     target: Any,
@@ -70,30 +67,25 @@ def collective(
     received: Counts = None,
 ) -> Post:
     kind, in_place = KINDS[transfer], constant("IN_PLACE", object())
+    if transfer == "barrier":
+        return Post(transfer, None, None)
     if source is in_place or target is in_place or _same(source, target):
         source = target = target if source is in_place else source
-        arguments.check_movable(kind.noun, source, known)
+        arguments.check_movable(kind.noun, source)
     else:
         if kind.at_root == "send" and source is None:
-            source = _nothing(known, kind.noun, target)
+            source = _nothing(kind.noun, target)
         if kind.at_root == "receive" and target is None:
-            target = _nothing(known, kind.noun, source)
+            target = _nothing(kind.noun, source)
         alike = not kind.split and not kind.at_root
         remedy = " A collective works in place if it is given one buffer twice."
-        arguments.check_pair(kind.noun, source, target, known, alike, remedy)
+        arguments.check_pair(kind.noun, source, target, alike, remedy)
     _check_no_gaps(kind.noun, source, target)
-    return Post(
-        transfer,
-        source,
-        target,
-        reduction=_reduction(kind.noun, op, source.dtype) if "op" in kind.arguments else "",
-        root=arguments.checked_count("The root", root),
-        counts={
-            side: _counts(transfer, counts)
-            for side, counts in zip(("send", "receive"), (sent, received), strict=True)
-            if counts is not None
-        },
-    )
+    reduction = _reduction(kind.noun, op, source.dtype) if "op" in kind.arguments else ""
+    root = arguments.checked_count("The root", root)
+    given = {"send": sent, "receive": received}
+    counts = {side: _counts(transfer, each) for side, each in given.items() if each is not None}
+    return Post(transfer, source, target, reduction=reduction, root=root, counts=counts)
 
 
 def check_can_block(post: Post) -> None:
@@ -121,25 +113,19 @@ def _same(first: Any, second: Any) -> bool:
     return whole(first) is whole(second) and (first.name, first.box) == (second.name, second.box)
 
 
-def _nothing(known: set[Buffer], noun: str, like: Buffer) -> Buffer:
+def _nothing(noun: str, like: Buffer) -> Buffer:
     """An empty buffer in place of None, so that all ranks get the same staging copies."""
-    arguments.check_movable(noun, like, known)
-    known.add(empty := Buffer("None", (0,), like.dtype, like.host))
-    return empty
+    arguments.check_movable(noun, like)
+    return Buffer("None", (0,), like.dtype, like.host)
 
 
 def _runs(noun: str, buffer: Buffer, given: Iterable[Any], form: str) -> tuple[Run, ...]:
     runs, start = [], 0
     try:
         for peer, offset, count in given:
-            run = Run(
-                operator.index(proc_null() if peer is None else peer),
-                start,
-                operator.index(count),
-                operator.index(offset),
-            )
-            runs.append(run)
-            start += run.length
+            rank = proc_null() if peer is None else peer
+            runs.append(Run(*map(operator.index, (rank, start, count, offset))))
+            start += runs[-1].length
     except (TypeError, ValueError):
         raise refusal(f"{noun} takes {form}.") from None
     if any(run.offset < 0 for run in runs):

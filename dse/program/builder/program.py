@@ -6,20 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 import networkx as nx
+import numpy as np
 from numpy.typing import DTypeLike
 
 from dse.core.schedule import Step, Value
-from dse.core.structure import compatible, holds
+from dse.core.structure import DELETED, KEPT, Decision, compatible, holds
 from dse.errors import unknown_name
 from dse.program import statements
-from dse.program.buffers import Array, Buffer
+from dse.program.buffers import Array, Buffer, check_buffer
 from dse.program.builder import arguments
 from dse.program.builder.choices import Choices
 from dse.program.builder.communication import Communication
 from dse.program.builder.computation import Computation
-from dse.program.builder.recorder import Recorder
 from dse.program.edges import infer_edges
-from dse.program.user_code import caller, located, refusal
+from dse.program.extents import meet
+from dse.program.foreign.memory import as_array, borrowed
+from dse.program.foreign.values import is_pointer
+from dse.program.statements import Constraint, Declaration, Statement
+from dse.program.user_code import at_users_line, caller, located, refusal
 
 
 class Program(Computation, Communication, Choices):
@@ -30,19 +34,21 @@ class Program(Computation, Communication, Choices):
     order. Ops that accumulate into one buffer run in any order, but never at the same time.
     """
 
-    def __init__(self, name: str) -> None:
-        self._recorder = Recorder(name)
-
     def input(self, name: str, array: Array, *, host: bool = False) -> Buffer:
         """An existing NumPy or CuPy array. If ops change it, every run starts from these values."""
-        array = arguments.input_array(name, array)
-        return self._recorder.declare(name, array.shape, array.dtype, host, array)
+        if is_pointer(array):
+            raise refusal(f"'{name}' is given a pointer. Use borrow(), with a shape and a dtype.")
+        array = as_array(array)
+        if isinstance(array, np.ndarray):
+            # Neither MPI nor a GPU takes the other byte order, which many file formats have.
+            array = array.astype(arguments.checked_dtype(name, array.dtype), copy=False)
+        return self._declare(name, array.shape, array.dtype, host, initial=array)
 
     def buffer(
         self, name: str, shape: int | Sequence[int], dtype: DTypeLike = float, *, host: bool = False
     ) -> Buffer:
         """Scratch or output memory, on the device unless `host` asks for pinned memory."""
-        return self._recorder.declare(name, shape, dtype, host, None)
+        return self._declare(name, shape, dtype, host)
 
     def borrow(
         self,
@@ -58,13 +64,19 @@ class Program(Computation, Communication, Choices):
 
         It is an input, unless it is `scratch`, whose first contents do not matter.
         """
-        recorder = self._recorder
-        others = (
-            d.buffer for d in recorder.draft.buffers if compatible(d.when, dict(recorder.when))
-        )
-        array = arguments.borrowed_array(name, memory, shape, dtype, others)
+        shape = None if shape is None else arguments.checked_shape(name, shape)
+        checked = None if dtype is None else arguments.checked_dtype(name, dtype)
+        with at_users_line():
+            array = borrowed(name, memory, shape, checked)
+        others = (d.buffer for d in self._draft.buffers if compatible(d.when, dict(self._when)))
+        for other in others:
+            if other.borrowed is not None and meet(array, other.borrowed):
+                raise refusal(
+                    f"'{name}' shares memory with '{other.name}', so their ops could not be "
+                    f"ordered. Borrow the memory once, and use part()."
+                )
         initial = None if scratch else array
-        return recorder.declare(name, array.shape, array.dtype, host, initial, array)
+        return self._declare(name, array.shape, array.dtype, host, initial=initial, borrowed=array)
 
     def inputs(self, /, **arrays: Array) -> tuple[Buffer, ...]:
         """Several device inputs."""
@@ -74,7 +86,6 @@ class Program(Computation, Communication, Choices):
         """Several float64 device buffers."""
         return tuple(self.buffer(name, shape) for name, shape in shapes.items())
 
-    @located
     def copy(
         self,
         name: str,
@@ -85,34 +96,42 @@ class Program(Computation, Communication, Choices):
         at: str | None = None,
     ) -> None:
         """A copy on a stream, to, from or within the device."""
-        arguments.check_pair(name, source, target, self._recorder.known)
-        if source.host and target.host:
-            raise refusal(f"{name} copies between two host buffers. Use host() for that.")
-        op = self._recorder.op(name, "copy", group, None, source.nbytes)
-        op = replace(op, within_device=not (source.host or target.host))
-        self._recorder.add(op, statements.Copy(source, target), (source,), (target,))
+        with located(at):
+            arguments.check_pair(name, source, target, alike=True)
+            if source.host and target.host:
+                raise refusal(f"{name} copies between two host buffers. Use host() for that.")
+            op = self._op(name, "copy", group, nbytes=source.nbytes)
+            op = replace(op, within_device=not (source.host or target.host))
+            self._add(Statement(op, statements.Copy(source, target)))
 
-    @located
     def synchronize(self, *, at: str | None = None) -> None:
         """The application's own device sync. No op passes it, unless an edit deletes it."""
-        self._recorder.synchronize()
+        with located(at):
+            self._sync_counts[self._numbered("sync")] += 1
+            count = self._sync_counts[self._numbered("sync")]
+            name = "sync" if count == 1 else f"sync_{count}"
+            # The syncs of one line are kept or deleted together, as an edit of that line would.
+            choice = self._sync_choices.setdefault(caller(), self._named(name))
+            self._decide(Decision(choice, "choice", (KEPT, DELETED), KEPT, of_syncs=True))
+            op = replace(self._op(name, "sync"), when=(*self._when, (choice, KEPT)))
+            self._add(Statement(op, statements.Sync()))
 
     @contextmanager
     def subprogram(self, name: str) -> Iterator[None]:
         """Inside, ops, buffers, messages and decisions are named `name.something`."""
-        outer = self._recorder.scope
-        self._recorder.scope = f"{self._recorder.named(name)}."
+        outer = self._scope
+        self._scope = f"{self._named(name)}."
         try:
             yield
         finally:
-            self._recorder.scope = outer
+            self._scope = outer
 
     def graph(self, choices: Mapping[str, Value] | None = None) -> nx.DiGraph:
         """A new DAG of the ops so far, by name, under these alternatives or else as written.
 
         Nodes carry `kind` and `source`, and edges carry `reason`.
         """
-        draft = self._recorder.draft
+        draft = self._draft
         made = draft.defaults
         for name, value in (choices or {}).items():
             if name not in made:
@@ -132,21 +151,22 @@ class Program(Computation, Communication, Choices):
         """Make each of these ops complete before the next one starts, or add a graph's edges."""
         if len(ops) == 1 and isinstance(graph := ops[0], nx.DiGraph):
             # An edge that came from graph() is there already, and may not hold for its rivals.
-            known = infer_edges(self._recorder.draft.statements, ())
+            known = infer_edges(self._draft.statements, ())
             inferred = {(edge.before, edge.after, edge.reason) for edge in known}
             chains = [edge[:2] for edge in graph.edges(data="reason") if edge not in inferred]
-            for chain in chains + [(name,) for name in nx.isolates(graph)]:
-                self._recorder.constrain(chain)
+            chains += [(name,) for name in nx.isolates(graph)]
         elif len(ops) < 2:
             raise refusal(
                 f"order takes the names of two or more ops, or a networkx.DiGraph, not {ops!r}."
             )
         else:
-            self._recorder.constrain(ops)
+            chains = [ops]
+        self._draft.constraints += map(self._constraint, chains)
 
     def pin(self, *ops: str, stream: int) -> None:
         """Keep ops with this `stream` number together, and apart from other numbers."""
-        self._recorder.constrain(ops, arguments.checked_count("A stream", stream))
+        stream = arguments.checked_count("A stream", stream)
+        self._draft.pins.append((stream, self._constraint(ops)))
 
     def baseline(
         self,
@@ -157,7 +177,7 @@ class Program(Computation, Communication, Choices):
 
         Its syncs get their best placing, unless some are given as `Step`s.
         """
-        draft = self._recorder.draft
+        draft = self._draft
         if draft.baseline is not None:
             raise refusal(f"The program already has a baseline, at {draft.baseline.source}.")
         listed = tuple(map(arguments.listed_step, steps))
@@ -172,19 +192,37 @@ class Program(Computation, Communication, Choices):
         atol: float | None = None,
     ) -> None:
         """Give this buffer a reference in place of the program as written, or its own tolerance."""
-        if arguments.flatten("expect", buffer, self._recorder.known) != (buffer,):
-            raise refusal(f"expect takes one buffer, not {buffer!r}.")
+        check_buffer("expect", buffer)
+        self._check_own("expect", [buffer])
         arguments.check_reference(buffer, reference)
         if hasattr(reference, "copy"):
             reference = reference.copy()  # It may be the very memory that ops write.
         rtol, atol = arguments.checked_amount("rtol", rtol), arguments.checked_amount("atol", atol)
-        self._recorder.draft.expectations.append(
-            statements.Expectation(buffer, reference, rtol, atol, self._recorder.when, caller())
+        self._draft.expectations.append(
+            statements.Expectation(buffer, reference, rtol, atol, self._when, caller())
         )
 
     def workspace(self, *buffers: Buffer) -> None:
         """Nothing needs these after the step, so rivals may fill them in their own ways."""
-        for buffer in arguments.flatten("workspace", buffers, self._recorder.known):
-            self._recorder.draft.workspaces.append(
-                statements.Workspace(buffer, self._recorder.when)
-            )
+        listed = arguments.flatten("workspace", buffers)
+        self._check_own("workspace", listed)
+        self._draft.workspaces += (Declaration(each, self._when, caller()) for each in listed)
+
+    def _declare(self, name: str, shape: Any, dtype: Any, host: bool, **arrays: Array) -> Buffer:
+        name = self._numbered(name)
+        shape, dtype = arguments.checked_shape(name, shape), arguments.checked_dtype(name, dtype)
+        buffer = Buffer(name, shape, dtype, bool(host), **arrays)
+        self._draft.buffers.append(Declaration(buffer, self._when, caller()))
+        self._known.add(buffer)
+        return buffer
+
+    def _constraint(self, ops: Iterable[object]) -> Constraint:
+        names = [arguments.checked_name(name) for name in ops]
+        if self._iteration is not None:
+            # A plain name means this iteration's op, unless one outside the loop has it.
+            ops_so_far = (each.op for each in self._draft.statements)
+            taken = {op.name for op in ops_so_far if compatible(op.when, dict(self._when))}
+            for place, name in enumerate(names):
+                if "@" not in name and not {name, self._named(name)} & taken:
+                    names[place] = f"{name}@{self._iteration}"
+        return Constraint(tuple(names), self._scope, self._when, caller())

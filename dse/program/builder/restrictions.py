@@ -1,53 +1,57 @@
 """Turn a user's condition on parameters into a table, and refuse restrictions that cannot hold."""
 
-import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product, starmap
 
 import numpy as np
 
 from dse.core.restrictions import Restriction
-from dse.core.schedule import Value
-from dse.core.structure import Decision, Structure
-from dse.errors import ProgramError, unknown_name
-from dse.program.builder.recorder import Recorder
-from dse.program.parameters import Parameter
+from dse.core.schedule import Assignment, Value
+from dse.core.structure import Structure
+from dse.errors import ProgramError
+from dse.program.statements import Draft
 from dse.program.user_code import caller, refusal
 
 MAX_COMBINATIONS = 20_000_000  # Four ranges at their finest, which take a few seconds.
 
 
+class Axes:
+    """Of a table with a cell for each combination of some decisions."""
+
+    def __init__(self, draft: Draft, names: Iterable[str]) -> None:
+        # By name, so that a run resumes in whatever order a condition takes its arguments.
+        self.values = {name: draft.decisions[name].values for name in sorted(names)}
+        self.shape = [len(each) for each in self.values.values()]
+        self.size = math.prod(self.shape)
+
+    def where(self, when: Assignment) -> tuple[slice, ...]:
+        """The index of the cells in which these choices are made."""
+        at = {name: self.values[name].index(value) for name, value in when}
+        return tuple(slice(at[n], at[n] + 1) if n in at else slice(None) for n in self.values)
+
+
 def tabulate(
-    recorder: Recorder, condition: Callable[..., object], passed: Sequence[Parameter | str]
+    draft: Draft, condition: Callable[..., object], names: Sequence[str], when: Assignment
 ) -> Restriction:
     """Inside alternatives, the table has their axes too, and allows everything for their rivals."""
-    if not callable(condition):
-        raise refusal(
-            f"restrict takes a function, such as lambda x, y: x * y <= 1024, not {condition!r}."
-        )
-    read = [_decision(recorder, each) for each in passed or _arguments(condition)]
-    names = [decision.name for decision in read]
     if not names or len(set(names)) < len(names):
         raise refusal(f"A restriction must read one or more parameters, each once, not {names}.")
-    enclosing = [recorder.draft.decisions[name] for name, _ in recorder.when if name not in names]
-    axes = [*enclosing, *read]
-    shape = [len(decision.values) for decision in axes]
-    if math.prod(shape) > MAX_COMBINATIONS:
+    chosen = dict(when)
+    axes = Axes(draft, {*names, *chosen})
+    if axes.size > MAX_COMBINATIONS:
         raise refusal(
-            f"This restriction reads {', '.join(names)}, which have {math.prod(shape):,} "
+            f"This restriction reads {', '.join(names)}, which have {axes.size:,} "
             f"combinations, but the limit is {MAX_COMBINATIONS:,}. Split it into restrictions that "
             "read fewer parameters each, or give the parameters fewer values."
         )
-    when = dict(recorder.when)
-    values = [[when[each.name]] if each.name in when else each.values for each in axes]
-    answers = np.fromiter(map(bool, starmap(condition, product(*values[len(enclosing) :]))), bool)
-    table = np.ones(shape, bool)
-    places = [[each.values.index(v) for v in some] for each, some in zip(axes, values, strict=True)]
-    table[np.ix_(*places)] = answers.reshape([len(some) for some in values])
-    # By name, so that a run resumes in whatever order the condition takes its arguments.
-    order = sorted(range(len(axes)), key=lambda axis: axes[axis].name)
-    return Restriction.of(tuple(axes[i].name for i in order), table.transpose(order), caller())
+    values = [[chosen[name]] if name in chosen else axes.values[name] for name in names]
+    answers = np.fromiter(map(bool, starmap(condition, product(*values))), bool)
+    by_name = answers.reshape([len(each) for each in values]).transpose(np.argsort(names))
+    table = np.ones(axes.shape, bool)
+    inside = table[axes.where(when)]
+    inside[...] = by_name.reshape(inside.shape)
+    return Restriction.of(tuple(axes.values), table, caller())
 
 
 def check_restrictions(structure: Structure) -> None:
@@ -64,20 +68,3 @@ def check_restrictions(structure: Structure) -> None:
             f"{fault} The program as written must be valid, so choose another default or first "
             f"value, such as {', '.join(changes)}."
         )
-
-
-def _arguments(condition: Callable[..., object]) -> list[str]:
-    arguments = inspect.signature(condition).parameters.values()
-    return [each.name for each in arguments if each.default is each.empty]
-
-
-def _decision(recorder: Recorder, wanted: Parameter | str) -> Decision:
-    known = recorder.draft.decisions
-    name = wanted.name if isinstance(wanted, Parameter) else str(wanted)
-    own = None if isinstance(wanted, Parameter) else known.get(recorder.scope + name)
-    if (decision := own or known.get(name)) is None:
-        raise refusal(
-            f"{unknown_name('parameter or choice', name, known)} Declare it before the "
-            "restriction, or pass the parameters after the function."
-        )
-    return decision

@@ -1,109 +1,80 @@
 """Work out from a call's keywords and `args` what it touches, and what its function gets."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from dse.core.structure import Op
-from dse.program.access import Access, ByValue, Mode, Range, RangeNumber
+from dse.program.access import Access, ByValue, Mode, Range, RangeNumber, on_piece
 from dse.program.buffers import Buffer, overlap, whole
 from dse.program.builder.arguments import Buffers, flatten
-from dse.program.parameters import leaves, mapped, substituted
-from dse.program.statements import HostCall, Launch, Statement
+from dse.program.parameters import leaves, mapped
+from dse.program.statements import HostCall, Launch
 from dse.program.user_code import refusal
 
+_KEYWORDS: tuple[Mode, ...] = "reads", "updates", "accumulates", "writes"
 
-@dataclass(frozen=True, eq=False)
+
 class Usage:
     """A call, with its `Range` still open."""
 
-    accesses: tuple[Access, ...]
-    arguments: tuple[Any, ...]  # Each buffer stands in them as its `Access`.
-    in_order: bool
+    def __init__(self, op: Op, keywords: Sequence[Buffers], args: Sequence[Any]) -> None:
+        marked = _marked(op, args)
+        listed = [
+            Access(mode, buffer)
+            for mode, buffers in zip(_KEYWORDS, keywords, strict=True)
+            for buffer in flatten(op.name, buffers)
+        ]
+        for access in listed:
+            if marked and whole(access.given).borrowed is None:
+                raise refusal(
+                    f"The args of {op.name} are its whole call, so it would not get "
+                    f"'{access.given.name}'. Put it in its place among them, in dse.reads, "
+                    f"dse.updates or dse.writes."
+                )
+        self.op, self.in_order = op, bool(marked)
+        self.accesses = (*marked, *listed)
+        # Each buffer stands in them as its `Access`.
+        self.arguments = tuple(args) if marked else (*listed, *args)
+        _check_accesses(op, self.accesses)
 
     def output_shape(self, piece: range | None) -> tuple[int, ...]:
         """Of its first output, or else of its first input."""
         # One sum that all threads add to says nothing of their number.
         outputs = [each for each in self.accesses if each.writes and each.mode != "atomic"]
         first = outputs or self.accesses
-        return first[0].touched(piece).shape if first else ()
+        return first[0].on(piece).cells.shape if first else ()
 
-    def statement(self, op: Op, action: Launch | HostCall, piece: range | None) -> Statement:
-        """The op on a piece of its range, with the arguments put into `action`."""
-        touched = {access: access.touched(piece) for access in self.accesses}
+    def put_into(self, action: Launch | HostCall, piece: range | None) -> Launch | HostCall:
+        """The action, with the arguments and accesses of a piece of the range, or else of all."""
         given = {access: _as_argument(access, self.accesses) for access in self.accesses}
-        arguments = mapped(
-            on_piece(self.arguments, piece),
-            lambda each: given[each] if isinstance(each, Access) else each,
-        )
-        written = frozenset(given[access] for access in given if access.writes)
-        values = [each.buffer for each in arguments if isinstance(each, ByValue)]
-        return Statement(
-            op,
-            replace(action, arguments=arguments, in_order=self.in_order, written=written),
-            reads=(*(cells for access, cells in touched.items() if access.reads), *values),
-            writes=tuple(cells for access, cells in touched.items() if access.writes),
-            accumulates=tuple(cells for access, cells in touched.items() if access.adds),
-            atomics=tuple(cells for access, cells in touched.items() if access.mode == "atomic"),
+        arguments = on_piece(self.arguments, piece)
+        return replace(
+            action,
+            arguments=mapped(arguments, lambda a: given[a] if isinstance(a, Access) else a),
+            in_order=self.in_order,
+            written=frozenset(given[access] for access in given if access.writes),
+            accesses=tuple(access.on(piece) for access in self.accesses),
         )
 
-
-def usage_of(
-    op: Op, keywords: Mapping[Mode, Buffers], args: Sequence[Any], known: set[Buffer]
-) -> Usage:
-    if not isinstance(args, list | tuple):
-        raise refusal(f"The args of {op.name} must be a tuple of values, not {args!r}.")
-    listed = [
-        Access(mode, buffer)
-        for mode, buffers in keywords.items()
-        for buffer in flatten(op.name, buffers, known)
-    ]
-    marked = _marked(op, args, known)
-    for access in listed:
-        if marked and whole(access.given).borrowed is None:
+    def told_rows(self, sizes: Any) -> range | None:
+        """Its range, if the function can know which piece it is on. `sizes` are of its launch."""
+        passed = range_numbers(self.arguments)
+        told = passed + range_numbers(sizes)
+        ranges = [each.of for each in told] + [each.rows for each in self.accesses if each.rows]
+        bases = list(dict.fromkeys(each.base for each in ranges))
+        if len(bases) > 1:
             raise refusal(
-                f"The args of {op.name} are its whole call, so it would not get "
-                f"'{access.given.name}'. Put it in its place among them, in dse.reads, "
-                f"dse.updates or dse.writes."
+                f"{self.op.name} uses both {bases[0]} and {bases[1]}, but a call works on one "
+                f"Range. Make it once, and name other cells with slices."
             )
-    accesses = (*marked, *listed)
-    _check_accesses(op, accesses)
-    return Usage(accesses, tuple(args) if marked else (*listed, *args), in_order=bool(marked))
+        knows_an_end = any(each.which != "size" for each in passed)
+        return bases[0].rows if knows_an_end and len({each.which for each in told}) > 1 else None
 
 
-def range_of(op: Op, usage: Usage, sizes: Any) -> Range | None:
-    """The one that the call works on. `sizes` are those of its launch."""
-    numbers = [each for each in leaves([usage.arguments, sizes]) if isinstance(each, RangeNumber)]
-    used = [each.of for each in numbers] + [each.rows for each in usage.accesses if each.rows]
-    bases = list(dict.fromkeys(each.base for each in used))
-    if len(bases) > 1:
-        raise refusal(
-            f"{op.name} uses both {bases[0]} and {bases[1]}, but a call works on one Range. Make "
-            f"it once, and name other cells with slices."
-        )
-    return bases[0] if bases else None
-
-
-def is_told_its_rows(usage: Usage, sizes: Any) -> bool:
-    """Whether the function can know which piece it is launched on."""
-
-    def told(value: Any) -> set[str]:
-        return {each.which for each in leaves(value) if isinstance(each, RangeNumber)}
-
-    passed = told(usage.arguments)
-    return bool(passed & {"start", "stop"}) and len(passed | told(sizes)) > 1
-
-
-def on_piece(value: Any, piece: range | None) -> Any:
-    """The same, with numbers for the start, stop and size of its range."""
-
-    def number(each: Any) -> Any:
-        if not isinstance(each, RangeNumber):
-            return each
-        return each.on(each.of.rows if piece is None else piece)
-
-    return substituted(value, number)
+def range_numbers(value: Any) -> list[RangeNumber]:
+    return [each for each in leaves(value) if isinstance(each, RangeNumber)]
 
 
 def _as_argument(access: Access, accesses: Sequence[Access]) -> Buffer:
@@ -114,7 +85,9 @@ def _as_argument(access: Access, accesses: Sequence[Access]) -> Buffer:
     return replace(buffer, parent=whole(buffer), initial=None, borrowed=None)
 
 
-def _marked(op: Op, args: Sequence[Any], known: set[Buffer]) -> list[Access]:
+def _marked(op: Op, args: Sequence[Any]) -> list[Access]:
+    if not isinstance(args, list | tuple):
+        raise refusal(f"The args of {op.name} must be a tuple of values, not {args!r}.")
     for argument in args:
         for each in leaves(argument):
             if isinstance(each, Buffer):
@@ -124,26 +97,21 @@ def _marked(op: Op, args: Sequence[Any], known: set[Buffer]) -> list[Access]:
                 )
             if isinstance(each, Range):
                 raise refusal(f"The args of {op.name} hold {each}. Pass its start and stop.")
-            if isinstance(each, ByValue):
-                flatten(op.name, each.buffer, known)
-                if each is not argument:
-                    raise refusal(
-                        f"dse.value of '{each.buffer.name}' is inside an argument of {op.name}. "
-                        f"Keep the whole struct in a host buffer of one cell, and pass its value."
-                    )
-    marked = list(dict.fromkeys(each for each in leaves(list(args)) if isinstance(each, Access)))
-    flatten(op.name, [access.given for access in marked], known)
-    return marked
+            if isinstance(each, ByValue) and each is not argument:
+                raise refusal(
+                    f"dse.value of '{each.buffer.name}' is inside an argument of {op.name}. "
+                    f"Keep the whole struct in a host buffer of one cell, and pass its value."
+                )
+    return list(dict.fromkeys(each for each in leaves(list(args)) if isinstance(each, Access)))
 
 
 def _check_accesses(op: Op, accesses: Sequence[Access]) -> None:
-    summed = [each.touched() for each in accesses if each.adds]
-    others = [each.touched() for each in accesses if not each.adds]
-    for buffer, other in product(summed, others):
-        if overlap(buffer, other):
+    for summed, other in product(accesses, repeat=2):
+        if summed.adds and not other.adds and overlap(summed.cells, other.cells):
             raise refusal(
-                f"{op.name} accumulates into '{buffer.name}' and also uses '{other.name}', so "
-                f"its place among the others would matter. Pass it as updates."
+                f"{op.name} accumulates into '{summed.cells.name}' and also uses "
+                f"'{other.cells.name}', so its place among the others would matter. Pass it as "
+                f"updates."
             )
     for buffer in (access.given for access in accesses):
         if buffer.host and op.on_stream:

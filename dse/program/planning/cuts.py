@@ -5,23 +5,21 @@ done before a message can start. The other goes on from the waits, and finds wha
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from dse.core.schedule import Assignment
 from dse.core.structure import IN_PIECES, WHOLE, Decision, compatible
 from dse.program.access import Access
 from dse.program.buffers import Buffer, overlap, whole
-from dse.program.statements import Draft, Statement, Sweep
+from dse.program.statements import Draft, Statement
 
-
-class _Depths(NamedTuple):
-    """How many rows at the start of a range, and how many at its end."""
-
-    first: int = 0
-    last: int = 0
+_Depths = tuple[int, int]  # How many rows at the start of a range, and how many at its end.
+_Key = tuple[str, Assignment]
 
 
 class _Found(NamedTuple):
@@ -30,18 +28,6 @@ class _Found(NamedTuple):
     rows: int
     sent: _Depths  # The rows that a post waits for.
     received: _Depths  # The rows that wait for a transfer.
-
-
-class _Use(NamedTuple):
-    """Cells that are used by a transfer, or by an op on the way to one."""
-
-    cells: Buffer
-    writes: bool
-    adds: bool
-    when: Assignment
-
-
-_Key = tuple[str, Assignment]
 
 
 def with_cuts(draft: Draft, comm: Any, checked: bool) -> Draft:
@@ -71,12 +57,12 @@ def with_cuts(draft: Draft, comm: Any, checked: bool) -> Draft:
 def _cut(
     kernel: Statement, stem: str, choice: str, everyones: Sequence[dict[_Key, _Found]]
 ) -> list[Statement]:
-    op, sweep = kernel.op, kernel.sweep
-    if sweep is None or not all((op.name, op.when) in rank for rank in everyones):
+    op, key = kernel.op, (kernel.op.name, kernel.op.when)
+    if kernel.on_piece is None or not all(key in rank for rank in everyones):
         return []
-    pieces = []
-    for name, rows in _pieces(sweep.rows, [rank[op.name, op.when] for rank in everyones]).items():
-        portion = len(rows) / max(len(sweep.rows), 1)
+    pieces, all_rows = [], _rows(kernel)
+    for name, rows in _pieces(all_rows, [rank[key] for rank in everyones]).items():
+        portion = len(rows) / max(len(all_rows), 1)
         piece = replace(
             op,
             name=f"{stem}.{name}{op.name.removeprefix(stem)}",
@@ -88,48 +74,46 @@ def _cut(
             piece_of=op.name,
             portion=portion,
         )
-        pieces.append(replace(sweep.on(piece, rows), piece_of=kernel))
+        pieces.append(replace(kernel.on_piece(piece, rows), piece_of=kernel))
     return pieces
 
 
 def _pieces(rows: range, of_ranks: Sequence[_Found]) -> dict[str, range]:
     """By name, in the order that lets messages run beside the inner one."""
-    sent = _deepest(each.sent for each in of_ranks)
-    first, last = _deepest([sent, *(each.received for each in of_ranks)])
+    sent = [each.sent for each in of_ranks]
+    sends_first, sends_last = np.any(sent, axis=0)
+    first, last = np.max([*sent, *(each.received for each in of_ranks)], axis=0).tolist()
     if not first + last or any(0 < each.rows <= first + last for each in of_ranks):
         return {}
     inner = range(rows.start + first, rows.stop - last) if rows else rows
     before: dict[str, range] = {}
     after: dict[str, range] = {}
     if first:
-        (before if sent.first else after)["first"] = range(rows.start, inner.start)
+        (before if sends_first else after)["first"] = range(rows.start, inner.start)
     if last:
-        (before if sent.last else after)["last"] = range(inner.stop, rows.stop)
+        (before if sends_last else after)["last"] = range(inner.stop, rows.stop)
     return before | {"inner": inner} | after
 
 
-def _deepest(depths: Iterable[_Depths]) -> _Depths:
-    return _Depths(*map(max, zip(_Depths(), *depths, strict=True)))
+def _rows(statement: Statement) -> range:
+    return range(*statement.op.rows or (0, 0))
 
 
 def _found(statements: Sequence[Statement], checked: bool) -> dict[_Key, _Found]:
-    if not any(each.sweep for each in statements):
+    kernels = [each for each in statements if each.on_piece and _can_be_cut(each, checked)]
+    if not kernels:
         return {}
     sent, received = _walk(statements[::-1], "post"), _walk(statements, "wait")
-    return {
-        (each.op.name, each.op.when): _Found(len(each.sweep.rows), sent[each], received[each])
-        for each in statements
-        if each.sweep and _can_be_cut(each.sweep, checked)
-    }
+    return {(k.op.name, k.op.when): _Found(len(_rows(k)), sent[k], received[k]) for k in kernels}
 
 
-def _can_be_cut(sweep: Sweep, checked: bool) -> bool:
-    if any(each.mode == "writes" and each.rows is None for each in sweep.accesses):
+def _can_be_cut(kernel: Statement, checked: bool) -> bool:
+    if any(each.mode == "writes" and each.rows is None for each in kernel.accesses):
         return False  # Each piece would overwrite what the others wrote.
     # An in-place stencil may be right in pieces, as a red-black sweep is. Only a run on an uneven
     # field can tell, and integers cannot be made uneven, since they may be indices.
-    pairs = product(sweep.accesses, repeat=2)
-    in_place = [writer.touched() for reader, writer in pairs if _reaches_into(reader, writer)]
+    pairs = product(kernel.accesses, repeat=2)
+    in_place = [writer.cells for reader, writer in pairs if _reaches_into(reader, writer)]
     return all(checked and buffer.dtype.kind in "fc" for buffer in in_place)
 
 
@@ -138,63 +122,58 @@ def _reaches_into(reader: Access, writer: Access) -> bool:
     if writer.rows is None or not (reader.reads and writer.writes) or reader.adds:
         return False
     keeps_to_its_rows = reader.rows is not None and not reader.rows.margin + writer.rows.margin
-    return not keeps_to_its_rows and overlap(reader.touched(), writer.touched())
+    return not keeps_to_its_rows and overlap(reader.cells, writer.cells)
 
 
 class _Trail:
-    """The uses that the walk has found tied to a transfer."""
+    """The accesses that the walk has found tied to a transfer."""
 
     def __init__(self) -> None:
-        # By whole buffer. The flag says that the tie goes through the rows of a kernel.
-        self._uses: dict[Buffer, dict[object, tuple[_Use, bool]]] = defaultdict(dict)
+        # By whether the tie goes through the rows of a kernel, and then by whole buffer.
+        self.ties: dict[bool, dict[Buffer, dict[object, tuple[Access, Assignment]]]]
+        self.ties = {False: defaultdict(dict), True: defaultdict(dict)}
 
-    def add(self, uses: Iterable[_Use], through_rows: bool) -> None:
-        for use in uses:
-            known = self._uses[whole(use.cells)]
-            key = use.cells.name, use.cells.box, use.writes, use.adds, use.when
-            if key not in known or not through_rows:
-                known[key] = use, through_rows
+    def add(self, statement: Statement, through_rows: bool, piece: range | None = None) -> None:
+        for access in (each.on(piece) for each in statement.accesses):
+            key = access.cells.name, access.cells.box, access.mode, statement.op.when
+            self.ties[through_rows][whole(access.cells)][key] = access, statement.op.when
 
-    def conflicts(self, use: _Use) -> Iterator[tuple[Buffer, bool]]:
+    def conflicts(self, access: Access, when: Assignment) -> Iterator[tuple[Buffer, bool]]:
         """The cells that would give an edge."""
-        for other, through_rows in self._uses[whole(use.cells)].values():
-            ordered = (use.writes or other.writes) and not (use.adds and other.adds)
-            meet = overlap(use.cells, other.cells) and compatible(other.when, dict(use.when))
-            if ordered and meet:
-                yield other.cells, through_rows
-
-    def forget_ties_through_rows(self) -> None:
-        for buffer, known in self._uses.items():
-            self._uses[buffer] = {key: each for key, each in known.items() if not each[1]}
+        for through_rows, by_buffer in self.ties.items():
+            for other, others_when in by_buffer[whole(access.cells)].values():
+                ordered = (access.writes or other.writes) and not (access.adds and other.adds)
+                meet = overlap(access.cells, other.cells) and compatible(others_when, dict(when))
+                if ordered and meet:
+                    yield other.cells, through_rows
 
 
 def _walk(statements: Sequence[Statement], start: str) -> dict[Statement, _Depths]:
     """`start` is the kind of op that the ties begin at."""
     trail, depths = _Trail(), {}
     for statement in statements:
-        op = statement.op
-        if op.kind == start:
+        if statement.op.kind == start:
             # Each stencil on the way adds a row. Only the nearest exchange needs to be hidden.
-            if op.transfer_kind.family != "collective":
-                trail.forget_ties_through_rows()
-            trail.add(_uses(statement), through_rows=False)
-        elif statement.sweep is not None:
-            depths[statement] = _follow(statement.sweep, op.when, trail)
-        elif op.transfer is None:
-            ties = [tie for use in _uses(statement) for _, tie in trail.conflicts(use)]
-            if ties:
-                trail.add(_uses(statement), through_rows=all(ties))
+            if statement.op.transfer_kind.family != "collective":
+                trail.ties[True].clear()
+            trail.add(statement, through_rows=False)
+        elif statement.op.transfer is None:
+            depths[statement] = _follow(statement, trail)
     return depths
 
 
-def _follow(sweep: Sweep, when: Assignment, trail: _Trail) -> _Depths:
-    """The rows at each end that are tied to a transfer. Their own uses join the trail."""
-    rows, first, last = sweep.rows, 0, 0
+def _follow(statement: Statement, trail: _Trail) -> _Depths:
+    """The rows at each end that are tied to a transfer. Their own accesses join the trail."""
+    rows, first, last = _rows(statement), 0, 0
     whole_ties = []
-    for access in sweep.accesses:
-        for cells, through_rows in trail.conflicts(_use(access, rows, when)):
-            tied = _rows_that_meet(access, rows, cells)
-            from_start, from_end = tied.stop - rows.start, rows.stop - tied.start
+    for access in statement.accesses:
+        for cells, through_rows in trail.conflicts(access, statement.op.when):
+            if not statement.on_piece or access.rows is None or not cells.box:
+                whole_ties.append(through_rows)
+                continue
+            reach = access.rows.around(cells.box[0])
+            from_start = min(reach.stop, rows.stop) - rows.start
+            from_end = rows.stop - max(reach.start, rows.start)
             if 2 * from_start <= len(rows):
                 first = max(first, from_start)
             elif 2 * from_end <= len(rows):
@@ -202,25 +181,7 @@ def _follow(sweep: Sweep, when: Assignment, trail: _Trail) -> _Depths:
             else:
                 whole_ties.append(through_rows)
     for edge in filter(None, (rows[:first], rows[len(rows) - last :])):
-        trail.add((_use(access, edge, when) for access in sweep.accesses), through_rows=True)
+        trail.add(statement, through_rows=True, piece=edge)
     if whole_ties:
-        trail.add((_use(access, rows, when) for access in sweep.accesses), all(whole_ties))
-    return _Depths(first, last)
-
-
-def _rows_that_meet(access: Access, rows: range, cells: Buffer) -> range:
-    if access.rows is None or not cells.box:
-        return rows
-    reach = access.rows.around(cells.box[0])
-    return range(max(reach.start, rows.start), min(reach.stop, rows.stop))
-
-
-def _use(access: Access, piece: range, when: Assignment) -> _Use:
-    return _Use(access.touched(piece), access.writes, access.adds, when)
-
-
-def _uses(statement: Statement) -> list[_Use]:
-    return [
-        _Use(cells, cells in statement.writes, cells in statement.accumulates, statement.op.when)
-        for cells in statement.reads + statement.writes
-    ]
+        trail.add(statement, all(whole_ties))
+    return first, last

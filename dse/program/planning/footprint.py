@@ -3,28 +3,23 @@
 A buffer is held for the whole schedule, so their sum is the same for every order and stream.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dse.core.restrictions import Restriction
 from dse.core.schedule import Assignment
 from dse.core.structure import holds
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, whole
-from dse.program.builder.restrictions import MAX_COMBINATIONS
+from dse.program.builder.restrictions import MAX_COMBINATIONS, Axes
 from dse.program.statements import Draft, MemoryLimit
 
 _Uses = dict[Buffer, set[Assignment]]  # The alternatives in which ops use each buffer.
 
 
 def memory_restrictions(draft: Draft) -> Iterator[Restriction]:
-    if not draft.memory_limits:
-        return
     uses: _Uses = defaultdict(set)
     for statement in draft.statements:
         for buffer in map(whole, statement.reads + statement.writes):
@@ -55,21 +50,18 @@ def _tabulated(draft: Draft, uses: _Uses, limit: MemoryLimit) -> Restriction:
         is_always_used = () in whens
         sizes[frozenset([()] if is_always_used else whens)] += buffer.nbytes
     conditions = [limit.when, *(when for whens in sizes for when in whens)]
-    names = sorted({name for when in conditions for name, _ in when})
-    values = {name: draft.decisions[name].values for name in names}
-    shape = [len(each) for each in values.values()]
-    if math.prod(shape) > MAX_COMBINATIONS:
+    axes = Axes(draft, {name for when in conditions for name, _ in when})
+    if axes.size > MAX_COMBINATIONS:
         raise ProgramError(
-            f"The memory limit at {limit.source} depends on {len(names)} choices, which have "
-            f"{math.prod(shape):,} combinations, but they may have {MAX_COMBINATIONS:,}."
+            f"The memory limit at {limit.source} depends on {len(axes.shape)} choices, which have "
+            f"{axes.size:,} combinations, but they may have {MAX_COMBINATIONS:,}."
         )
-    axes = dict(zip(names, np.indices(shape, sparse=True), strict=True))
-
-    def where(when: Assignment) -> NDArray[np.bool_]:
-        met = (axes[name] == values[name].index(value) for name, value in when)
-        return reduce(np.logical_and, met, np.array(True))
-
-    needed = np.zeros(shape, np.int64)
+    needed = np.zeros(axes.shape, np.int64)
     for alternatives, nbytes in sizes.items():
-        needed += nbytes * reduce(np.logical_or, map(where, alternatives))
-    return Restriction.of(tuple(names), (needed <= limit.nbytes) | ~where(limit.when), limit.source)
+        is_used = np.zeros(axes.shape, bool)
+        for when in alternatives:
+            is_used[axes.where(when)] = True
+        needed += nbytes * is_used
+    fits, limited = np.ones(axes.shape, bool), axes.where(limit.when)
+    fits[limited] = needed[limited] <= limit.nbytes
+    return Restriction.of(tuple(axes.values), fits, limit.source)

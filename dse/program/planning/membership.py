@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from dse.core.schedule import Assignment
-from dse.core.structure import compatible
+from dse.core.structure import Op, compatible
 from dse.errors import ProgramError
-from dse.program.buffers import Buffer, whole
+from dse.program.buffers import whole
 from dse.program.statements import Draft, Post, Statement, Wait, written_by
 
 # By message and sender: the count that this rank is sent, under each alternative.
@@ -17,44 +17,41 @@ _Incoming = Mapping[tuple[str | None, int], list[tuple[Assignment, int]]]
 
 def placed(draft: Draft, comm: Any) -> Draft:
     """Collective. `comm` is the one that the program was given. None is for a lone rank."""
-    posts = _placed_posts(draft, comm)
-    incoming = _incoming(posts, comm)
-    statements: dict[Statement, Statement] = {}
-    for statement in draft.statements:
-        action = post = statement.action
-        if isinstance(action, Post):
-            action = post = _as_it_moves(statement, posts[statement], incoming)
-        elif isinstance(action, Wait) and action.post in statements:
-            action = Wait(statements[action.post])
-            post = action.post.action
-        statements[statement] = statement
-        if isinstance(post, Post):
-            own = post.comm is not None and post.kind.family == "collective"
-            op = replace(
-                statement.op, transfer=post.transfer, bytes=float(post.nbytes), own_comm=own
-            )
-            statements[statement] = replace(statement, op=op, action=action)
-    return replace(draft, statements=list(statements.values()))
-
-
-def _placed_posts(draft: Draft, comm: Any) -> dict[Statement, Post]:
-    written = written_by(draft.statements)
-    members: dict[int, Sequence[int]] = {id(None): range(1 if comm is None else comm.Get_size())}
-    posts = {}
+    rank, size = (0, 1) if comm is None else (comm.Get_rank(), comm.Get_size())
+    members: dict[int, Sequence[int]] = {id(None): range(size)}  # By communicator.
+    written, posts = written_by(draft.statements), {}
     for statement in draft.statements:
         if isinstance(post := statement.action, Post):
             post = replace(post, comm=None) if post.comm is comm else post
             if id(post.comm) not in members:
                 members[id(post.comm)] = _members(statement, post.comm, comm)
-            posts[statement] = _placed(statement, post, members[id(post.comm)], comm, written)
-    return posts
+            if post.kind.unfenced and whole(post.buffers["send"]) not in written:
+                post = replace(post, transfer=post.kind.unfenced)
+            posts[statement] = _placed(statement, post, members[id(post.comm)], rank)
+    incoming = _incoming(posts, comm, size)
+    posts = {each: _as_it_moves(each.op, post, incoming) for each, post in posts.items()}
+    return replace(draft, statements=with_posts(draft.statements, posts))
 
 
-def _incoming(posts: Mapping[Statement, Post], comm: Any) -> _Incoming:
-    outgoing: list[list[Any]] = [[] for _ in range(1 if comm is None else comm.Get_size())]
+def with_posts(statements: Sequence[Statement], posts: Mapping[Statement, Post]) -> list[Statement]:
+    """With these transfers in place of those that the statements start. The waits follow suit."""
+    changed: dict[Statement, Statement] = {}
+    for statement in statements:
+        start = statement.action.post if isinstance(statement.action, Wait) else statement
+        if post := posts.get(start):
+            own = post.comm is not None and post.kind.family == "collective"
+            op = replace(
+                statement.op, transfer=post.transfer, bytes=float(post.nbytes), own_comm=own
+            )
+            changed[statement] = Statement(op, post if start is statement else Wait(changed[start]))
+    return [changed.get(each, each) for each in statements]
+
+
+def _incoming(posts: Mapping[Statement, Post], comm: Any, size: int) -> _Incoming:
+    outgoing: list[list[Any]] = [[] for _ in range(size)]
     for statement, post in posts.items():
         for run in post.runs if post.transfer == "send" else ():
-            if 0 <= run.peer < len(outgoing):
+            if 0 <= run.peer < size:
                 outgoing[run.peer].append((statement.op.message, statement.op.when, run.length))
     incoming = defaultdict(list)
     for sender, sends in enumerate(outgoing if comm is None else comm.alltoall(outgoing)):
@@ -63,9 +60,9 @@ def _incoming(posts: Mapping[Statement, Post], comm: Any) -> _Incoming:
     return incoming
 
 
-def _as_it_moves(statement: Statement, post: Post, incoming: _Incoming) -> Post:
+def _as_it_moves(op: Op, post: Post, incoming: _Incoming) -> Post:
     """Without its empty runs. A receive with room to spare takes only what is sent."""
-    op, runs = statement.op, []
+    runs = []
     for run in post.runs:
         sent = incoming.get((op.message, run.peer), ()) if post.transfer == "recv" else ()
         counts = [count for when, count in sent if compatible(when, dict(op.when))]
@@ -90,21 +87,19 @@ def _members(statement: Statement, part: Any, comm: Any) -> Sequence[int]:
     return ranks
 
 
-def _placed(
-    statement: Statement, post: Post, members: Sequence[int], comm: Any, written: set[Buffer]
-) -> Post:
-    rank = members.index(0 if comm is None else comm.Get_rank()) if members else 0
-    runs = post.runs if members else ()
-    if post.comm is not None:
-        runs = tuple(run for run in runs if run.length or 0 <= run.peer < len(members))
-        for run in runs:
-            if not 0 <= run.peer < len(members):
-                raise ProgramError(
-                    f"{statement} names rank {run.peer}, but the ranks of its communicator are 0 "
-                    f"to {len(members) - 1}. Pass None for no peer."
-                )
-        runs = tuple(run._replace(peer=members[run.peer]) for run in runs)
-    transfer = post.transfer
-    if post.kind.unfenced and whole(post.buffers["send"]) not in written:
-        transfer = post.kind.unfenced
-    return replace(post, transfer=transfer, members=members, rank=rank, runs=runs)
+def _placed(statement: Statement, post: Post, members: Sequence[int], rank: int) -> Post:
+    """With its peers as ranks of the whole program, and this rank's place among the members."""
+    if not members:
+        return replace(post, members=members, runs=())
+    runs = []
+    for run in post.runs:
+        if post.comm is None:
+            runs.append(run)
+        elif 0 <= run.peer < len(members):
+            runs.append(run._replace(peer=members[run.peer]))
+        elif run.length:
+            raise ProgramError(
+                f"{statement} names rank {run.peer}, but the ranks of its communicator are 0 to "
+                f"{len(members) - 1}. Pass None for no peer."
+            )
+    return replace(post, members=members, rank=members.index(rank), runs=tuple(runs))

@@ -56,7 +56,6 @@ def check_acyclic(draft: Draft, structure: Structure, choices: Mapping[str, Valu
         places = [
             f" at {constraint.source}"
             for constraint in draft.constraints
-            if constraint.stream is None
             for a, b in combinations(constraint.ops, 2)
             if before in (a, constraint.scope + a) and after in (b, constraint.scope + b)
         ]

@@ -74,7 +74,7 @@ def finish(
     `comm` is what the program was given, and all its ranks must make this call. `checked` is
     False where no answer will be compared, as on sim.
     """
-    draft = placed(program._recorder.draft, comm)
+    draft = placed(program._draft, comm)
     for choices in _combinations(draft):
         check_statements(draft, choices)
     check_inputs(draft)
@@ -125,7 +125,7 @@ def _touched(statement: Statement) -> float | None:
 
 def check_cycles(draft: Draft, structure: Structure) -> None:
     # Inferred edges all point down the page, so only order() can close a cycle.
-    if any(constraint.stream is None for constraint in draft.constraints):
+    if draft.constraints:
         for choices in _combinations(draft):
             check_acyclic(draft, structure, structure.complete(choices))
 

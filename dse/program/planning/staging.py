@@ -1,6 +1,6 @@
 """Route transfers through pinned memory, where MPI cannot be given device buffers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Literal, get_args
@@ -8,7 +8,8 @@ from typing import Literal, get_args
 from dse.core.structure import Op
 from dse.core.transfers import Side, TransferKind
 from dse.program.buffers import Buffer, view, whole
-from dse.program.statements import Copy, Post, Statement, Wait
+from dse.program.planning.membership import with_posts
+from dse.program.statements import Copy, Post, Statement
 
 Staging = Literal["none", "reductions", "collectives", "all"]
 LEVELS: tuple[Staging, ...] = get_args(Staging)  # Each stages what those before it do, and more.
@@ -25,27 +26,24 @@ def is_staged(kind: TransferKind, staging: Staging) -> bool:
     return LEVELS.index(staging) >= LEVELS.index(least_staging(kind))
 
 
-def stage(statements: Iterable[Statement], staging: Staging) -> list[Statement]:
+def stage(statements: Sequence[Statement], staging: Staging) -> list[Statement]:
     """Add a copy to the host before each post, and one to the device after each wait."""
+    mirrors = {
+        each: _mirrored(each.action)
+        for each in statements
+        if isinstance(each.action, Post) and is_staged(each.action.kind, staging)
+    }
+    mirrored = dict(zip(statements, with_posts(statements, mirrors), strict=True))
     staged: list[Statement] = []
-    replaced: dict[Statement, Statement] = {}
     # The copies go around a blocking call, whose posts and waits must stay in a row.
-    for _, call in groupby(statements, _call_of):
-        before, own, after = [], [], []
-        for statement in call:
-            action = statement.action
-            if isinstance(action, Post) and is_staged(action.kind, staging):
-                mirror = _mirrored(action)
-                replaced[statement] = Statement(statement.op, mirror, mirror.reads, mirror.writes)
-                before += _to_host(statement.op, action, mirror)
-                own.append(replaced[statement])
-            elif isinstance(action, Wait) and action.post in replaced:
-                post = replaced[action.post]
-                own.append(Statement(statement.op, Wait(post), post.reads, post.writes))
-                after += _to_device(statement, post)
-            else:
-                own.append(statement)
-        staged += before + own + after
+    for _, in_a_row in groupby(statements, _call_of):
+        call = list(in_a_row)
+        copies = [
+            copy for each in call for copy in _copies(each.op, each.post, mirrored[each].post)
+        ]
+        staged += [copy for copy in copies if copy.writes[0].host]
+        staged += [mirrored[each] for each in call]
+        staged += [copy for copy in copies if not copy.writes[0].host]
     return staged
 
 
@@ -59,23 +57,19 @@ def _mirrored(post: Post) -> Post:
     return replace(post, source=source, target=target)
 
 
-def _to_host(op: Op, post: Post, mirror: Post) -> list[Statement]:
-    copies = _copy(op, "to_host", post.source, mirror.source)
-    if post.window is not None and post.window is post.target:
-        # Only the peers know which cells they put, so all of the window goes there and back.
-        copies += _copy(op, "window_to_host", post.target, mirror.target)
-    return copies
-
-
-def _to_device(wait: Statement, mirrored: Statement) -> list[Statement]:
-    post = wait.post
-    assert post is not None
-    if post.target is None:
-        return []
+def _copies(op: Op, post: Post | None, mirror: Post | None) -> Iterator[Statement]:
+    if post is None or mirror is None:
+        return
+    if op.kind == "post":
+        yield from _copy(op, "to_host", post.source, mirror.source)
+        if post.window is post.target:
+            # Only the peers know which cells they put, so all of the window goes there and back.
+            yield from _copy(op, "window_to_host", post.window, mirror.window)
+        return
     # The cells that nothing arrives in must keep their values.
     has_runs = post.kind.family != "collective" and "receive" in post.kind.split
     runs = [(run.start, run.length) for run in post.runs] if has_runs and not post.fills else None
-    return _copy(wait.op, "to_device", mirrored.writes[0], post.target, runs)
+    yield from _copy(op, "to_device", mirror.target, post.target, runs)
 
 
 def _mirror(post: Post, side: Side) -> Buffer | None:
@@ -103,18 +97,14 @@ def _copy(
         return []
     if target.host and target.initial is not None:
         return []
-    copy = Copy(source, target, runs)
     family = beside.group or ""
     scope, _, transfer = family.rpartition(f"{beside.kind}_")
     group = f"{scope}{way}_{transfer}"
-    op = Op(
-        group + beside.name.removeprefix(family),
-        "copy",
-        beside.when,
-        group=group,
-        bytes=float(copy.nbytes),
-        source=beside.source,
-        staging=True,
-        iteration=beside.iteration,
-    )
-    return [Statement(op, copy, (source,), (target,))]
+    name = group + beside.name.removeprefix(family)
+    return [added_copy(Op(name, "copy", group=group), beside, Copy(source, target, runs))]
+
+
+def added_copy(op: Op, beside: Op, copy: Copy) -> Statement:
+    """One of dse's own, which stands and falls with the user's op that it serves."""
+    op = replace(op, when=beside.when, iteration=beside.iteration, source=beside.source)
+    return Statement(replace(op, bytes=float(copy.nbytes), staging=True), copy)

@@ -12,24 +12,27 @@ from dataclasses import replace
 from dse.core.structure import Op, compatible
 from dse.program.access import ByValue
 from dse.program.buffers import Buffer, overlap
+from dse.program.planning.staging import added_copy
 from dse.program.statements import Copy, Launch, Statement
 
 
 def with_values_taken(statements: Sequence[Statement]) -> Iterator[Statement]:
     for place, statement in enumerate(statements):
-        action = statement.action
+        op, action = statement.op, statement.action
         if not isinstance(action, Launch):
             yield statement
             continue
+        cells: dict[Buffer, ByValue] = {}
         values = dict.fromkeys(a.buffer for a in action.arguments if isinstance(a, ByValue))
-        cells = {
-            value: Buffer(f"{statement.op.name} value {number}", (1,), value.dtype, host=True)
-            for number, value in enumerate(values, 1)
-            if _must_be_taken(value, place, statements)
-        }
-        for number, (value, cell) in enumerate(cells.items(), 1):
-            yield _taking(statement.op, number, value, cell)
-        yield _reading(statement, action, cells) if cells else statement
+        for number, value in enumerate(values, 1):
+            if _must_be_taken(value, place, statements):
+                cell = Buffer(f"{op.name} value {number}", (1,), value.dtype, host=True)
+                cells[value] = ByValue(cell)
+                suffix = "" if len(cells) == 1 else f"_{len(cells)}"
+                yield added_copy(Op(f"value{suffix}_for_{op.name}", "host"), op, Copy(value, cell))
+        given = [cells.get(a.buffer, a) if isinstance(a, ByValue) else a for a in action.arguments]
+        launch = replace(action, arguments=tuple(given))
+        yield replace(statement, action=launch) if cells else statement
 
 
 def _must_be_taken(value: Buffer, place: int, statements: Sequence[Statement]) -> bool:
@@ -47,26 +50,3 @@ def _writers(value: Buffer, kernel: Op, statements: Iterable[Statement]) -> Iter
         writes_it = any(overlap(value, buffer) for buffer in each.writes)
         if writes_it and compatible(each.op.when, dict(kernel.when)):
             yield each.op
-
-
-def _taking(kernel: Op, number: int, value: Buffer, cell: Buffer) -> Statement:
-    suffix = "" if number == 1 else f"_{number}"
-    op = Op(
-        f"value{suffix}_for_{kernel.name}",
-        "host",
-        kernel.when,
-        bytes=float(value.nbytes),
-        source=kernel.source,
-        staging=True,
-        iteration=kernel.iteration,
-    )
-    return Statement(op, Copy(value, cell), (value,), (cell,))
-
-
-def _reading(statement: Statement, action: Launch, cells: dict[Buffer, Buffer]) -> Statement:
-    arguments = tuple(
-        ByValue(cells.get(each.buffer, each.buffer)) if isinstance(each, ByValue) else each
-        for each in action.arguments
-    )
-    reads = tuple(cells.get(buffer, buffer) for buffer in statement.reads)
-    return replace(statement, action=replace(action, arguments=arguments), reads=reads)

@@ -46,12 +46,12 @@ def by_name(statements: Iterable[Statement], groups: bool = False) -> dict[str, 
 
 
 def named_by(
-    constraint: Constraint, name: str, called: Mapping[str, list[Statement]]
+    constraint: Constraint, name: str, called: Mapping[str, list[Statement]], what: str = "op"
 ) -> list[Statement]:
     """The statements that a constraint means by `name`, looking in its sub-program first."""
     if found := called.get(constraint.scope + name) or called.get(name):
         return found
-    raise ProgramError(f"{constraint.source}: {unknown_name('op', name, called)}")
+    raise ProgramError(f"{constraint.source}: {unknown_name(what, name, called)}")
 
 
 def _edge(

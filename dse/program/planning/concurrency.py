@@ -15,7 +15,7 @@ def pins_of(draft: Draft) -> dict[Op, int]:
     pins: dict[Op, int] = {}
     called = by_name(draft.statements)
     for stream, pin in draft.pins:
-        for each in _on_streams(pin, called, "stream to pin"):
+        for each in _on_streams(pin, called, "op", lacks="stream to pin"):
             if not holds(pin.when, dict(each.op.when)):
                 raise ProgramError(
                     f"{pin.source}: Pin {each} outside the alternatives that it is not part of."
@@ -30,17 +30,17 @@ def priorities_of(draft: Draft) -> dict[Op, str]:
     priorities: dict[Op, str] = {}
     called = by_name(draft.statements, groups=True)
     for parameter, wish in draft.priorities:
-        for each in _on_streams(wish, called, "priority"):
+        for each in _on_streams(wish, called, "op or group", lacks="priority"):
             if priorities.setdefault(each.op, parameter) != parameter:
                 raise ProgramError(f"{wish.source}: {each} already has the {priorities[each.op]}.")
     return priorities
 
 
 def _on_streams(
-    wish: Constraint, called: dict[str, list[Statement]], lacks: str
+    wish: Constraint, called: dict[str, list[Statement]], what: str, lacks: str
 ) -> Iterator[Statement]:
     for name in wish.ops:
-        named = [each for each in named_by(wish, name, called) if each.op.on_stream]
+        named = [each for each in named_by(wish, name, called, what) if each.op.on_stream]
         if not named:
             raise ProgramError(f"{wish.source}: {name} runs on the host, so it has no {lacks}.")
         yield from (each for each in named if compatible(each.op.when, dict(wish.when)))

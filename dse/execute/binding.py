@@ -3,10 +3,8 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
-
-import numpy as np
 
 from dse import mpi
 from dse.core.schedule import Schedule, Value
@@ -96,7 +94,7 @@ class Binder:
         self.memory = Memory(plan, backend)
         self.statuses = Statuses(plan.statements)
         self._cuda_names = names_by_source(plan.draft)
-        self.transfers = Transfers(plan, self.memory, comm, backend.executor.name == "native")
+        self.transfers = Transfers(plan, self.memory, comm, backend.executor)
 
     def bind(self, schedule: Schedule) -> Bound:
         """Check, allocate and compile. The calls leave all streams and requests drained."""
@@ -161,10 +159,8 @@ class Binder:
             return self._take_value(action)
         if isinstance(action, Copy):
             return self._copy(action, stream)
-        if instruction.kind == "blocking":
-            return self.transfers.blocking(statement)
-        start, complete = self.transfers.calls(statement)
-        return start if instruction.kind == "start" else complete
+        start, complete = self.transfers.calls(statement, instruction.kind == "blocking")
+        return complete if instruction.kind == "complete" else start
 
     def _copy(self, copy: Copy, stream: int) -> Call | None:
         source, target = flat(self.memory, copy.source), flat(self.memory, copy.target)
@@ -180,9 +176,6 @@ class Binder:
         return self.memory.array(argument) if isinstance(argument, Buffer) else argument
 
     def _take_value(self, copy: Copy) -> Call:
-        value, cell = (self.memory.array(each).reshape(()) for each in (copy.source, copy.target))
-        if self.backend.executor.name == "python":
-            return partial(np.copyto, cell, value)
-        from dse.execute.native import streams
+        from dse.execute.native.calls import memmove
 
-        return streams.copy(value, cell)
+        return memmove(self.memory.array(copy.source), self.memory.array(copy.target))

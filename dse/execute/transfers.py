@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from dse import mpi
 from dse.core.transfers import UNUSED_TAG, TransferKind
 from dse.core.wiring import IN_PLACE
 from dse.errors import ProgramError
+from dse.execute.executors import Executor
 from dse.execute.memory import Memory
 from dse.program.buffers import Array, Buffer, has_gaps, is_fortran, whole
 from dse.program.kernels import Call
@@ -20,6 +21,7 @@ from dse.program.layout import axes_of, first_cell
 from dse.program.planning.plan import Plan
 from dse.program.statements import Post, Run, Statement, Stretch
 
+# The call that starts a transfer, and the one that completes it unless the first blocks.
 _Calls = tuple[Call | None, Call | None]
 
 
@@ -34,8 +36,9 @@ def flat(memory: Memory, buffer: Buffer) -> Array:
 class Transfers:
     """Making and closing it are collective if the program has a get or a put."""
 
-    def __init__(self, plan: Plan, memory: Memory, comm: mpi.Comm, native: bool) -> None:
-        self._native = native
+    def __init__(self, plan: Plan, memory: Memory, comm: mpi.Comm, executor: Executor) -> None:
+        self._executor = executor
+        self._native = executor.name == "native"
         self._memory = memory
         self._comm = comm
         # A tag for each message, since a periodic halo sends several to one peer.
@@ -46,8 +49,7 @@ class Transfers:
             for each in plan.statements
             if isinstance(each.action, Post) and each.op.transfer == "recv"
         }
-        self._calls: dict[Statement, _Calls] = {}
-        self._blocking: dict[Statement, Call | None] = {}
+        self._calls: dict[tuple[Statement, bool], _Calls] = {}
         self._cleanup = ExitStack()
         # A window for each post, so that a wait completes no other. Binding may fail on one rank
         # alone, so they cannot be made then.
@@ -57,41 +59,15 @@ class Transfers:
             if isinstance(post, Post) and post.window
         }
 
-    def calls(self, statement: Statement) -> _Calls:
-        """The call that starts a post's transfer, and the call that completes it."""
-        post = statement.action
-        assert isinstance(post, Post)
-        if statement not in self._calls:
-            binders: dict[str, Callable[[Post], _Calls]] = {
-                "message": partial(self._message, self._tags[statement.op.message]),
-                "collective": self._collective,
-                "one-sided": self._one_sided,
-            }
-            self._calls[statement] = binders[post.kind.family](post)
-        return self._calls[statement]
-
-    def blocking(self, statement: Statement) -> Call | None:
-        """The blocking call that a post was written as."""
-        op, post = statement.op, statement.action
-        assert isinstance(post, Post)
-        assert op.blocking is not None
-        if statement not in self._blocking:
-            if post.kind.family == "collective":
-                call = self._blocking_collective(post)
-            else:
-                others = [self._receives[op.message, op.when]] if op.blocking == "Sendrecv" else []
-                call = self._blocking_message(op.blocking, self._tags[op.message], [post, *others])
-            self._blocking[statement] = call
-        return self._blocking[statement]
+    def calls(self, statement: Statement, blocking: bool) -> _Calls:
+        """Of a post. With `blocking`, it is made as it was written."""
+        if (statement, blocking) not in self._calls:
+            self._calls[statement, blocking] = self._bind(statement, blocking)
+        return self._calls[statement, blocking]
 
     def progress(self) -> Call:
         """A call that does nothing but let MPI advance the transfers in flight."""
-        anyone = mpi.api().ANY_SOURCE
-        if self._native:
-            from dse.execute.native.messages import call, status
-
-            return call("Iprobe", anyone, UNUSED_TAG, self._comm, np.zeros(1, np.intc), status())
-        return partial(self._comm.Iprobe, anyone, UNUSED_TAG)
+        return self._method(self._comm, "Iprobe", mpi.api().ANY_SOURCE, UNUSED_TAG)
 
     def close(self) -> None:
         # After an error, the other ranks may never come.
@@ -102,7 +78,27 @@ class Transfers:
             window.Free()
         self._cleanup.close()
         self._calls.clear()
-        self._blocking.clear()
+
+    def _bind(self, statement: Statement, blocking: bool) -> _Calls:
+        op, post = statement.op, statement.action
+        assert isinstance(post, Post)
+        if post.kind.family == "collective":
+            return self._collective(post, blocking)
+        if post.kind.family == "one-sided":
+            return self._one_sided(post)
+        tag = self._tags[op.message]
+        if not (blocking and op.blocking):
+            return self._persistent(post, tag)
+        posts = [post, self._receives[op.message, op.when]] if op.blocking == "Sendrecv" else [post]
+        return self._blocking_message(op.blocking, posts, tag), None
+
+    def _method(self, owner: Any, name: str, *arguments: Any) -> Call:
+        """A call of mpi4py's method or, for the native executor, of the C function behind it."""
+        if self._native:
+            from dse.execute.native import messages
+
+            return messages.method(owner, name, *arguments)
+        return partial(getattr(owner, name), *arguments)
 
     def _typed(self, buffer: Buffer) -> tuple[Array, Any]:
         """The buffer, indexed by element, and the MPI datatype of an element."""
@@ -127,23 +123,18 @@ class Transfers:
             datatype = self._committed(rows)
         return [array, 1, datatype]
 
-    def _blocking_message(self, name: str, tag: int, posts: list[Post]) -> Call | None:
+    def _blocking_message(self, name: str, posts: list[Post], tag: int) -> Call | None:
         if not any(post.runs for post in posts):
             return None
-        nobody = [np.empty(0, np.uint8), 0, mpi.api().BYTE], mpi.api().PROC_NULL
-        sides = [
-            (self._stretch(post.local, post.runs[0]), post.runs[0].peer) if post.runs else nobody
-            for post in posts
-        ]
-        if self._native:
-            from dse.execute.native.messages import call, status
+        arguments = []
+        for post in posts:
+            if post.runs:
+                arguments += [self._stretch(post.local, post.runs[0]), post.runs[0].peer, tag]
+            else:
+                arguments += [[np.empty(0, np.uint8), 0, mpi.api().BYTE], mpi.api().PROC_NULL, tag]
+        return self._method(self._comm, name, *arguments)
 
-            given = [each for stretch, peer in sides for each in (*stretch, peer, tag)]
-            return call(name, *given, self._comm, *([] if name == "Send" else [status()]))
-        given = [each for stretch, peer in sides for each in (stretch, peer, tag)]
-        return partial(getattr(self._comm, name), *given)
-
-    def _message(self, tag: int, post: Post) -> _Calls:
+    def _persistent(self, post: Post, tag: int) -> _Calls:
         create, requests = getattr(self._comm, post.kind.call), []
         for run in post.runs:
             requests.append(create(self._stretch(post.local, run), run.peer, tag))
@@ -151,55 +142,35 @@ class Transfers:
         if not requests:
             return None, None
         if self._native:
-            from dse.execute.native.messages import persistent
+            from dse.execute.native import messages
 
-            return self._cleanup.enter_context(persistent(requests))
+            return self._cleanup.enter_context(messages.persistent(requests))
         kind = mpi.api().Prequest
         return partial(kind.Startall, requests), partial(kind.Waitall, requests)
 
-    def _collective(self, post: Post) -> _Calls:
+    def _collective(self, post: Post, blocking: bool) -> _Calls:
         # Persistent collectives need MPI 4, which many sites lack.
         if not post.members:
             return None, None
-        if self._is_native(post):
-            from dse.execute.native.messages import collective
-
-            return collective(post.kind.call, self._in_c(post))
-        begin = self._in_python(post, post.kind.call)
-        in_flight: list[Any] = []
-        return lambda: in_flight.append(begin()), lambda: in_flight.pop().Wait()
-
-    def _blocking_collective(self, post: Post) -> Call | None:
-        if not post.members:
-            return None
-        if self._is_native(post):
-            from dse.execute.native.messages import call
-
-            return call(post.kind.blocking_call, *self._in_c(post))
-        return self._in_python(post, post.kind.blocking_call)
-
-    def _is_native(self, post: Post) -> bool:
-        # Only mpi4py knows whether this library has calls for larger counts.
-        return self._native and all(buffer.size < 2**31 for buffer in post.buffers.values())
-
-    def _in_c(self, post: Post) -> list[Any]:
-        """A collective's arguments, up to its communicator."""
-        values = self._values(post)
-        given = (values[name] for name in (*post.kind.arguments, "comm"))
-        return [np.array(each, np.intc) if isinstance(each, list) else each for each in given]
-
-    def _in_python(self, post: Post, method: str) -> Callable[[], Any]:
-        values = self._values(post)
-        given = (_for_mpi4py(post.kind, values, name) for name in post.kind.python_arguments)
-        return partial(getattr(values["comm"], method), *given)
-
-    def _values(self, post: Post) -> dict[str, Any]:
         if post.reduction:
             dtype = post.buffers["send"].dtype
             if not mpi.api().Datatype.fromcode(dtype.char):
                 raise ProgramError(f"{mpi.library()} has no type for {dtype}, so cannot reduce it.")
+        kind, comm = post.kind, self._comm if post.comm is None else post.comm
+        call = kind.blocking_call if blocking else kind.call
         values = {name: self._argument(name, value) for name, value in post.arguments().items()}
-        return values | {"comm": self._comm if post.comm is None else post.comm}
+        # Only mpi4py knows whether this library has calls for larger counts.
+        if self._native and all(buffer.size < 2**31 for buffer in post.buffers.values()):
+            from dse.execute.native import messages
+
+            in_c = [*(values[name] for name in kind.arguments), comm]
+            return (messages.call(call, *in_c), None) if blocking else messages.posted(call, *in_c)
+        given = (_for_mpi4py(kind, values, name) for name in kind.python_arguments)
+        begin = partial(getattr(comm, call), *given)
+        if blocking:
+            return begin, None
+        in_flight: list[Any] = []
+        return lambda: in_flight.append(begin()), lambda: in_flight.pop().Wait()
 
     def _argument(self, name: str, value: Any) -> Any:
         if isinstance(value, Stretch):
@@ -219,35 +190,25 @@ class Transfers:
     def _one_sided(self, post: Post) -> _Calls:
         kind, window, local = post.kind, self._windows[post], post.local
         array, element = self._typed(local)
+
+        def scattered(places: Sequence[int], lengths: Sequence[int]) -> Any:
+            in_bytes = [place * local.dtype.itemsize for place in places]
+            return self._committed(element.Create_hindexed(lengths, in_bytes))
+
         by_peer = defaultdict(list)
         for peer, *run in post.runs:
             by_peer[peer].append(run)
+        if not by_peer and not kind.fenced:
+            return None, None
+        end = self._method(window, "Fence", 0) if kind.fenced else self._method(window, "Flush_all")
+        calls = [end] if kind.fenced else []
         # One call for each peer, however its runs are scattered.
-        moves = []
         for peer, runs in by_peer.items():
             starts, lengths, offsets = zip(*runs, strict=True)
-            here, there = (
-                self._committed(
-                    element.Create_hindexed(lengths, [local.dtype.itemsize * n for n in places])
-                )
-                for places in (starts, offsets)
-            )
-            moves.append((here, peer, there))
-        if not moves and not kind.fenced:
-            return None, None
-        if self._native:
-            from dse.execute.native.loop import in_turn
-            from dse.execute.native.messages import call
-
-            end = call("Win_fence", 0, window) if kind.fenced else call("Win_flush_all", window)
-            issue = [
-                call(kind.call, array, 1, a, peer, np.intp(0), 1, b, window) for a, peer, b in moves
-            ]
-            return in_turn([end, *issue] if kind.fenced else issue), end
-        move = getattr(window, kind.call)
-        steps = [window.Fence] if kind.fenced else []
-        steps += [partial(move, [array, 1, a], peer, (0, 1, b)) for a, peer, b in moves]
-        return lambda: [step() for step in steps], window.Fence if kind.fenced else window.Flush_all
+            here, there = scattered(starts, lengths), scattered(offsets, lengths)
+            target = [np.intp(0), 1, there]
+            calls.append(self._method(window, kind.call, [array, 1, here], peer, target))
+        return self._executor.in_turn(calls), end
 
 
 def _for_mpi4py(kind: TransferKind, values: Mapping[str, Any], name: str) -> Any:

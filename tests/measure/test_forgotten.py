@@ -125,9 +125,9 @@ def nothing():
 
 def stream_without_a_thread(_backend):
     """Work is done when it is launched, which is quicker and leaves even less to luck."""
-    return SimpleNamespace(
-        put=lambda call: call, event=lambda: (nothing,) * 3, take_error=nothing, close=nothing
-    )
+    event = SimpleNamespace(record=nothing, wait=nothing)
+    rest = dict.fromkeys(["idle", "take_error", "close"], nothing)
+    return SimpleNamespace(put=lambda call, label="": call, event=lambda: event, **rest)
 
 
 @pytest.mark.timeout(60 + CASES)

@@ -9,7 +9,7 @@ from dse import mpi
 from dse.errors import InputError
 from dse.execute.backends.base import Backend
 from dse.execute.backends.cpu import CpuBackend, usable_cores
-from dse.execute.executors import Executor, PythonExecutor
+from dse.execute.executors import Executor
 from dse.program.planning.staging import Staging
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
@@ -22,7 +22,7 @@ class Chosen(NamedTuple):
 
 def choose_executor(name: str) -> Executor:
     if name == "python":
-        return PythonExecutor()
+        return Executor()
     from dse.execute.native.loop import NativeExecutor
 
     return NativeExecutor()

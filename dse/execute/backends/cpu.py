@@ -2,11 +2,9 @@
 
 import os
 import platform
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
-from queue import SimpleQueue
+from collections.abc import Sequence
+from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,14 +13,13 @@ from dse.errors import ProgramError
 from dse.execute.backends.base import Work
 from dse.execute.c_calls import bind_c
 from dse.execute.executors import Executor, Stamp
-from dse.fatal import OpThread
 from dse.program.buffers import Array, to_numpy
 from dse.program.foreign.calls import CCall
 from dse.program.kernels import Call, bind_function
 from dse.program.layout import Block
 
 if TYPE_CHECKING:
-    from dse.execute.native.streams import NativeStream
+    from dse.execute.native.streams import Event, Stream
 
 
 def usable_cores() -> list[int]:
@@ -30,61 +27,6 @@ def usable_cores() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
-
-
-class _PythonStream:
-    """The reference for `NativeStream`. An event is a lock, held until the stream gets there."""
-
-    def __init__(self) -> None:
-        self._errors: list[BaseException] = []
-        self._queue: SimpleQueue[Call | None] = SimpleQueue()
-        self._running: Call | None = None
-        self.thread = OpThread(target=self._work, name="dse-stream", daemon=True)
-        self.thread.start()
-
-    def running(self) -> Call | None:
-        return self._running
-
-    def put(self, call: Call) -> Call:
-        return partial(self._queue.put, call)
-
-    def event(self) -> tuple[Call, Call, Callable[[Call], Call]]:
-        pending = threading.Lock()
-
-        def record() -> None:
-            pending.acquire()
-            self._queue.put(pending.release)
-
-        def wait() -> None:
-            pending.acquire()
-            pending.release()
-
-        def poll(meanwhile: Call) -> None:
-            while pending.locked():
-                meanwhile()
-                os.sched_yield()
-
-        return record, wait, lambda meanwhile: partial(poll, meanwhile)
-
-    def idle(self) -> Call:
-        record, wait, _ = self.event()
-        return lambda: (record(), wait())
-
-    def take_error(self) -> BaseException | None:
-        return self._errors.pop() if self._errors else None
-
-    def close(self) -> None:
-        self._queue.put(None)
-
-    def _work(self) -> None:
-        for call in iter(self._queue.get, None):
-            self._running = call
-            try:
-                call()
-            except BaseException as error:
-                # Later work still runs, or whoever waits for this stream would hang.
-                self._errors = self._errors or [error]
-            self._running = None
 
 
 class CpuBackend:
@@ -96,10 +38,8 @@ class CpuBackend:
         self._earlier_cores = usable_cores() if cores else None
         if cores:
             os.sched_setaffinity(0, cores)
-        self._streams: dict[int, _PythonStream | NativeStream] = defaultdict(self._new_stream)
-        self._drains: list[Call] = []
-        self._waits: dict[int, Call] = {}  # For the latest record of each event.
-        self._polls: dict[int, Callable[[Call], Call]] = {}
+        self._streams: dict[int, Stream] = defaultdict(self._new_stream)
+        self._events: dict[int, Event] = {}  # The latest record of each.
 
     def attach(self) -> None:
         pass
@@ -129,40 +69,30 @@ class CpuBackend:
             call = bind_c(work.kernel.cpu, work.arguments, self.executor)
         else:
             call = bind_function(work.kernel.cpu, work.arguments)
-        call = partial(call) if self.executor.name == "python" else self.executor.prepare(call)
-        vars(call)["label"] = work.label
-        return self._streams[stream].put(call)
+        return self._streams[stream].put(self.executor.prepare(call), work.label)
 
     def copy(self, source: Array, target: Array, stream: int) -> Call:
-        if self.executor.name == "python":
-            return self._streams[stream].put(partial(np.copyto, target, source))
-        from dse.execute.native.streams import copy
-
-        return self._streams[stream].put(copy(source, target))
+        return self._streams[stream].copy(source, target)
 
     def copy_block(self, source: Array, target: Array, block: Block, stream: int) -> Call:
-        if self.executor.name == "python":
-            return self._streams[stream].put(partial(np.copyto, *_views(source, target, block)))
-        from dse.execute.native.streams import copy_block
-
-        return self._streams[stream].put(copy_block(source, target, block))
+        return self._streams[stream].copy_block(source, target, block)
 
     def record(self, event: int, stream: int) -> Call:
-        record, self._waits[event], self._polls[event] = self._streams[stream].event()
-        return record
+        self._events[event] = self._streams[stream].event()
+        return self._events[event].record
 
     def wait(self, event: int, stream: int | None) -> Call:
-        wait = self._waits[event]
+        wait = self._events[event].wait
         return wait if stream is None else self._streams[stream].put(wait)
 
     def poll(self, event: int, meanwhile: Call) -> Call:
-        return self._polls[event](meanwhile)
+        return self._events[event].poll(meanwhile)
 
     def synchronize(self, streams: int) -> Call:
         return self.executor.in_turn([self.idle(stream) for stream in range(streams)])
 
     def idle(self, stream: int) -> Call:
-        return self._streams[stream].idle()
+        return self._streams[stream].idle
 
     def stamp(self, stream: int) -> Stamp:
         note, read = self.executor.stamp()
@@ -171,42 +101,25 @@ class CpuBackend:
     def start_clock(self) -> None:
         pass
 
-    def running(self) -> dict[threading.Thread, str]:
-        labels = {s.thread: getattr(s.running(), "label", "") for s in self._streams.values()}
+    def running(self) -> dict[Thread, str]:
+        labels = {stream.thread: stream.running() for stream in self._streams.values()}
         return {thread: label for thread, label in labels.items() if label}
 
     def drain(self) -> None:
-        for drain in self._drains:
-            drain()
-        for error in filter(None, [stream.take_error() for stream in self._streams.values()]):
-            raise error
+        for stream in self._streams.values():
+            stream.idle()
+        errors = [error for stream in self._streams.values() if (error := stream.take_error())]
+        if errors:
+            raise errors[0]
 
     def close(self) -> None:
         for stream in self._streams.values():
             stream.close()
         self._streams.clear()
-        self._drains.clear()
         if self._earlier_cores:
             os.sched_setaffinity(0, self._earlier_cores)
 
-    def _new_stream(self) -> "_PythonStream | NativeStream":
-        stream: _PythonStream | NativeStream
-        if self.executor.name == "python":
-            stream = _PythonStream()
-        else:
-            from dse.execute.native import streams
+    def _new_stream(self) -> "Stream":
+        from dse.execute.native.streams import Stream  # Not before it is needed: it loads Numba.
 
-            stream = streams.NativeStream()
-        self._drains.append(stream.idle())
-        return stream
-
-
-def _views(source: Array, target: Array, block: Block) -> tuple[Array, Array]:
-    """The bytes that a block writes, and those that it reads."""
-    shape = block.depth, block.height, block.width
-    written = block.target_slab_pitch, block.target_pitch, 1
-    read = block.source_slab_pitch, block.source_pitch, 1
-    return (
-        np.ndarray(shape, np.uint8, target.view(np.uint8), block.target_offset, written),
-        np.ndarray(shape, np.uint8, source.view(np.uint8), block.source_offset, read),
-    )
+        return Stream()

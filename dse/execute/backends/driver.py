@@ -9,7 +9,7 @@ import numpy as np
 from dse.execute.backends.cuda import NOT_READY, Arguments, CudaBackend
 from dse.execute.cuda_source.grid import Grid
 from dse.execute.native.calls import NativeCall, Number, foreign
-from dse.execute.native.loop import in_turn, while_pending
+from dse.execute.native.loop import while_pending
 from dse.program.buffers import Array, address_of
 from dse.program.kernels import Call, Cell
 from dse.program.layout import Block
@@ -38,7 +38,7 @@ class DriverBackend(CudaBackend):
     def poll(self, event: int, meanwhile: Call) -> Call:
         polling = while_pending(_call("cuEventQuery", self._events[event]), NOT_READY, meanwhile)
         # The wait returns at once, with any error that ended the polling.
-        return in_turn([polling, _call("cuEventSynchronize", self._events[event])])
+        return self.executor.in_turn([polling, _call("cuEventSynchronize", self._events[event])])
 
     def synchronize(self, streams: int) -> Call:
         return _call("cuCtxSynchronize")

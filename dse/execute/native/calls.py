@@ -8,11 +8,13 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
-from numba.extending import is_jitted
+from numba import types
+from numba.extending import intrinsic, is_jitted
 
 from dse.compiled import specialise
 from dse.program.kernels import Call, Cell, current
 
+LIBC = ctypes.CDLL(None)
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 _SLOT = 8  # The bytes that each argument is given.
 _FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}
@@ -24,11 +26,12 @@ class NativeCall:
     """`entry(data)` makes the call, and returns 0 or a status. Python can make it too."""
 
     in_python = False  # It runs Python code, now or when its stream gets there.
+    label = ""  # Its op, if it is a stream's work.
 
     def __init__(self, entry: int, data: int, failure: Failure | None, owners: object) -> None:
         self.entry, self.data = entry, data
         self._failure = failure
-        self._owners = owners  # The code has bare addresses, so their owners must stay alive.
+        self.owners = [owners]  # The code has bare addresses, so their owners must stay alive.
 
     def __call__(self) -> None:
         if status := _Entry(self.entry)(self.data):
@@ -37,6 +40,17 @@ class NativeCall:
     def error(self, status: int) -> BaseException:
         assert self._failure is not None
         return self._failure(status)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def enter(_: Any, entry: Any, data: Any) -> Any:
+    """Make a `NativeCall` from compiled code."""
+
+    def generate(_: Any, build: Any, __: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [ir.IntType(64)]).as_pointer()
+        return build.call(build.inttoptr(arguments[0], kind), [arguments[1]])
+
+    return types.int32(types.int64, types.int64), generate
 
 
 def foreign(
@@ -59,9 +73,9 @@ def foreign(
     packed = np.frombuffer(
         b"".join(np.asarray(each).tobytes().ljust(_SLOT, b"\0") for each in slots), np.uint8
     )
-    types = tuple(np.asarray(each).dtype for each in current(values[2:]))
+    dtypes = tuple(np.asarray(each).dtype for each in current(values[2:]))
     cells = tuple(place for place, each in enumerate(arguments) if isinstance(each, Cell))
-    _, entry = _adapter(types, cells, failure is not None, 0 if keep is None else keep.itemsize)
+    _, entry = _adapter(dtypes, cells, failure is not None, 0 if keep is None else keep.itemsize)
     return NativeCall(entry, packed.ctypes.data, failure, (function, packed, values, owners, keep))
 
 
@@ -70,8 +84,23 @@ def as_native(call: Call) -> NativeCall:
     if isinstance(call, NativeCall):
         return call
     if isinstance(call, partial) and is_jitted(call.func) and not call.keywords:
-        return _compiled(call.func, call.args) or _called_back(call)
-    return _called_back(call)
+        return _entered_directly(call.func, call.args) or called_back(call)
+    return called_back(call)
+
+
+def compiled(function: Any, *arguments: Any) -> NativeCall:
+    """A call of a `jit` function. It gets a `NativeCall` as two arguments, to pass to `enter`."""
+    passed: list[Any] = []
+    for each in arguments:
+        passed += [each.entry, each.data] if isinstance(each, NativeCall) else [each]
+    call = as_native(partial(function, *passed))
+    call.owners.append(arguments)
+    return call
+
+
+def memmove(source: Any, target: Any) -> NativeCall:
+    ends = target.ctypes.data, source.ctypes.data
+    return foreign(LIBC.memmove, (*ends, source.nbytes), owners=(source, target))
 
 
 def _address(function: Any) -> int:
@@ -79,10 +108,10 @@ def _address(function: Any) -> int:
     return ctypes.c_size_t.from_address(ctypes.addressof(function)).value
 
 
-def _called_back(call: Call) -> NativeCall:
+def called_back(call: Call) -> NativeCall:
     errors: list[BaseException] = []
 
-    def enter(_: int) -> int:
+    def entry(_: int) -> int:
         try:
             call()
         except BaseException as error:
@@ -90,13 +119,13 @@ def _called_back(call: Call) -> NativeCall:
             return 1
         return 0
 
-    code = _Entry(enter)
+    code = _Entry(entry)
     native = NativeCall(_address(code), 0, lambda _: errors[0], code)
     native.in_python = True
     return native
 
 
-def _compiled(function: Any, arguments: tuple[Any, ...]) -> NativeCall | None:
+def _entered_directly(function: Any, arguments: tuple[Any, ...]) -> NativeCall | None:
     """None unless it takes only arrays and numbers, and returns nothing."""
     code = function.py_func.__code__
     pieces = [_flattened(each) for each in arguments]
@@ -146,14 +175,14 @@ def _flattened(value: Any) -> list[Number | int | Cell]:
 
 @cache
 def _adapter(
-    types: tuple[np.dtype[Any], ...], cells: tuple[int, ...], has_status: bool, kept_bytes: int
+    dtypes: tuple[np.dtype[Any], ...], cells: tuple[int, ...], has_status: bool, kept_bytes: int
 ) -> tuple[Any, int]:
     """Code that unpacks a function's address and arguments and calls it, with what keeps it alive.
 
     LLVM knows each machine's way to pass arguments, and builds this in a few milliseconds.
     """
     status, byte = ir.IntType(32), ir.IntType(8)
-    passed = [_FLOATS[t.itemsize] if t.kind == "f" else ir.IntType(8 * t.itemsize) for t in types]
+    passed = [_FLOATS[t.itemsize] if t.kind == "f" else ir.IntType(8 * t.itemsize) for t in dtypes]
     kept = ir.IntType(8 * kept_bytes or 8)
     returned = status if has_status else ir.VoidType()
     target = ir.FunctionType(kept if kept_bytes else returned, passed).as_pointer()
@@ -173,7 +202,7 @@ def _adapter(
     # C compilers expect the caller to have widened a narrow integer.
     widening = {
         place: ("signext" if kind.kind == "i" else "zeroext",)
-        for place, kind in enumerate(types)
+        for place, kind in enumerate(dtypes)
         if kind.itemsize < 4
     }
     result = build.call(function, arguments, arg_attrs=widening)

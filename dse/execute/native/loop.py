@@ -1,28 +1,19 @@
 """One compiled loop issues a whole sample, without the GIL."""
 
-import ctypes
 import time
 from array import array
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from dse.compiled import jit, specialise
-from dse.execute.executors import Loop, Stamp
-from dse.execute.native.calls import NativeCall, as_native, foreign
+from dse.compiled import jit
+from dse.execute.executors import Executor, Loop, Stamp
+from dse.execute.native.calls import LIBC, NativeCall, as_native, compiled, enter, foreign
 from dse.program.kernels import Call
 
-LIBC = ctypes.CDLL(None)
-# What a failed loop gave to the streams may still be queued, so it is never freed.
-_failed: list[Loop] = []
 
-
-class NativeExecutor:
+class NativeExecutor(Executor):
     name = "native"
 
     def prepare(self, call: Call) -> Call:
@@ -32,7 +23,9 @@ class NativeExecutor:
         return _NativeLoop(calls)
 
     def in_turn(self, calls: Sequence[Call]) -> Call:
-        return in_turn([as_native(call) for call in calls])
+        if len(calls) == 1:
+            return as_native(calls[0])
+        return _repeated(calls, array("q", [-1]), np.ones(1, np.int64))
 
     def stamp(self) -> Stamp:
         return _stamp()
@@ -41,41 +34,36 @@ class NativeExecutor:
         return not isinstance(call, NativeCall) or call.in_python
 
 
-class _NativeLoop:
+class _NativeLoop(Loop):
     def __init__(self, calls: Sequence[Call]) -> None:
-        self.calls: Sequence[NativeCall] = [as_native(call) for call in calls]
-        self.position = array("q", [-1])
+        super().__init__(calls)
+        self._iterations = np.zeros(1, np.int64)
         (start, self._started), (stop, self._stopped) = _stamp(), _stamp()
-        self._rows = [*self.calls, start, stop]
-        table = np.array([(call.entry, call.data) for call in self._rows], np.int64)
-        self._arguments = table, np.frombuffer(self.position, np.int64)
-        self._issue = specialise(_issue, (*self._arguments, 1)).entry_point
+        sample = _repeated(calls, self.position, self._iterations)
+        self._timed = NativeExecutor().in_turn([start, sample, stop])
 
-    def run(self, iterations: int = 1) -> float:
-        if status := self._issue(*self._arguments, iterations):
-            _failed.append(self)
-            raise self.calls[self.position[0]].error(status)
+    def _time(self, iterations: int) -> float:
+        self._iterations[0] = iterations
+        self._timed()
         return self._stopped() - self._started()
-
-
-def in_turn(calls: Sequence[NativeCall]) -> NativeCall:
-    """One call that makes them all, and stops at the first that fails."""
-    if len(calls) == 1:
-        return calls[0]
-    table = np.array([(call.entry, call.data) for call in calls], np.int64).reshape(-1, 2)
-    failed = np.zeros(2, np.int64)
-    each = as_native(partial(_each, table, failed))
-    return NativeCall(
-        each.entry, each.data, lambda _: calls[failed[0]].error(int(failed[1])), (each, calls)
-    )
 
 
 def while_pending(query: NativeCall, pending: int, meanwhile: Call) -> NativeCall:
     """Make `meanwhile` for as long as `query` returns the status `pending`."""
-    other = as_native(meanwhile)
-    call = as_native(partial(_while, query.entry, query.data, pending, other.entry, other.data))
-    vars(call)["calls"] = query, other  # It has only their addresses.
-    return call
+    return compiled(_while, query, pending, as_native(meanwhile))
+
+
+def _repeated(calls: Sequence[Call], position: "array[int]", iterations: Any) -> NativeCall:
+    """Makes the calls in turn, as often as the one cell of `iterations` says at the time."""
+    natives = [as_native(call) for call in calls]
+    table = np.array([(call.entry, call.data) for call in natives], np.int64).reshape(-1, 2)
+    status = np.zeros(1, np.int64)
+    issue = compiled(_issue, table, iterations, np.frombuffer(position, np.int64), status)
+
+    def failure(_: int) -> BaseException:
+        return natives[position[0]].error(int(status[0]))
+
+    return NativeCall(issue.entry, issue.data, failure, (issue, natives))
 
 
 def _stamp() -> tuple[NativeCall, Callable[[], float]]:
@@ -85,26 +73,6 @@ def _stamp() -> tuple[NativeCall, Callable[[], float]]:
     return call, lambda: int(noted[0]) + int(noted[1]) / 1e9
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def enter(_: Any, entry: Any, data: Any) -> Any:
-    """Make a `NativeCall` from compiled code."""
-
-    def generate(_: Any, build: Any, __: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.IntType(32), [ir.IntType(64)]).as_pointer()
-        return build.call(build.inttoptr(arguments[0], kind), [arguments[1]])
-
-    return types.int32(types.int64, types.int64), generate
-
-
-@jit
-def _each(table: Any, failed: Any) -> None:
-    for row in range(len(table)):
-        status = enter(table[row, 0], table[row, 1])
-        if status:
-            failed[0], failed[1] = row, status
-            raise RuntimeError
-
-
 @jit
 def _while(query: int, query_data: int, pending: int, entry: int, data: int) -> None:
     while enter(query, query_data) == pending:
@@ -112,16 +80,12 @@ def _while(query: int, query_data: int, pending: int, entry: int, data: int) -> 
 
 
 @jit
-def _issue(table: Any, position: Any, iterations: int) -> Any:
-    # The last two rows read the clock.
-    count = len(table) - 2
-    enter(table[count, 0], table[count, 1])
-    for _ in range(iterations):
-        for row in range(count):
+def _issue(table: Any, iterations: Any, position: Any, failed: Any) -> None:
+    for _ in range(iterations[0]):
+        for row in range(len(table)):
             position[0] = row
             status = enter(table[row, 0], table[row, 1])
             if status:
-                return status
-    enter(table[count + 1, 0], table[count + 1, 1])
+                failed[0] = status
+                raise RuntimeError
     position[0] = -1
-    return 0

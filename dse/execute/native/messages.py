@@ -12,16 +12,28 @@ from dse.execute.native.calls import NativeCall, Number, foreign
 from dse.program.buffers import Array
 from dse.program.kernels import Call
 
+_NAMES_IN_C = {"Fence": "Win_fence", "Flush_all": "Win_flush_all"}
+
+
+def method(owner: Any, name: str, *arguments: Any) -> Call:
+    """What mpi4py's method of a communicator or a window does with these arguments."""
+    # C takes a buffer, its count and its type one by one, then the owner, then room for results.
+    given = []
+    for each in arguments:
+        given += each if isinstance(each, list) else [each]
+    flag = [np.zeros(1, np.intc)] if name == "Iprobe" else []
+    status = [_statuses(1)] if name in ("Recv", "Sendrecv", "Iprobe") else []
+    return call(_NAMES_IN_C.get(name, name), *given, owner, *flag, *status)
+
 
 @contextmanager
 def persistent(requests: Sequence[Any]) -> Iterator[tuple[Call, Call]]:
     """The calls that start and complete them all."""
     handles, statuses = np.array([_handle(each) for each in requests]), _statuses(len(requests))
-    given = np.int32(len(requests)), handles.ctypes.data
     try:
         yield (
-            _call("Startall", given, handles),
-            _call("Waitall", (*given, statuses.ctypes.data), (handles, statuses)),
+            call("Startall", len(requests), handles),
+            call("Waitall", len(requests), handles, statuses),
         )
     finally:
         # Open MPI may replace a request as it starts it, and it is the new one that must be freed.
@@ -29,20 +41,16 @@ def persistent(requests: Sequence[Any]) -> Iterator[tuple[Call, Call]]:
             ctypes.memmove(mpi.api()._addressof(request), handle.tobytes(), handles.itemsize)
 
 
-def collective(name: str, arguments: Sequence[Any]) -> tuple[Call, Call]:
-    """The calls that start and complete it."""
+def posted(name: str, *arguments: Any) -> tuple[Call, Call]:
+    """A non-blocking call, and the wait for its request."""
     request = np.array([_handle(mpi.api().REQUEST_NULL)])
-    return call(name, *arguments, request), call("Wait", request, status())
-
-
-def status() -> Array:
-    """Room for the status of one call."""
-    return _statuses(1)
+    return call(name, *arguments, request), call("Wait", request, _statuses(1))
 
 
 def call(name: str, *arguments: Any) -> NativeCall:
-    """An array goes as its address, a Python int as a C int, and an MPI object as its handle."""
+    """An array or a list goes by address, an int as a C int, and an MPI object as its handle."""
     api = mpi.api()
+    given = [np.array(each, np.intc) if isinstance(each, list) else each for each in arguments]
 
     def converted(value: Any) -> Number | int:
         if value is api.IN_PLACE:
@@ -55,11 +63,7 @@ def call(name: str, *arguments: Any) -> NativeCall:
             return int(api.buffer.frombuffer(value).address)
         return _handle(value)
 
-    return _call(name, [converted(each) for each in arguments], arguments)
-
-
-def _call(name: str, arguments: Sequence[Number | int], owners: object) -> NativeCall:
-    return foreign(mpi.symbol(f"MPI_{name}"), arguments, mpi.api().Exception, owners)
+    return foreign(mpi.symbol(f"MPI_{name}"), list(map(converted, given)), api.Exception, given)
 
 
 def _handle(item: Any) -> Number:

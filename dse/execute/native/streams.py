@@ -4,8 +4,6 @@ A stream is a ring of calls and a thread that makes them. Two counters say how m
 given and has done. An event is a value of the first, and to wait for it is to wait for the second.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,8 +13,7 @@ from numba import types
 from numba.extending import intrinsic, register_jitable
 
 from dse.compiled import jit, specialise
-from dse.execute.native.calls import NativeCall, as_native, foreign
-from dse.execute.native.loop import LIBC, enter
+from dse.execute.native.calls import LIBC, NativeCall, called_back, compiled, enter, memmove
 from dse.fatal import OpThread
 from dse.program.kernels import Call
 from dse.program.layout import Block
@@ -40,7 +37,19 @@ _move = types.ExternalFunction("memmove", types.int64(types.int64, types.int64, 
 _give_way = types.ExternalFunction("sched_yield", types.int32())
 
 
-class NativeStream:
+class Event:
+    def __init__(self, words: Any) -> None:
+        self._words, self._ticket = words, np.zeros(1, np.int64)
+        self.record = compiled(_record, words, self._ticket)
+        self.wait = compiled(_wait, words, self._ticket)
+
+    def poll(self, meanwhile: Call) -> Call:
+        return compiled(_poll, self._words, self._ticket, _enterable(meanwhile))
+
+
+class Stream:
+    """Its methods that return a `Call` do nothing until that is made."""
+
     def __init__(self) -> None:
         self._words = words = np.zeros(_RING + 2 * _SLOTS, np.int64)
         words[_ADDRESS] = words.ctypes.data
@@ -49,59 +58,47 @@ class NativeStream:
             LIBC.pthread_mutex_init(words[counter + _MUTEX :].ctypes, None)
             LIBC.pthread_cond_init(words[counter + _CONDITION :].ctypes, None)
         self._calls: WeakValueDictionary[int, NativeCall] = WeakValueDictionary()
-        self._stop = as_native(partial(_put, words, 0, 0))
+        self.idle = compiled(_wait, words, words[_GIVEN : _GIVEN + 1])
+        self.close = compiled(_put, words, 0, 0)
         work = specialise(_work, (words,)).entry_point
         self.thread = OpThread(target=work, args=(words,), name="dse-stream", daemon=True)
         self.thread.start()
 
-    def put(self, call: Call) -> NativeCall:
-        work = as_native(call)
+    def put(self, call: Call, label: str = "") -> Call:
+        work = _enterable(call)
+        work.label = label
         self._calls[work.entry ^ work.data] = work
-        put = as_native(partial(_put, self._words, work.entry, work.data))
-        put.in_python, vars(put)["work"] = work.in_python, work
+        put = compiled(_put, self._words, work)
+        put.in_python = work.in_python
         return put
 
-    def event(self) -> tuple[Call, Call, Callable[[Call], Call]]:
-        """The calls that record and wait for it, and the maker of one that polls for it."""
-        ticket = np.zeros(1, np.int64)
-        record, wait = (as_native(partial(each, self._words, ticket)) for each in (_record, _wait))
+    def copy(self, source: Any, target: Any) -> Call:
+        return self.put(memmove(source, target))
 
-        def poll(meanwhile: Call) -> Call:
-            other = as_native(meanwhile)
-            call = as_native(partial(_poll, self._words, ticket, other.entry, other.data))
-            vars(call)["meanwhile"] = other  # It has only the address.
-            return call
+    def copy_block(self, source: Any, target: Any, block: Block) -> Call:
+        call = compiled(_copy_block, source.ctypes.data, target.ctypes.data, np.array(block))
+        call.owners += [source, target]
+        return self.put(call)
 
-        return record, wait, poll
+    def event(self) -> Event:
+        return Event(self._words)
 
-    def idle(self) -> Call:
-        return as_native(partial(_wait, self._words, self._words[_GIVEN : _GIVEN + 1]))
-
-    def running(self) -> Call | None:
-        """The call in progress. Any thread may ask."""
+    def running(self) -> str:
+        """The label of the call in progress. Any thread may ask."""
         done, given = int(self._words[_DONE]), int(self._words[_GIVEN])
         slot = _RING + 2 * (done & (_SLOTS - 1))
-        key = int(self._words[slot] ^ self._words[slot + 1])
-        return self._calls.get(key) if done < given else None
+        call = self._calls.get(int(self._words[slot] ^ self._words[slot + 1]))
+        return call.label if call and done < given else ""
 
     def take_error(self) -> BaseException | None:
         status, culprit = map(int, self._words[_STATUS : _CULPRIT + 1])
         self._words[_STATUS] = 0
         return self._calls[culprit].error(status) if status else None
 
-    def close(self) -> None:
-        self._stop()
 
-
-def copy(source: Any, target: Any) -> Call:
-    ends = target.ctypes.data, source.ctypes.data
-    return foreign(LIBC.memmove, (*ends, source.nbytes), owners=(source, target))
-
-
-def copy_block(source: Any, target: Any, block: Block) -> Call:
-    call = as_native(partial(_copy_block, source.ctypes.data, target.ctypes.data, np.array(block)))
-    vars(call)["arrays"] = source, target  # It has only their addresses.
-    return call
+def _enterable(call: Call) -> NativeCall:
+    """What the executor has left as Python stays so, even if it is a Numba function."""
+    return call if isinstance(call, NativeCall) else called_back(call)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -15,7 +15,7 @@ from dse.program.loader import ProgramFunction, call_program, load_program
 from dse.program.planning.plan import Plan, finish
 from dse.program.planning.staging import LEVELS, Staging
 from dse.program.ranks.agreement import agree
-from dse.program.ranks.fingerprint import op_parts
+from dse.program.ranks.fingerprint import data_parts, op_parts
 from dse.program.ranks.standin import on_ranks
 
 
@@ -70,8 +70,8 @@ def _build(
     comm: Any,
     checked: bool = True,
 ) -> tuple[Plan, dict[str, str]]:
-    plan, digests = agree(finish(call_program(function, own, given), staging, own, checked), comm)
-    return plan, digests | op_parts(plan, comm)
+    plan = agree(finish(call_program(function, own, given), staging, own, checked), comm)
+    return plan, data_parts(plan, comm) | op_parts(plan, comm)
 
 
 def _function_and_settings(

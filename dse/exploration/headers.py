@@ -1,6 +1,5 @@
 """The header of a new run, with the fingerprint that a resume must match."""
 
-import hashlib
 import platform
 from enum import Enum
 from importlib import metadata
@@ -9,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from dse.core.digest import digest
+from dse.core.digest import digest, file_digest
 from dse.core.record import Header
 from dse.exploration.building import Built
 from dse.exploration.options import Options
 
 _LIBRARIES = ("cuda-mpi-dse", "mpi4py", "numpy", "scipy", "scikit-learn", "networkx")
-# A larger file is hashed in this many pieces of a mebibyte, spread evenly, and by its size.
-_PIECES, _PIECE_BYTES = 256, 2**20
 
 
 def program_header(
@@ -63,14 +60,6 @@ def _plain(value: Any) -> Any:
 
 
 def _digest(value: Any) -> str:
-    if not (isinstance(value, Path) and value.is_file()):
-        return digest([_plain(value)])
-    # By content, so that a file may move between two parts of a run.
-    size = value.stat().st_size
-    hasher = hashlib.sha256(str(size).encode())
-    stride = max(_PIECE_BYTES, size // _PIECES)
-    with value.open("rb") as file:
-        for start in range(0, size, stride):
-            file.seek(start)
-            hasher.update(file.read(_PIECE_BYTES))
-    return hasher.hexdigest()[:32]
+    if isinstance(value, Path) and value.is_file():
+        return file_digest(value)
+    return digest([_plain(value)])

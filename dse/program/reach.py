@@ -5,24 +5,16 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
-from types import (
-    BuiltinFunctionType,
-    CodeType,
-    FunctionType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from dse.program.foreign.calls import CCall
+from dse.program.functions import is_users_module, variables_of
 from dse.program.kernels import Kernel, Prepared
-from dse.program.loader import is_users
 from dse.program.statements import HostCall, Launch, Statement
 
 C_DATA: Any = ctypes.Array.__base__  # Of every ctypes value, pointer and function.
@@ -73,7 +65,7 @@ def members_of(value: Any) -> dict[Any, Any]:
     if isinstance(value, list | tuple | deque):
         return dict(enumerate(value))
     if isinstance(value, FunctionType):
-        return _variables(value)
+        return variables_of(value)
     if isinstance(value, partial):
         return dict(enumerate([value.func, *value.args])) | value.keywords
     if isinstance(value, MethodType | BuiltinFunctionType):
@@ -94,27 +86,6 @@ def _is_plain(value: Any) -> bool:
     if type(value) is int:
         return value < LOWEST_ADDRESS
     return value is None or isinstance(value, float | complex | bool | str | bytes | np.generic)
-
-
-def _variables(function: FunctionType) -> dict[Any, Any]:
-    found: dict[Any, Any] = {0: function.__defaults__, **(function.__kwdefaults__ or {})}
-    found |= vars(function)
-    names = _names_in(function.__code__) if is_users(function.__code__.co_filename) else ()
-    found |= {name: function.__globals__[name] for name in names if name in function.__globals__}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # It may never have been assigned.
-            found[name] = cell.cell_contents
-    for prefix, module in list(found.items()):
-        if isinstance(module, ModuleType) and _is_users_module(module):
-            used = (name for name in names if name in vars(module))
-            found |= {f"{prefix}.{name}": vars(module)[name] for name in used}
-    return found
-
-
-@cache
-def _names_in(code: CodeType) -> tuple[str, ...]:
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return (*code.co_names, *(name for each in inner for name in _names_in(each)))
 
 
 def _attributes(value: Any, kind: type) -> dict[Any, Any]:
@@ -140,9 +111,4 @@ def _lent_by(value: Any) -> dict[Any, Any]:
 @cache
 def _is_users_class(kind: type) -> bool:
     module = sys.modules.get(kind.__module__)
-    return module is None or _is_users_module(module)
-
-
-def _is_users_module(module: ModuleType) -> bool:
-    file = vars(module).get("__file__")
-    return module.__name__ == "__main__" or (file is not None and is_users(file))
+    return module is None or is_users_module(module)

@@ -113,7 +113,7 @@ def is_right(binder, typist):
 def run_case(program, settings, text, code=None, decisions=None):
     """Whether the answer is right after each edit."""
     backend = choose_backend("cuda", world(), executor("python")).backend
-    plan, _ = agree(finish(load_program(program)(world(), **settings), "none", world()), world())
+    plan = agree(finish(load_program(program)(world(), **settings), "none", world()), world())
     binder, typist = Binder(plan, backend, world()), Typist(plan.structure, code, decisions)
     outcomes = []
     for edit in edits_in(text):

@@ -19,7 +19,7 @@ wrong = {}
 for case in CASES:
     for backend_name, executor, staging in (each.split("/") for each in sys.argv[1:]):
         program, checks = build(case, world)
-        plan, _ = agree(finish(program, staging, world), world)
+        plan = agree(finish(program, staging, world), world)
         with (
             closing(
                 choose_backend(backend_name, world, choose_executor(executor)).backend

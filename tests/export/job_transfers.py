@@ -24,7 +24,7 @@ x, inbox, joined, got, total = p.inputs(**arrays)
 p.wait(p.gatherv(x.part("own", slice(me + 1)), joined, [1, 2], root=1), p.barrier())
 p.wait(p.get(x, got, other), p.put(x, inbox, other), p.allreduce(total, total, comm=alone))
 module = {}
-exec(export(drawn(agree(finish(p, "none", world), world)[0].structure), "python", 0), module)
+exec(export(drawn(agree(finish(p, "none", world), world).structure), "python", 0), module)
 
 exposed, open_to_puts = (mpi.api().Win.Create(arrays[name], comm=world) for name in ("x", "inbox"))
 exposed.Lock_all()
@@ -52,7 +52,7 @@ p.synchronize()
 p.wait(request)
 p.exchange(x, got, to=other, source=other, blocking=True)
 p.allreduce(got, total, blocking=True)
-structure = agree(finish(p, "none", world), world)[0].structure
+structure = agree(finish(p, "none", world), world).structure
 exec(export(record_of(structure, [schedule_of(structure)]), "python", 0), module)
 
 runtime = sys.modules["cupy"].cuda.runtime

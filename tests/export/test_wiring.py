@@ -77,7 +77,7 @@ def recorded(case, staging="none"):
     def build(comm):
         p = dse.Program(f"{case.__name__} {staging}")
         answers = [(b, np.asarray(answer)) for b, answer in case(p, comm) if answer is not None]
-        plan = agree(finish(p, staging, comm), comm)[0]
+        plan = agree(finish(p, staging, comm), comm)
         return plan, {each.buffer.name: each.buffer for each in plan.draft.buffers}, answers
 
     ranks = on_ranks(RANKS, build)

@@ -17,7 +17,7 @@ from dse.space.generated import GeneratedSpace
 def open_bench(executor, program, heartbeat=None, world=None, staging="none"):
     comm = world or mpi.api().COMM_SELF
     plan = finish(program, staging, comm)
-    plan = agree(plan, comm)[0] if world else plan
+    plan = agree(plan, comm) if world else plan
     backend = CpuBackend(choose_executor(executor))
     space = GeneratedSpace(plan.structure, 2)
     binder = Binder(plan, backend, comm)

@@ -147,6 +147,19 @@ def test_costs_are_the_largest_of_any_rank():
     assert (op.flops, op.bytes) == (9, None)
 
 
+def test_digests_tell_the_sizes_of_buffers_and_the_terms_of_transfers():
+    def digests(size=4, op="sum"):
+        return build(lambda p, x, *_: p.wait(p.allreduce(z := p.input("z", np.ones(size)), z, op)))[
+            1
+        ]
+
+    def changed(other):
+        return [name for name, digest in digests().items() if other[name] != digest]
+
+    assert changed(digests(op="max")) == ["peers, counts or reductions of the transfers"]
+    assert changed(digests(size=5)) == ["buffers", "input data"]
+
+
 def test_digests_tell_data_from_arguments_and_ignore_source_lines():
     def digests(values, argument):
         return build(lambda p, x, y, _: p.kernel("k", nothing, args=(argument,)), 2, values)[1]
@@ -156,7 +169,7 @@ def test_digests_tell_data_from_arguments_and_ignore_source_lines():
 
     assert changed(build(lambda p, x, y, _: p.kernel("k", nothing, args=(7,)))[1]) == []
     assert changed(digests(2.0, 7)) == ["input data"]
-    assert changed(digests(1.0, 8)) == ["buffers and arguments", "args of k"]
+    assert changed(digests(1.0, 8)) == ["args of k"]
 
 
 @pytest.mark.parametrize("staging", ["none", "all"])

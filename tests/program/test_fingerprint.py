@@ -25,6 +25,11 @@ TABLE = np.ones(3)
 @dataclasses.dataclass
 class Limits:
     low: float
+    high: float = dataclasses.field(compare=False)
+    made: bytes
+
+    def __getstate__(self):
+        return {"low": self.low, "high": self.high}
 
 class Settings:
     def __init__(self, depth):
@@ -80,8 +85,9 @@ def program(comm):
     x, (y, z, w) = p.input("x", np.ones(8)), p.buffers(y=8, z=8, w=8)
     shift = 5
     unsteady = ctypes.c_void_p(id(p)), Handle(id(p)), {"b", "a"}, np.array([id(p)])
+    limits = Limits(0.5, 1.5, os.urandom(8))
     others = Settings(13), np.eye(2, order="C"), np.float32(1), np.sin
-    args = 7, np.arange(5000.0), {"depth": [1, 6]}, Limits(0.5), scipy.sparse.eye(9), *unsteady
+    args = 7, np.arange(5000.0), {"depth": [1, 6]}, limits, scipy.sparse.eye(9), *unsteady
     p.kernel("scale", scale, reads=x, writes=y, args=args + others)
     both = dse.Kernel(jitted, dse.CudaSource(CUDA, "k", lanes=1))
     p.kernel("both", both, reads=x, writes=z, threads=8, block=128)
@@ -121,7 +127,8 @@ def test_changed_arguments_and_sizes_are_refused_by_name(resume):
         ("args = 7", "args = 8", "the args of scale changed"),
         ("np.arange(5000.0)", "np.arange(5000.0) * (np.arange(5000) != 2500)", "args of scale"),
         ("[1, 6]", "[1, 5]", r"value of depth in scale\[1\] changed from 6 to 5"),
-        ("Limits(0.5)", "Limits(0.25)", "value of low in scale"),
+        ("Limits(0.5", "Limits(0.25", "value of low in scale"),
+        ("0.5, 1.5", "0.5, 2.5", "value of high in scale"),
         ("eye(9)", "eye(9) * 2", "value of data in scale"),
         ("Settings(13)", "Settings(14)", "value of depth in scale"),
         ('order="C"', 'order="F"', "args of scale"),
@@ -211,6 +218,34 @@ def test_what_ops_overwrite_is_not_compared_but_what_lies_beside_it_is(tmp_path)
     assert len(dse.explore(working(0.75, 2), budget=1, **options).trials) == 1
     with pytest.raises(dse.InputError, match=r"args of double .*calls in double\[1\] changed"):
         dse.explore(working(0.25, 3), budget=1, **options)
+
+
+@pytest.mark.mpi
+def test_a_file_that_an_op_reads_is_compared_but_one_that_it_writes_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr("dse.report.write_reports", lambda *_: "")
+    table, log = str(tmp_path / "table.npy"), tmp_path / "calls.log"
+
+    def look_up(y, table):
+        y[:] = np.load(table)
+        with log.open("a") as file:
+            file.write(".")
+
+    def program(comm):
+        p = dse.Program("reading")
+        p.kernel("look_up", look_up, writes=p.buffer("y", 4), args=(table,))
+        return p
+
+    def explore():
+        return dse.explore(program, budget=1, backend="cpu", progress="none", out=tmp_path / "run")
+
+    log.touch()
+    np.save(table, np.ones(4))
+    explore()
+    np.save(table, np.ones(4))
+    assert len(explore().trials) == 1
+    np.save(table, np.zeros(4))
+    with pytest.raises(dse.InputError, match=r"run: the file table.npy changed\. "):
+        explore()
 
 
 def test_a_library_or_an_object_that_a_kernel_calls_is_part_of_it():

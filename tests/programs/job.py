@@ -58,7 +58,7 @@ def try_case(case, folder):
         name: folder / value if isinstance(value, Path) else value
         for name, value in case.settings.items()
     }
-    plan, _ = agree(finish(case.program(comm, **settings), case.staging, comm), comm)
+    plan = agree(finish(case.program(comm, **settings), case.staging, comm), comm)
     space = GeneratedSpace(plan.structure, 3)
     written = arrange(space)
     schedules = [proposal.schedule for proposal in baselines(plan, space)]

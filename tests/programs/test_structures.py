@@ -110,12 +110,6 @@ def test_pipeline_leaves_four_choices_to_the_search():
     }
 
 
-def test_pipeline_keeps_the_fingerprint_of_its_stored_runs():
-    _, digests = plan_without_mpi(pipeline, 3, {"window_kib": 64, "max_chunks": 4})
-    assert digests["buffers and arguments"] == "c565ecd364e28c5dd586bb8c80727710"
-    assert digests["input data"] == "93bc7976e3cda670dfda63dcc85aafd7"
-
-
 def test_compacting_before_the_copy_and_a_share_on_the_host_each_copy_less():
     structure = structure_of(pipeline, 1, {"window_kib": 64, "keep": 0.25, "host_share": True})
 

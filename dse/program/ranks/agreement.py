@@ -1,9 +1,9 @@
-"""Make sure that all ranks describe one program, and take its fingerprint."""
+"""Make sure that all ranks describe one program."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product, zip_longest
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,113 +11,68 @@ from dse.core.digest import digest
 from dse.core.schedule import Assignment
 from dse.core.structure import Edge, Op, Structure
 from dse.errors import ProgramError
-from dse.program.buffers import Buffer, to_numpy, whole
+from dse.program.buffers import Buffer, whole
 from dse.program.builder.restrictions import check_restrictions
 from dse.program.planning.plan import Plan, check_cycles
 from dse.program.ranks.pairing import Transfer, check_transfers, transfers_of
 from dse.program.ranks.wiring import RankWiring, merged, wiring_of
-from dse.program.statements import Expectation, HostCall, Launch, Post
+from dse.program.statements import Expectation
 
-_Check = tuple[str, Assignment, bool]  # The buffer, and whether it has no reference.
+
+class _Check(NamedTuple):
+    """What all ranks must have alike in a call of `expect`."""
+
+    buffer: str
+    when: Assignment
+    has_reference: bool
 
 
 @dataclass(frozen=True)
 class _Share:
+    """What a rank sends to rank 0."""
+
     structure: Structure
-    accesses: str  # A digest of all that gives edges, but for the bounds of parts.
+    accesses: str
     transfers: list[Transfer]
     checks: dict[_Check, str]  # Their sources.
     filled: set[str]  # The buffers that ops change on this rank.
-    layout: str
-    inputs: str
     wiring: RankWiring
 
 
-def agree(plan: Plan, comm: Any) -> tuple[Plan, dict[str, str]]:
-    """Collective. Returns the plan with every rank's edges and largest costs, and digests."""
-    shares = comm.gather(_share(plan), root=0)
+def agree(plan: Plan, comm: Any) -> Plan:
+    """Collective. The plan with every rank's edges and largest costs. Rank 0's has the wiring."""
+    mine = _Share(
+        plan.structure,
+        _accesses(plan),
+        transfers_of(plan.statements, comm.Get_rank()),
+        {_check_of(each): each.source for each in plan.draft.expectations},
+        {buffer.name for buffer in _filled(plan)},
+        wiring_of(plan),
+    )
     outcome: Any = None
-    if comm.Get_rank() == 0:
+    if shares := comm.gather(mine, root=0):
         try:
-            outcome = _merge(shares)
-            if len(outcome[0].edges) > len(plan.structure.edges):
-                check_cycles(plan.draft, outcome[0])
+            outcome = _common_structure(plan, shares), _all_checks(shares)
         except ProgramError as error:
             outcome = error
     outcome = comm.bcast(outcome, root=0)
     if isinstance(outcome, ProgramError):
         raise outcome
-    wiring = merged([share.wiring for share in shares]) if shares else None
-    structure, digests, checks = outcome
+    structure, checks = outcome
     draft = replace(plan.draft, expectations=_expectations(plan, checks))
-    return replace(plan, draft=draft, structure=structure, wiring=wiring), digests
+    wiring = merged([share.wiring for share in shares]) if shares else None
+    return replace(plan, draft=draft, structure=structure, wiring=wiring)
 
 
-def _share(plan: Plan) -> _Share:
-    layout: list[object] = []
-    accesses: list[object] = [(each.ops, each.scope, each.when) for each in plan.draft.constraints]
+def _accesses(plan: Plan) -> str:
+    """A digest of all that gives edges, but for the bounds of parts."""
+    found: list[object] = [(each.ops, each.scope, each.when) for each in plan.draft.constraints]
     for statement in plan.statements:
-        action = statement.action
-        buffers = statement.reads + statement.writes
+        op, buffers = statement.op, statement.reads + statement.writes
         # A collective's root may use buffers that the others do not.
-        op = statement.op
         if not (op.staging or (op.transfer and op.transfer_kind.at_root)):
-            accesses.append((len(statement.reads), [_root_name(each) for each in buffers]))
-        layout += [(each.name, each.shape, each.dtype.str) for each in buffers]
-        if isinstance(action, Launch | HostCall):
-            layout += [str(each) for each in action.arguments if np.isscalar(each)]
-        elif isinstance(action, Post):
-            layout.append(_terms(action))
-    arrays = (each.buffer.initial for each in plan.draft.buffers if each.buffer.initial is not None)
-    inputs = digest(np.ascontiguousarray(to_numpy(array)).reshape(-1) for array in arrays)
-    return _Share(
-        plan.structure,
-        digest(accesses),
-        transfers_of(plan.statements),
-        {_check_of(each): each.source for each in plan.draft.expectations},
-        {buffer.name for buffer in _filled(plan)},
-        digest(layout),
-        inputs,
-        wiring_of(plan),
-    )
-
-
-def _check_of(expectation: Expectation) -> _Check:
-    return _root_name(expectation.buffer), expectation.when, expectation.reference is None
-
-
-def _filled(plan: Plan) -> set[Buffer]:
-    return {
-        whole(buffer)
-        for each in plan.draft.statements
-        for buffer in each.writes
-        if not each.post or each.post.kind.family != "collective" or each.post.uses("receive")
-    }
-
-
-def _expectations(plan: Plan, of_all: Sequence[_Check]) -> list[Expectation]:
-    """Where a collective's result is on other ranks only, this one joins the check with nothing."""
-    filled = _filled(plan)
-    kept = [
-        each
-        for each in plan.draft.expectations
-        if (root := whole(each.buffer)) in filled or root.initial is not None
-    ]
-    own = set(map(_check_of, kept))
-    return kept + [
-        Expectation(Buffer(name, (0,), np.dtype(float)), None if bare else 0.0, when=when)
-        for name, when, bare in of_all
-        if (name, when, bare) not in own
-    ]
-
-
-def _terms(post: Post) -> tuple[object, ...]:
-    # Stored runs hold a digest of the first two, which must keep their form.
-    size = sum(buffer.size for buffer in (post.reads + post.writes)[:1])
-    peers = tuple((run.peer, run.length) for run in post.runs)
-    offsets = [run.offset for run in post.runs if run.offset]
-    rest = (offsets, dict(post.counts), post.comm is not None and list(post.members))
-    return peers, (size, post.reduction, post.root), *filter(None, rest)
+            found.append((len(statement.reads), [_root_name(each) for each in buffers]))
+    return digest(found)
 
 
 def _root_name(buffer: Buffer) -> str:
@@ -125,18 +80,18 @@ def _root_name(buffer: Buffer) -> str:
     return buffer.name.partition("[")[0]
 
 
-def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str], list[_Check]]:
-    first = shares[0].structure
+def _common_structure(plan: Plan, shares: Sequence[_Share]) -> Structure:
+    first = plan.structure
     edges: dict[object, Edge] = {}
     for rank, share in enumerate(shares):
         _check_same_ops(first, share.structure, rank)
         # Parts that meet on one rank may be apart or empty on another. One schedule serves both.
         if share.accesses != shares[0].accesses:
-            _check_same_edges(first, share.structure, rank)
+            _check_has_edges(share.structure, rank, first, 0)
+            _check_has_edges(first, 0, share.structure, rank)
         for edge in share.structure.edges:
             edges.setdefault((edge.before, edge.after, edge.when), edge)
     check_transfers([share.transfers for share in shares])
-    checks = _all_checks(shares)
     ops = tuple(
         replace(
             same[0],
@@ -147,15 +102,13 @@ def _merge(shares: Sequence[_Share]) -> tuple[Structure, dict[str, str], list[_C
         )
         for same in zip(*(share.structure.ops for share in shares), strict=True)
     )
-    digests = {
-        "buffers and arguments": digest(share.layout for share in shares),
-        "input data": digest(share.inputs for share in shares),
-    }
     # A limit may follow from a rank's own sizes, and all ranks run the same values.
     restrictions = dict.fromkeys(each for share in shares for each in share.structure.restrictions)
-    merged = replace(first, ops=ops, edges=tuple(edges.values()), restrictions=tuple(restrictions))
-    check_restrictions(merged)
-    return merged, digests, checks
+    common = replace(first, ops=ops, edges=tuple(edges.values()), restrictions=tuple(restrictions))
+    check_restrictions(common)
+    if len(common.edges) > len(first.edges):
+        check_cycles(plan.draft, common)
+    return common
 
 
 def _largest(values: Iterable[float | None]) -> float | None:
@@ -183,35 +136,61 @@ def _check_same_ops(first: Structure, other: Structure, rank: int) -> None:
             raise ProgramError(f"Ranks 0 and {rank} disagree on the values of {name}.")
 
 
-def _check_same_edges(first: Structure, other: Structure, rank: int) -> None:
-    sources = {op.name: f"{op.name} ({op.source})" for op in first.ops}
-    for has, lacks, edges, others in (
-        (0, rank, first.edges, other.edges),
-        (rank, 0, other.edges, first.edges),
-    ):
-        known = {(edge.before, edge.after, edge.when) for edge in others}
-        for edge in edges:
-            if (edge.before, edge.after, edge.when) not in known:
-                raise ProgramError(
-                    f"The ranks disagree: {sources[edge.before]} must precede "
-                    f"{sources[edge.after]} on rank {has} ({edge.reason}), but not on rank {lacks}."
-                )
+def _check_has_edges(ours: Structure, rank: int, theirs: Structure, peer: int) -> None:
+    known = {(edge.before, edge.after, edge.when) for edge in ours.edges}
+    sources = {op.name: f"{op.name} ({op.source})" for op in theirs.ops}
+    for edge in theirs.edges:
+        if (edge.before, edge.after, edge.when) not in known:
+            raise ProgramError(
+                f"The ranks disagree: {sources[edge.before]} must precede "
+                f"{sources[edge.after]} on rank {peer} ({edge.reason}), but not on rank {rank}."
+            )
+
+
+def _check_of(expectation: Expectation) -> _Check:
+    has_reference = expectation.reference is not None
+    return _Check(_root_name(expectation.buffer), expectation.when, has_reference)
+
+
+def _filled(plan: Plan) -> set[Buffer]:
+    return {
+        whole(buffer)
+        for each in plan.draft.statements
+        for buffer in each.writes
+        if not each.post or each.post.kind.family != "collective" or each.post.uses("receive")
+    }
 
 
 def _all_checks(shares: Sequence[_Share]) -> list[_Check]:
     # Checking against the program as written takes a run, which all ranks must join.
-    first: dict[_Check, int] = {}
-    for rank, share in enumerate(shares):
-        first = dict.fromkeys(share.checks, rank) | first
-    for (check, has), (rank, share) in product(first.items(), enumerate(shares)):
-        if check not in share.checks and check[0] in share.filled:
+    checks = list(dict.fromkeys(check for share in shares for check in share.checks))
+    for check in checks:
+        first = next(rank for rank, share in enumerate(shares) if check in share.checks)
+        source = shares[first].checks[check]
+        writers = [rank for rank, share in enumerate(shares) if check.buffer in share.filled]
+        if not writers:
+            raise ProgramError(f"The check at {source} is of '{check.buffer}', which no op writes.")
+        if lacking := [rank for rank in writers if check not in shares[rank].checks]:
+            how = "with" if check.has_reference else "without"
             raise ProgramError(
-                f"The ranks disagree: rank {has} checks '{check[0]}' ({shares[has].checks[check]}) "
-                f"{'without' if check[2] else 'with'} a reference, but rank {rank} does not.\n"
+                f"The ranks disagree: rank {first} checks '{check.buffer}' ({source}) {how} a "
+                f"reference, but rank {lacking[0]} does not.\n"
                 f"Every rank must call expect() alike; a buffer may be empty on some."
             )
-    for check, has in first.items():
-        if not any(check[0] in share.filled for share in shares):
-            source = shares[has].checks[check]
-            raise ProgramError(f"The check at {source} is of '{check[0]}', which no op writes.")
-    return list(first)
+    return checks
+
+
+def _expectations(plan: Plan, of_all: Sequence[_Check]) -> list[Expectation]:
+    """Where a collective's result is on other ranks only, this one joins the check with nothing."""
+    filled = _filled(plan)
+    kept = [
+        each
+        for each in plan.draft.expectations
+        if (root := whole(each.buffer)) in filled or root.initial is not None
+    ]
+    own = set(map(_check_of, kept))
+    return kept + [
+        Expectation(Buffer(name, (0,), np.dtype(float)), 0.0 if has_reference else None, when=when)
+        for name, when, has_reference in of_all
+        if (name, when, has_reference) not in own
+    ]

@@ -10,6 +10,7 @@ import re
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
 from numbers import Number
@@ -19,28 +20,27 @@ from typing import Any
 
 import numpy as np
 
-from dse.core.digest import digest
+from dse.core.digest import digest, file_digest
 from dse.program.buffers import Buffer, to_numpy
 from dse.program.builder.program import Program
 from dse.program.foreign import library
 from dse.program.foreign.includes import source_digest
+from dse.program.functions import instructions, is_users_source, variables_of, words_in
 from dse.program.kernels import CudaSource
+from dse.program.loader import is_users
 from dse.program.parameters import Parameter
-from dse.program.ranks.functions import (
-    instructions,
-    is_users_module,
-    users_code,
-    users_functions_in,
-)
+from dse.program.reach import members_of
+from dse.program.user_code import names_a_file
 
-ARGS, VALUE = "args of ", "value of "
-DATA = ARGS, VALUE  # The parts that ops may change as they run.
+ARGS, VALUE, FILE = "args of ", "value of ", "file "
+DATA = ARGS, VALUE, FILE  # The parts that ops may change as they run.
 _NAME = re.compile(r"[\w.]{1,60}")
 _CUPY_KERNELS = ("RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel")
 _CUPY_TEXTS = ("name", "code", "preamble", "operation", "map_expr", "reduce_expr", "post_map_expr")
 _ADDRESSES = range(2**46, 2**48)  # Where 64-bit Linux puts the heap and mapped memory.
 _LITERAL = 40  # A shorter description is stored as it is, so that a refusal can quote it.
 _MOST_NAMED, _MOST_ITEMS = 200, 32  # A larger mapping or sequence is described as a whole.
+_module_digest = cache(file_digest)  # A process keeps a module as it was loaded.
 
 
 class Describer:
@@ -52,6 +52,7 @@ class Describer:
         self._pending: deque[tuple[str, int, object]] = deque()
         self._user = self._part = ""
         self._heap = _heap()
+        self._file_digest = cache(file_digest)  # Many ops may hold the path of one large file.
 
     def add(self, part: str, value: object, user: str) -> None:
         """`user` is the op by which the further parts are named."""
@@ -85,6 +86,9 @@ class Describer:
             return "an address"
         if value is None or isinstance(value, Number | np.bool_ | range | slice | np.dtype):
             return f"{kind}({value})" if isinstance(value, np.number) else str(value)
+        # A bare word is more likely a name in the code, such as `log`, than a path.
+        if isinstance(value, PurePath) or (isinstance(value, str) and not value.isidentifier()):
+            self._add_file(Path(value))
         if isinstance(value, str | bytes):
             return f"#{digest([value])}"  # Never quoted, since it may be a secret.
         if isinstance(value, list | tuple):
@@ -94,7 +98,7 @@ class Describer:
             return f"{{{', '.join(sorted(map(describe, value)))}}}"
         if isinstance(value, Mapping):
             return f"{{{', '.join(sorted(self._entries(value)))}}}"
-        if code := users_code(value):
+        if code := _users_code(value):
             return self._set_apart(f"code of {value.__name__} in {self._user}", code)
         if _is_array(value):
             array = to_numpy(value)
@@ -106,6 +110,12 @@ class Describer:
             mask = np.ma.getmask(value)
             return f"#{digest([array.dtype.str, array.shape, np.isfortran(array), cells, mask])}"
         return kind + describe(_contents(value))
+
+    def _add_file(self, path: Path) -> None:
+        """An op that holds the path of a file may read it. Source is compared as code instead."""
+        with suppress(OSError):
+            if path.is_file() and path.suffix != ".py" and not names_a_file(path.name):
+                self.parts[FILE + path.name].append(f"#{self._file_digest(path)}")
 
     def _items(self, sequence: Sequence[Any]) -> Iterator[str]:
         # What ops may change gets its own part, so that the items beside it are still compared.
@@ -156,6 +166,29 @@ def _is_array(value: Any) -> bool:
     return any(hasattr(type(value), each) for each in protocols) and hasattr(value, "dtype")
 
 
+def _is_users_function(value: object) -> bool:
+    return isinstance(value, FunctionType) and is_users(value.__code__.co_filename)
+
+
+def _users_code(value: Any) -> object:
+    """What a function or class of the user's consists of. None for anything else."""
+    if _is_users_function(value):
+        variables, words = variables_of(value), words_in(value.__code__)
+        if "environ" in words or "getenv" in words:
+            variables |= {
+                f"environ.{each}": os.environ[each] for each in words if each in os.environ
+            }
+        return value.__code__, variables
+    if isinstance(value, type) and is_users_source(_module_of(value)):
+        members = {
+            name: member
+            for name, member in vars(value).items()
+            if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+        }
+        return value.__bases__, members
+    return None
+
+
 def _contents(value: Any) -> object:
     """What decides how an object behaves."""
     if isinstance(value, Buffer | Parameter | PurePath):
@@ -172,7 +205,7 @@ def _contents(value: Any) -> object:
     if isinstance(value, CodeType):
         return list(instructions(value))
     if isinstance(value, ModuleType):
-        return _users_names(value) if is_users_module(value) else _release_of(value)
+        return _users_names(value) if is_users_source(value) else _release_of(value)
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
     if isinstance(value, property):
@@ -185,24 +218,18 @@ def _contents(value: Any) -> object:
         return {
             n: getattr(value, n) for n, kind, *_ in value._fields_ if kind is not ctypes.c_void_p
         }
-    if is_dataclass(value) and not isinstance(value, type):
-        state = {
-            each.name: getattr(value, each.name, None) for each in fields(value) if each.compare
-        }
-        return (type(value), state) if is_users_module(_module_of(value)) else tuple(state.values())
+    if is_dataclass(type(value)) and not is_users_source(_module_of(value)):
+        # dse's own keep lines and addresses in the fields that they do not compare.
+        return tuple(getattr(value, each.name, None) for each in fields(value) if each.compare)
     if callable(value) or isinstance(value, classmethod):
         # Numba's and the standard decorators keep the function.
         if inner := getattr(value, "py_func", None) or getattr(value, "__wrapped__", None):
             return inner, tuple(getattr(value, "targetoptions", {}).items())
-        if hasattr(value, "__name__") and not is_users_module(_module_of(type(value))):
+        if hasattr(value, "__name__") and not is_users_source(_module_of(type(value))):
             owner = getattr(value, "__self__", None)  # As of `matrix.dot`.
             bound_to = None if isinstance(owner, ModuleType) else owner
-            return (
-                value.__name__,
-                bound_to,
-                users_functions_in(value),
-                _release_of(_module_of(value)),
-            )
+            kept = tuple(filter(_is_users_function, members_of(value).values()))  # As by vectorize.
+            return value.__name__, bound_to, kept, _release_of(_module_of(value))
     reduced = value.__reduce_ex__(2)
     # The arguments that rebuild it and its state, and then any items and entries.
     return *reduced[1:3], *(tuple(each or ()) for each in reduced[3:5])
@@ -224,9 +251,4 @@ def _release_of(module: ModuleType | None) -> str | None:
     if package == "dse" or package in sys.stdlib_module_names:
         return None
     version = getattr(sys.modules.get(package), "__version__", None)
-    return f"{version} {_file_digest(str(module.__file__))}"
-
-
-@cache
-def _file_digest(file: str) -> str:
-    return digest([np.fromfile(file, np.uint8)])
+    return f"{version} {_module_digest(Path(str(module.__file__)))}"

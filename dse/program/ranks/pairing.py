@@ -18,17 +18,22 @@ class Transfer(NamedTuple):
     """One rank's post, with no data and no communicator in it, so that it can be sent."""
 
     op: Op
+    rank: int
     post: Post  # Its `comm` is the number of the first transfer that has the same one.
 
     @property
     def dtype(self) -> str:
         return next((str(buffer.dtype) for buffer in self.post.buffers.values()), "")
 
+    @property
+    def sent(self) -> str:
+        return self.post.buffers["send"].name
+
     def __str__(self) -> str:
         return f"{self.op.name} ({self.op.source})"
 
 
-def transfers_of(statements: Iterable[Statement]) -> list[Transfer]:
+def transfers_of(statements: Iterable[Statement], rank: int) -> list[Transfer]:
     transfers: list[Transfer] = []
     first_use = {id(None): -1}
     for statement in statements:
@@ -37,7 +42,7 @@ def transfers_of(statements: Iterable[Statement]) -> list[Transfer]:
             source, target = (buffer and bare[buffer] for buffer in (post.source, post.target))
             comm = first_use.setdefault(id(post.comm), len(transfers))
             bare_post = replace(post, source=source, target=target, comm=comm)
-            transfers.append(Transfer(statement.op, bare_post))
+            transfers.append(Transfer(statement.op, rank, bare_post))
     return transfers
 
 
@@ -60,26 +65,27 @@ def check_transfers(ranks: Sequence[Sequence[Transfer]]) -> None:
         if op.transfer_kind.family == "one-sided":
             _check_window(column)
         elif op.transfer_kind.family == "collective":
-            for members, rank in {t.post.members: r for r, t in enumerate(column)}.items():
-                _check_collective(column, rank, members)
-    for rank in range(len(ranks)):
-        _check_order(columns, rank)
+            # One rank speaks for each communicator.
+            for ours in {each.post.members: each for each in column}.values():
+                _check_collective(ours, [column[member] for member in ours.post.members])
+    for transfers in ranks:
+        _check_order(transfers, ranks)
 
 
-def _check_order(columns: Sequence[Sequence[Transfer]], rank: int) -> None:
+def _check_order(ours: Sequence[Transfer], ranks: Sequence[Sequence[Transfer]]) -> None:
     """Like calls pair by their place, so two that a rank swaps would mix unrelated buffers."""
     pairs = [
-        (post.members[0], column[post.members[0]], column[rank])
-        for column in columns
-        if (post := column[rank].post).members and (post.reduction or not post.kind.has_send_buffer)
+        (ranks[each.post.members[0]][place], each)
+        for place, each in enumerate(ours)
+        if each.post.members and (each.post.reduction or not each.post.kind.has_send_buffer)
     ]
-    names = [[each.post.buffers["send"].name for each in pair[1:]] for pair in pairs]
-    if sorted(name for name, _ in names) == sorted(name for _, name in names):
-        for (first, theirs, ours), (expected, found) in zip(pairs, names, strict=True):
-            if expected != found:
+    if sorted(first.sent for first, _ in pairs) == sorted(own.sent for _, own in pairs):
+        for first, own in pairs:
+            if first.sent != own.sent:
                 raise ProgramError(
-                    f"The ranks disagree on the order of collectives: where {theirs} on rank "
-                    f"{first} takes '{expected}', {ours} on rank {rank} takes '{found}'."
+                    f"The ranks disagree on the order of collectives: where {first} on rank "
+                    f"{first.rank} takes '{first.sent}', {own} on rank {own.rank} takes "
+                    f"'{own.sent}'."
                 )
 
 
@@ -89,45 +95,41 @@ def _check_ranks(column: Sequence[Transfer]) -> None:
             f"The communicator of {column[0]} is null on every rank. Do not free it, since the "
             f"transfers run after the program is built."
         )
-    for rank, transfer in enumerate(column):
-        for run in transfer.post.runs:
+    for ours in column:
+        for run in ours.post.runs:
             if not 0 <= run.peer < len(column):
                 raise ProgramError(
-                    f"{transfer} on rank {rank} names rank {run.peer}, but the ranks are 0 to "
+                    f"{ours} on rank {ours.rank} names rank {run.peer}, but the ranks are 0 to "
                     f"{len(column) - 1}. Pass None for no peer."
                 )
 
 
 def _check_message(column: Sequence[Transfer], partners: Sequence[Transfer]) -> None:
     expected = [{run.peer: run.length for run in each.post.runs} for each in partners]
-    for rank, ours in enumerate(column):
+    for ours in column:
         for peer, _, count, _ in ours.post.runs:
-            theirs = partners[peer]
-            if (expected[peer].get(rank, 0), theirs.dtype) != (count, ours.dtype):
-                raise _mismatch(
-                    "a message", ours, rank, count, theirs, peer, expected[peer].get(rank, 0)
-                )
+            _check_counts(
+                "a message", ours, count, partners[peer], expected[peer].get(ours.rank, 0)
+            )
+
+
+def _check_counts(what: str, ours: Transfer, count: int, theirs: Transfer, expected: int) -> None:
+    if (count, ours.dtype) != (expected, theirs.dtype):
+        raise ProgramError(
+            f"The ranks disagree on {what}: {ours} on rank {ours.rank} has {count} {ours.dtype} "
+            f"for rank {theirs.rank}, but {theirs} there has {expected} {theirs.dtype} for rank "
+            f"{ours.rank}."
+        )
 
 
 def _check_no_ring(first: Sequence[Transfer], second: Transfer) -> None:
     """A blocking call may last until its peer is past the same call, and in the second one."""
-    waits_for = nx.DiGraph(
-        (rank, run.peer) for rank, each in enumerate(first) for run in each.post.runs
-    )
+    waits_for = nx.DiGraph((each.rank, run.peer) for each in first for run in each.post.runs)
     if ring := next(nx.simple_cycles(waits_for), None):
         raise ProgramError(
             f"{first[0]} can block for ever: rank {min(ring)} waits in it, in a ring of peers that "
             f"have all yet to reach {second}. Use exchange(..., blocking=True)."
         )
-
-
-def _mismatch(
-    what: str, ours: Transfer, rank: int, count: int, theirs: Transfer, peer: int, expected: int
-) -> ProgramError:
-    return ProgramError(
-        f"The ranks disagree on {what}: {ours} on rank {rank} has {count} {ours.dtype} for rank "
-        f"{peer}, but {theirs} there has {expected} {theirs.dtype} for rank {rank}."
-    )
 
 
 def _check_window(column: Sequence[Transfer]) -> None:
@@ -153,34 +155,28 @@ def _check_window(column: Sequence[Transfer]) -> None:
                 )
 
 
-def _check_collective(column: Sequence[Transfer], rank: int, members: Sequence[int]) -> None:
-    for member in members:
-        ours, theirs = column[rank].post, column[member].post
-        if (ours.members, ours.comm) != (theirs.members, theirs.comm):
+def _check_collective(ours: Transfer, members: Sequence[Transfer]) -> None:
+    for other in members:
+        if (ours.post.members, ours.post.comm) != (other.post.members, other.post.comm):
             raise ProgramError(
-                f"The ranks disagree on a communicator: that of {column[rank]} on rank {rank} "
-                f"includes rank {member}, but {column[member]} there is given another."
+                f"The ranks disagree on a communicator: that of {ours} on rank {ours.rank} "
+                f"includes rank {other.rank}, but {other} there is given another."
             )
-    for member in members:
-        first, other = column[members[0]], column[member]
-        if _terms(other) != _terms(first):
+    for other in members:
+        if _terms(other) != _terms(first := members[0]):
             raise ProgramError(
-                f"The ranks disagree on {first}: rank {members[0]} has {_terms(first)}, and rank "
-                f"{member} has {_terms(other)} at {other.op.source}."
+                f"The ranks disagree on {first}: rank {first.rank} has {_terms(first)}, and rank "
+                f"{other.rank} has {_terms(other)} at {other.op.source}."
             )
-    for member in members:
-        for problem in _size_problems(column[member].post):
-            raise ProgramError(f"On rank {member}, {column[member]} {problem}.")
-    if members and column[rank].post.kind.varying:
+    for each in members:
+        for problem in _size_problems(each.post):
+            raise ProgramError(f"On rank {each.rank}, {each} {problem}.")
+    if ours.post.kind.varying:
         for sender, receiver in product(members, members):
-            ours, theirs = column[sender].post, column[receiver].post
-            if ours.uses("send") and theirs.uses("receive"):
-                sent = _count(ours, "send", theirs.rank)
-                expected = _count(theirs, "receive", ours.rank)
-                if sent != expected:
-                    raise _mismatch(
-                        "counts", column[sender], sender, sent, column[receiver], receiver, expected
-                    )
+            if sender.post.uses("send") and receiver.post.uses("receive"):
+                sent = _count(sender.post, "send", receiver.post.rank)
+                expected = _count(receiver.post, "receive", sender.post.rank)
+                _check_counts("counts", sender, sent, receiver, expected)
 
 
 def _terms(transfer: Transfer) -> str:

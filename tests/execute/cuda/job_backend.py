@@ -10,7 +10,7 @@ import numpy as np
 import dse
 from dse.execute.backends.choose import choose_backend
 from dse.program.planning.plan import finish
-from dse.program.ranks.agreement import agree
+from dse.program.ranks.fingerprint import data_parts
 from dse.space.encoding import arrange
 from tests.execute.cuda.devices import lacks_libclang
 from tests.execute.cuda.ranks import bench_of, bundled, executor, report, world
@@ -262,7 +262,7 @@ def annotated():
 def digests():
     """Those of one input, given by way of the device and from the host."""
     programs = map(made_on_the_users_stream, (cupy.asarray, np.asarray))
-    return [agree(finish(program, comm=world()), world())[1] for program in programs]
+    return [data_parts(finish(program, comm=world()), world()) for program in programs]
 
 
 def chosen():

@@ -58,7 +58,7 @@ def bundled(case):
 def bench_of(program, staging="all", name=None):
     """A bench on the cuda backend, and the program's space on three streams."""
     backend = choose_backend("cuda", world(), executor(name)).backend
-    plan, _ = agree(finish(program() if callable(program) else program, staging, world()), world())
+    plan = agree(finish(program() if callable(program) else program, staging, world()), world())
     space = GeneratedSpace(plan.structure, 3)
     binder = Binder(plan, backend, world())
     yield LiveBench(binder, world(), Heartbeat()), space

@@ -1,5 +1,5 @@
 """Check a machine and a launch before an allocation is spent on them."""
 
-from dse.doctor.diagnosis import Diagnosis, diagnose
+from dse.doctor.diagnosis import diagnose
 
-__all__ = ["Diagnosis", "diagnose"]
+__all__ = ["diagnose"]

@@ -1,21 +1,16 @@
 """The checks of `dse doctor`, in order. The one that can kill the job comes last."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from dse import mpi
 from dse.cluster.placement import placement_warnings, refuse_split_launch, spans, survey
 from dse.core.transfers import KINDS
 from dse.doctor import library, probe
 from dse.doctor.sheet import Sheet, problem_text
-from dse.doctor.timing import TRIALS, Timing, measure_timing, timing_problems
-from dse.errors import InputError, match_name
+from dse.doctor.timing import check_timing
+from dse.errors import InputError
 from dse.execute.backends.base import Backend
-from dse.execute.backends.choose import (
-    choose_backend,
-    choose_executor,
-    choose_staging,
-)
+from dse.execute.backends.choose import choose_backend, choose_executor, choose_staging
 from dse.execute.backends.cpu import CpuBackend
 from dse.program.planning.staging import LEVELS, Staging, is_staged, least_staging
 from dse.program.ranks.communicators import Job, StandInComm
@@ -30,37 +25,26 @@ _STAGED = {
 }
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    text: str
-    problems: tuple[str, ...]  # Each with its fix.
+def diagnose(comm: mpi.Comm | None, backend: str, emit: Callable[[str], object]) -> list[str]:
+    """Collective. Returns the problems, with their fixes. `comm` is None if no MPI library loads.
 
-
-def diagnose(
-    comm: mpi.Comm | None, backend: str = "auto", emit: Callable[[str], object] | None = None
-) -> Diagnosis:
-    """Collective, with the same result on every rank. `comm` is None if no MPI library loads.
-
-    Rank 0 gives `emit` the whole text, piece by piece as it is known. If MPI crashes or hangs on
-    the backend's buffers, nothing can return: the rest of the diagnosis goes to stdout, and the
-    process exits with status 1.
+    Rank 0 gives `emit` the text as it is known. If MPI crashes or hangs on the backend's buffers,
+    nothing can return: that problem goes to stdout, and the process exits with status 1.
     """
-    backend = match_name("live backend", backend, ("auto", "cuda", "cpu"))
     ranks = StandInComm(Job(1), range(1), 0) if comm is None else comm
-    sheet = Sheet(emit if ranks.Get_rank() == 0 else None)
+    sheet = Sheet(emit if ranks.Get_rank() == 0 else lambda _: None)
     _check_library(sheet, comm)
     live = _check_backend(sheet, ranks, backend)
     try:
         _check_places(sheet, ranks, live)
-        _check_timing(sheet, ranks, live)
+        check_timing(sheet, ranks, live)
         if comm is not None:
             _check_messages(sheet, comm, live)
     finally:
         live.close()
     count = len(sheet.problems)
     sheet.heading(f"{count or 'No'} problem{'' if count == 1 else 's'} found.")
-    sheet.flush()
-    return Diagnosis(sheet.text, tuple(sheet.problems))
+    return sheet.problems
 
 
 def _check_library(sheet: Sheet, comm: mpi.Comm | None) -> None:
@@ -125,18 +109,6 @@ def _check_places(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
         sheet.problem(warning)
 
 
-def _check_timing(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
-    sheet.heading(f"Timing, measured on the {backend.name} backend (the worst rank's)")
-    everyones = comm.allgather(measure_timing(backend, comm.Barrier))
-    timing = Timing(*map(max, zip(*everyones, strict=True)))
-    sheet.fact("clock", f"{timing.tick * 1e9:,.0f} ns between two readings")
-    sheet.fact("noise", f"{timing.noise:.1%} from fastest to slowest of {TRIALS} identical trials")
-    sheet.fact("launch", f"{timing.launch * 1e6:,.2f} µs for a small kernel with four arguments")
-    sheet.fact("launch and wait", f"{timing.round_trip * 1e6:,.1f} µs")
-    for problem in timing_problems(timing, backend.name):
-        sheet.problem(problem)
-
-
 def _check_messages(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
     sheet.heading("Messages")
     if backend.name == "cuda":
@@ -194,10 +166,8 @@ def _passes(
     def verdict(what: str) -> str:
         return f"{what}, so {memory} buffers do not pass through {_call_name(transfer)}. {fix}"
 
-    sheet.flush()
-    # Rank 0 has either printed the text so far, or left that to whichever rank fails.
-    unseen = comm.bcast(sheet.unseen)
-    with probe.last_words(comm.Get_rank(), lambda what: unseen + problem_text(verdict(what))):
+    comm.Barrier()  # No rank may end the job before rank 0 has printed the text so far.
+    with probe.last_words(comm.Get_rank(), lambda what: problem_text(verdict(what))):
         failure = probe.try_transfer(comm, backend, transfer, staging)
     if failure:
         sheet.problem(verdict(failure))

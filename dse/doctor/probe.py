@@ -97,9 +97,7 @@ def _around_the_ring(
     p.expect(into, values + before)
     if transfer == "send":
         return p.exchange(out, into, to=after, source=before, name=name, blocking=blocking)
-    if transfer == "put":
-        return [p.put(out, into, after, name=name)]
-    return [p.get(out, into, before, name=name)]
+    return [p.put(out, into, after, name=name)]
 
 
 def _collective(

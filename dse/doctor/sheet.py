@@ -1,4 +1,4 @@
-"""The text of a diagnosis as it grows, in 80 columns."""
+"""Print a diagnosis as it grows, in 80 columns."""
 
 import textwrap
 from collections.abc import Callable
@@ -22,31 +22,21 @@ def problem_text(text: str) -> str:
 
 
 class Sheet:
-    def __init__(self, emit: Callable[[str], object] | None) -> None:
-        self.text = ""
+    def __init__(self, emit: Callable[[str], object]) -> None:
         self.problems: list[str] = []
         self._emit = emit
-        self._emitted = 0
+        self._gap = ""  # Before a heading, unless it is the first.
 
     def heading(self, text: str) -> None:
-        self.flush()
-        self.text += ("\n" if self.text else "") + wrap("", text)
+        self._emit(self._gap + wrap("", text))
+        self._gap = "\n"
 
     def fact(self, label: str, text: str) -> None:
-        self.text += wrap(f"  {label} ".ljust(_LABEL), text)
+        self._emit(wrap(f"  {label} ".ljust(_LABEL), text))
 
     def note(self, text: str) -> None:
-        self.text += wrap("  ", text)
+        self._emit(wrap("  ", text))
 
     def problem(self, text: str) -> None:
-        self.problems.append(" ".join(text.split()))
-        self.text += problem_text(text)
-
-    @property
-    def unseen(self) -> str:
-        return self.text[self._emitted :]
-
-    def flush(self) -> None:
-        if self._emit and self.unseen:
-            self._emit(self.unseen)
-            self._emitted = len(self.text)
+        self.problems.append(text)
+        self._emit(problem_text(text))

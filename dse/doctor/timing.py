@@ -1,18 +1,19 @@
 """The clock, the noise and the cost of a launch, measured the way trials are."""
 
-from collections.abc import Callable
-from time import perf_counter, perf_counter_ns
+from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dse import mpi
 from dse.core.statistic import estimate
+from dse.doctor.sheet import Sheet
 from dse.execute.backends.base import Backend, Work
 from dse.measure.sampling import SAMPLE_SECONDS, SETTLED_SAMPLES, TIGHT, batch_size
 from dse.program.buffers import to_numpy
 from dse.program.kernels import Call, CudaSource, Kernel
 
-TRIALS = 10
+_TRIALS = 10
 _LAUNCHES = 100
 _NOISY = 0.05
 _SLOW_LAUNCH = 25e-6
@@ -29,29 +30,45 @@ class Timing(NamedTuple):
     wrong: bool = False  # The kernel did not compute what its arguments asked for.
 
 
-def measure_timing(backend: Backend, barrier: Call) -> Timing:
+def check_timing(sheet: Sheet, comm: mpi.Comm, backend: Backend) -> None:
+    sheet.heading(f"Timing, measured on the {backend.name} backend (the worst rank's)")
+    everyones = comm.allgather(_measure(comm, backend))
+    timing = Timing(*map(max, zip(*everyones, strict=True)))
+    sheet.fact("clock", f"{timing.tick * 1e9:,.0f} ns between two readings")
+    sheet.fact("noise", f"{timing.noise:.1%} from fastest to slowest of {_TRIALS} identical trials")
+    sheet.fact("launch", f"{timing.launch * 1e6:,.2f} µs for a small kernel with four arguments")
+    sheet.fact("launch and wait", f"{timing.round_trip * 1e6:,.1f} µs")
+    for problem in timing_problems(timing, backend.name):
+        sheet.problem(problem)
+
+
+def _measure(comm: mpi.Comm, backend: Backend) -> Timing:
     from dse.compiled import jit
+
+    def trial(calls: list[Call], repeats: int = 1) -> float:
+        loop, samples = backend.executor.loop(calls), []
+        comm.Barrier()
+        for _ in range(SETTLED_SAMPLES):
+            samples.append(loop.run(repeats) / repeats)
+            backend.drain()
+        return estimate(samples)[0]
 
     values = np.arange(1.0, 9)
     x, y = backend.adopt(values, host=False), backend.adopt(np.zeros(8), host=False)
+    source, target = (backend.adopt(np.ones(2**17), host=False) for _ in range(2))
     backend.drain()
     kernel = Kernel(jit(_scale), CudaSource(_SOURCE, "scale"))
     launch = backend.launch(Work(kernel, (x, y, 8, 3.0), 8, 32), 0)
     assert launch is not None
-
-    def per_call(*calls: Call) -> float:
-        loop, samples = backend.executor.loop(calls), []
-        for _ in range(SETTLED_SAMPLES):
-            samples.append(loop.run(_LAUNCHES) / _LAUNCHES)
-            backend.drain()
-        return estimate(samples)[0]
-
+    copy, wait = backend.copy(source, target, 0), [backend.record(0, 0), backend.wait(0, None)]
+    copies = batch_size(trial([copy] * 10 + wait) / 10)
+    alike = [trial([copy] * copies + wait) for _ in range(_TRIALS)]
     return Timing(
-        min(_tick() for _ in range(20)),
-        per_call(launch),
-        per_call(launch, backend.record(0, 0), backend.wait(0, None)),
-        _noise(backend, barrier),
-        not np.array_equal(to_numpy(y), 3 * values),
+        tick=min(_tick() for _ in range(20)),
+        launch=trial([launch], _LAUNCHES),
+        round_trip=trial([launch, *wait], _LAUNCHES),
+        noise=max(alike) / min(alike) - 1,
+        wrong=not np.array_equal(to_numpy(y), 3 * values),
     )
 
 
@@ -91,24 +108,3 @@ def _tick() -> float:
     while (later := perf_counter_ns()) == first:
         pass
     return (later - first) / 1e9
-
-
-def _time(call: Call, count: int, then: Callable[[], None] = lambda: None) -> float:
-    start = perf_counter()
-    for _ in range(count):
-        call()
-    then()
-    return perf_counter() - start
-
-
-def _noise(backend: Backend, barrier: Call) -> float:
-    source, target = (backend.adopt(np.ones(2**17), host=False) for _ in range(2))
-    backend.drain()
-    copy = backend.copy(source, target, 0)
-    batch = batch_size(min(_time(copy, 10, backend.drain) for _ in range(3)) / 10)
-    trials = []
-    for _ in range(TRIALS):
-        barrier()
-        samples = [_time(copy, batch, backend.drain) for _ in range(SETTLED_SAMPLES)]
-        trials.append(estimate(samples)[0])
-    return max(trials) / min(trials) - 1

@@ -17,8 +17,9 @@ from dse.core.statistic import estimate
 from dse.core.trial import Trial
 from dse.execute.binding import Binder, Bound
 from dse.measure.checking.checker import Checker
-from dse.measure.checking.serial import TrialFailedError as TrialFailedError
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
+from dse.measure.ranks import Ranks
+from dse.measure.ranks import TrialFailedError as TrialFailedError
 from dse.measure.sampling import MOST_STEPS, SHORT_SECONDS, batch_size, enough, fair_iterations
 from dse.program.buffers import to_numpy
 
@@ -33,12 +34,10 @@ class Batch(NamedTuple):
     lead_in: int = 0  # Before the timer starts.
 
 
-class LiveBench:
+class LiveBench(Ranks):
     def __init__(self, binder: Binder, comm: mpi.Comm, heartbeat: Heartbeat) -> None:
-        self.binder = binder
-        self.comm = comm
-        self.heartbeat = heartbeat
-        self.checker = Checker(binder, comm, heartbeat)
+        super().__init__(binder, comm, heartbeat)
+        self.checker = Checker(self)
         self._reference: Bound | None = None
         self._sound_steps: int | None = None
 
@@ -71,9 +70,6 @@ class LiveBench:
         spread = math.hypot(error_of_own, error_of_pace * seconds / pace)
         return replace(trial, error=spread, beside=pace)
 
-    def bind(self, schedule: Schedule) -> Bound:
-        return self.checker.bind(schedule)
-
     def check(self, bound: Bound) -> str:
         """Run on poisoned memory. Returns what is wrong with the answer, if anything."""
         return self.checker.before_timing(bound)
@@ -91,7 +87,7 @@ class LiveBench:
         rng, spent = random.Random(self.comm.bcast(secrets.randbits(64))), 0.0
         while len(samples[0]) < (_MAX_ROUNDS if spent < _RACE_SECONDS else _MIN_ROUNDS):
             for index in rng.sample(range(len(entrants)), len(entrants)):
-                self.binder.memory.restore()
+                self.memory.restore()
                 seconds, cost = self.sample(entrants[index], *batches[index])
                 samples[index].append(seconds)
                 spent += cost
@@ -110,7 +106,7 @@ class LiveBench:
         self.heartbeat.beat("waiting for the other ranks", bound)
         began = perf_counter()
         if bound.carried:
-            self.binder.memory.restore(bound.carried)
+            self.memory.restore(bound.carried)
         restoring = perf_counter() - began
         self.binder.statuses.take_failure()
         collecting = gc.isenabled()
@@ -124,21 +120,21 @@ class LiveBench:
         finally:
             if collecting:
                 gc.enable()
-        self.binder.backend.drain()
+        self.backend.drain()
         # The wait in the barrier is left out, since rank 0 may have been searching.
         cost = restoring + perf_counter() - start
         failure = self.binder.statuses.take_failure()
-        local = np.array([seconds, cost, bool(self.heartbeat.stop_reason()), bool(failure)], float)
-        slowest = np.empty(4)
-        self.comm.Allreduce(local, slowest, mpi.api().MAX)
-        if slowest[2]:
-            raise StopRequestedError(
-                next(filter(None, self.comm.allgather(self.heartbeat.stop_reason())))
-            )
-        if slowest[3]:
-            self.checker.ranks.fail_together(failure)
-        self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, slowest[1])
-        return float(slowest[0]) / (runs * self._unrolled(bound)), float(slowest[1])
+        mine = np.array([seconds, cost, bool(self.heartbeat.stop_reason()), bool(failure)], float)
+        highest = np.empty_like(mine)
+        self.comm.Allreduce(mine, highest, mpi.api().MAX)
+        seconds, cost, must_stop, has_failed = highest.tolist()
+        if must_stop:
+            reasons = self.comm.allgather(self.heartbeat.stop_reason())
+            raise StopRequestedError(next(filter(None, reasons)))
+        if has_failed:
+            self.fail_together(failure)
+        self.heartbeat.longest_sample = max(self.heartbeat.longest_sample, cost)
+        return seconds / (runs * self._unrolled(bound)), cost
 
     def _in_turns(self, rivals: Sequence[Bound]) -> list[tuple[float, ...]]:
         """The last of them decides when there are enough samples, and leaves its answer."""
@@ -149,7 +145,7 @@ class LiveBench:
         while not enough(samples[-1], spent):
             for bound, batch, series in zip(rivals, batches, samples, strict=True):
                 if mixed:
-                    self.binder.memory.restore()
+                    self.memory.restore()
                 seconds, cost = self.sample(bound, *batch)
                 series.append(seconds)
                 spent += cost
@@ -175,7 +171,7 @@ class LiveBench:
 
     def _warm_up(self, bound: Bound, repeatable: bool) -> float:
         """The least seconds per iteration of a few samples, since a cold run is slow."""
-        self.binder.memory.restore()
+        self.memory.restore()
         seconds, _ = self.sample(bound, 1)
         if seconds > SHORT_SECONDS:
             return seconds
@@ -190,26 +186,26 @@ class LiveBench:
         All schedules compute the same steps, so it is tried once.
         """
         if self._sound_steps is None:
-            self.binder.memory.restore()
+            self.memory.restore()
             seconds, _ = self.sample(solver, 1)
             unrolled, lost = self._unrolled(solver), self._count_not_finite(solver)
             done = unrolled
             while done <= MOST_STEPS and done * seconds < _TRIAL_RUN_SECONDS:
                 self.heartbeat.beat("trying further steps", solver)
-                problem = self.checker.ranks.step_through(solver)
-                if any(self.comm.allgather(bool(problem) or self._count_not_finite(solver) > lost)):
+                problem = self.step_through(solver, enumerate(solver.calls))
+                if self.any(problem or self._count_not_finite(solver) > lost):
                     break
                 done += unrolled
             self._sound_steps = done - 1
         return self._sound_steps
 
     def _count_not_finite(self, solver: Bound) -> int:
-        reals = (self.binder.memory.array(b) for b in solver.carried if b.dtype.kind in "fc")
+        reals = (self.memory.array(b) for b in solver.carried if b.dtype.kind in "fc")
         return sum(int(np.count_nonzero(~np.isfinite(to_numpy(each)))) for each in reals)
 
     def _carries(self, bound: Bound) -> bool:
         """Whether it is a solver's step: on some rank, it changes an input that it first reads."""
-        return any(self.comm.allgather(bool(bound.carried)))
+        return self.any(bound.carried)
 
     def _unrolled(self, bound: Bound) -> int:
-        return self.binder.plan.structure.iterations(bound.schedule.choices)
+        return self.structure.iterations(bound.schedule.choices)

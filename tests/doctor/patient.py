@@ -17,7 +17,7 @@ from dse.execute.backends.choose import Chosen
 from dse.execute.backends.cpu import CpuBackend
 from dse.execute.binding import Binder
 
-FAULT, VICTIMS, CLAIM, PRINTING = sys.argv[1:]
+FAULT, VICTIMS, CLAIM = sys.argv[1:]
 
 
 class FaultyBinder(Binder):
@@ -78,8 +78,7 @@ probe.Binder = FaultyBinder
 diagnosis.choose_backend = lambda name, comm, executor: Chosen(Device(executor), "as asked")
 if FAULT == "hang":
     probe.PATIENCE_SECONDS = 0.5
-emit = (lambda text: print(text, end="", flush=True)) if PRINTING == "emit" else None
-result = diagnose(comm, "cuda", emit)
-assert len(set(comm.allgather(result))) == 1
+problems = diagnose(comm, "cuda", lambda text: print(text, end="", flush=True))
+assert all(each == problems for each in comm.allgather(problems))
 if comm.rank == 0:
-    print(json.dumps(result.problems), file=sys.stderr)
+    print(json.dumps(problems), file=sys.stderr)

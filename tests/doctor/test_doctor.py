@@ -6,7 +6,6 @@ import pytest
 
 from dse.doctor import diagnose, library
 from dse.doctor.timing import Timing, timing_problems
-from dse.errors import InputError
 from dse.execute.backends.choose import has_gpu
 from tests.jobs import DSE, mpirun, run
 
@@ -17,35 +16,36 @@ def flowing(text):
     return " ".join(text.split())
 
 
-def examine(fault, victims="01", claim="claims", printing="emit", ranks=2):
+def examine(fault, victims="01", claim="claims", ranks=2):
     launcher = mpirun(ranks) if ranks > 1 else []
-    return run([*launcher, sys.executable, PATIENT, fault, victims, claim, printing], status=None)
+    return run([*launcher, sys.executable, PATIENT, fault, victims, claim], status=None)
 
 
 def test_without_mpi_the_rest_is_still_diagnosed():
     pieces = []
-    result = diagnose(None, "cpu", pieces.append)
-    assert "pip install mpich" in result.problems[0]
-    assert "".join(pieces) == result.text
+    problems = diagnose(None, "cpu", pieces.append)
+    text = "".join(pieces)
+    assert "pip install mpich" in problems[0]
     assert len(pieces) > 1
-    assert max(map(len, result.text.splitlines())) <= 80
+    assert max(map(len, text.splitlines())) <= 80
     for words in ("rank 0", "measured on the cpu backend", "clock", "noise", "launch and wait"):
-        assert words in result.text
-    assert result.text.count("PROBLEM") == len(result.problems)
+        assert words in text
+    assert text.count("PROBLEM") == len(problems)
+    assert "wrong answer" not in flowing(text)
 
 
 @pytest.mark.skipif(has_gpu(), reason="needs a machine whose GPU CuPy cannot use")
 def test_a_gpu_that_cupy_cannot_use_is_a_problem(monkeypatch):
     monkeypatch.setattr("dse.execute.backends.choose.has_gpu", lambda: True)
-    result = diagnose(None)
-    assert "CuPy cannot use a GPU" in result.problems[1]
-    assert "cupy-cuda12x" in result.problems[1]
-    assert "measured on the cpu backend" in result.text
+    pieces = []
+    problems = diagnose(None, "auto", pieces.append)
+    assert "CuPy cannot use a GPU" in problems[1]
+    assert "cupy-cuda12x" in problems[1]
+    assert "measured on the cpu backend" in "".join(pieces)
 
 
 def test_a_backend_that_runs_nothing_is_refused():
-    with pytest.raises(InputError, match="'sim'"):
-        diagnose(None, "sim")
+    assert "'sim'" in run([*DSE, "doctor", "--backend", "sim"], status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_the_command_needs_no_mpi_library(tmp_path):
     [
         (("segfault", "01", "claims"), "MPI crashed with SIGSEGV on rank", "--staging all"),
         (("segfault", "1", "silent"), "MPI crashed with SIGSEGV on rank 1", "CUDA-aware MPI"),
-        (("segfault", "0", "claims", "quiet", 1), "SIGSEGV on rank 0", "--staging all"),
+        (("segfault", "0", "claims", 1), "SIGSEGV on rank 0", "--staging all"),
         (("hang", "1", "claims"), "MPI hung", "--staging all"),
     ],
 )

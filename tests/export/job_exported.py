@@ -10,8 +10,8 @@ from dse.execute.backends.cuda import load
 from dse.execute.cuda_source.kernel import Compiler
 from dse.execute.transfers import flat
 from dse.export import export
-from dse.measure.checking.answers import Answers
-from dse.measure.checking.checks import Checks
+from dse.measure.checking.compared import checks_of
+from dse.measure.checking.comparison import Start
 from dse.program.buffers import Buffer
 from dse.program.kernels import CudaSource, bind_function
 from dse.program.parameters import Parameter
@@ -71,9 +71,9 @@ def transfer(statement, memory, tag):
     return [create(arrays[0], peer, tag) for peer, *_ in post.runs]
 
 
-def problem_of(source, binder):
+def problem_of(source, bench):
     """What is wrong with the answer that the exported module gives."""
-    plan, memory, module = binder.plan, binder.memory, {}
+    plan, memory, module = bench.plan, bench.memory, {}
     exec(source, module)
     choices = tuple(module["CHOICES"].items())
     statements = plan.active(choices)
@@ -89,9 +89,10 @@ def problem_of(source, binder):
     for _ in range(2):
         memory.poison()
         iteration()  # Nothing waits for the device after it.
-        answers = Answers(memory, binder.backend)
-        results = answers.unfamiliar(filter(answers.can_compare, Checks(plan).of(choices)))
-        problems += [answers.mismatch(each)[0] for each in results]
+        start = Start(bench)
+        for check in checks_of(plan, choices, choices):
+            if mismatch := start.mismatch(start.fetch(check)):
+                problems.append(mismatch.words)
     for requests in transfers.values():
         for request in requests if isinstance(requests, list) else ():
             request.Free()
@@ -102,7 +103,7 @@ def run_case(case):
     with bench_of(lambda: bundled(case)) as (bench, space):
         record = record_of(space.structure, varied_schedules(space, 4))
         sources = [export(record, "python", index) for index in range(4)]
-        run = partial(problem_of, binder=bench.binder)
+        run = partial(problem_of, bench=bench)
         right = [run(source) for source in sources]
         unsynced = run(sources[0].replace(".synchronize()", ""))
         bench.binder.backend.drain()

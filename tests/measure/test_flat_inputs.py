@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dse
-from dse.measure.checking.starts import roughened
+from dse.measure.checking.other_inputs import roughened
 from dse.space.encoding import arrange
 from tests.measure.benches import open_bench, verdict
 

@@ -110,7 +110,7 @@ def test_the_roof_is_the_slowest_ranks_share_of_the_domains(measured):
 
 @pytest.mark.mpi
 def test_a_rank_with_no_memory_to_spare_does_not_end_the_run(measured):
-    assert "on rank 1. MemoryError" in measured["refusal"]
+    assert "On rank 1: the roofline cannot be measured. MemoryError" in measured["refusal"]
     assert measured["status"] == "ok"
 
 

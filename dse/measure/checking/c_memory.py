@@ -7,14 +7,15 @@ through /proc, where a block that has since been freed gives an error and not a 
 import ctypes
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dse.execute.memory import Values
-from dse.program.reach import LOWEST_ADDRESS
+from dse.program.reach import C_DATA, LOWEST_ADDRESS, Reached
 
 _LOAD, _WRITABLE = 1, 2  # PT_LOAD and PF_W.
 _HEADER = np.dtype("u4, u4, u8, u8, u8, u8, u8, u8")  # Elf64_Phdr.
@@ -25,6 +26,7 @@ _SYSTEM = [
 ]
 # An application's state is a few structs deep. A larger block is data, and holds no pointers.
 _DEPTH, _MOST_BLOCKS, _LARGEST_STRUCT = 6, 4096, 2**16
+_LARGEST_CTYPES_STRUCT = 4096
 
 
 class Block(NamedTuple):
@@ -59,17 +61,28 @@ class _LibraryInfo(ctypes.Structure):
     )
 
 
-def blocks_behind(words: Iterable[int], files: Iterable[str]) -> list[Block]:
-    """What ops can reach, given the words that may be pointers and the extension modules."""
-    pointers, paths = set(words), set(map(Path, files))
-    if sys.platform != "linux" or not (pointers or paths):
-        return []
+def blocks_behind(reached: Sequence[Reached]) -> list[Block]:
+    """The ctypes values that ops reach, and the memory of the libraries that they call."""
+    values, pointers, modules = [], set(), set()
+    for each in reached:
+        if isinstance(each.value, int):
+            pointers.add(each.value)
+        elif isinstance(each.value, C_DATA):
+            start = ctypes.addressof(each.value)
+            name = f"'{each.name}'" if each.name else "a ctypes value in their args"
+            values.append(Block(name, start, start + ctypes.sizeof(each.value)))
+            pointers.update(_words_in(values[-1].read()[:_LARGEST_CTYPES_STRUCT]).tolist())
+        elif isinstance(each.value, ModuleType):
+            modules.add(Path(vars(each.value).get("__file__") or ""))
+    extensions = {path for path in modules if path.suffix == ".so"}
+    if sys.platform != "linux" or not (pointers or extensions):
+        return values
     libraries = _users_libraries()
     # A wrapper's library often lies beside the one that has the state.
     folders = {
         each.path.parent
         for each in libraries
-        if each.path in paths or any(pointer in each.code for pointer in pointers)
+        if each.path in extensions or any(pointer in each.code for pointer in pointers)
     }
     statics = [block for each in libraries if each.path.parent in folders for block in each.data]
     heaps, found = _heaps(), dict[int, Block]()
@@ -81,7 +94,7 @@ def blocks_behind(words: Iterable[int], files: Iterable[str]) -> list[Block]:
         found |= {block.start: block for block in new}
         holders = [block for block in new if block.stop - block.start <= _LARGEST_STRUCT]
         pointers = set()
-    return [*statics, *found.values()]
+    return [*values, *statics, *found.values()]
 
 
 def _users_libraries() -> list[_Library]:
@@ -122,12 +135,12 @@ def _heaps() -> Values:
 
 def _pointers_in(block: Block, heaps: Values) -> Iterator[int]:
     aligned = block._replace(start=block.start + -block.start % 8)
-    words = words_in(aligned.read())
+    words = _words_in(aligned.read())
     words = words[(words >= LOWEST_ADDRESS) & (words % 16 == 0)]
     return map(int, np.unique(words[np.searchsorted(heaps, words, "right") % 2 == 1]))
 
 
-def words_in(raw: Values) -> Values:
+def _words_in(raw: Values) -> Values:
     return raw[: raw.size // 8 * 8].view(np.uint64)
 
 
@@ -149,4 +162,4 @@ def _allocation(pointer: int, heaps: Values) -> Block | None:
 
 
 def _word_at(address: int) -> int:
-    return int(words_in(Block("", address, address + 8).read())[0])
+    return int(_words_in(Block("", address, address + 8).read())[0])

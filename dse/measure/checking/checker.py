@@ -1,25 +1,23 @@
 """Whether a schedule is right. Every public method is collective.
 
 Before the first schedule of any set of decisions runs, its ops are examined one at a time, where
-nothing depends on luck: their answers and what they change (`in_series.py`), and what they take
-from each other (`dependencies.py`). After that, each schedule's own answer is compared.
+nothing depends on luck: their answers and what they change (`wrong_ops.py`), and what they take
+from each other (`missing_edges.py`). After that, each schedule's own answer is compared.
 """
 
 from collections.abc import Mapping
 from functools import lru_cache
 
-from dse import mpi
 from dse.core.schedule import Assignment, Schedule, Value
 from dse.core.structure import POLLING, holds
 from dse.core.trial import Cause
-from dse.errors import DseError
-from dse.execute.binding import Binder, Bound
-from dse.measure.checking.checks import Checks
-from dse.measure.checking.dependencies import Dependencies
-from dse.measure.checking.in_series import wrong_in_series
-from dse.measure.checking.key import AnswerKey
-from dse.measure.checking.serial import Ranks, Serial, TrialFailedError
-from dse.measure.heartbeat import Heartbeat
+from dse.execute.binding import Bound
+from dse.measure.checking.answer_key import AnswerKey
+from dse.measure.checking.compared import checks_of
+from dse.measure.checking.missing_edges import MissingEdges
+from dse.measure.checking.serial import Serial
+from dse.measure.checking.wrong_ops import wrong_in_series
+from dse.measure.ranks import Ranks, TrialFailedError
 from dse.program.statements import written_by
 
 _KEYS_KEPT = 4  # Each holds a copy of what ops write.
@@ -27,52 +25,43 @@ _CONFIRMATIONS = 2
 
 
 class Checker:
-    def __init__(self, binder: Binder, comm: mpi.Comm, heartbeat: Heartbeat) -> None:
-        self.ranks = Ranks(binder, comm, heartbeat)
-        self._binder, self._memory, self._structure = binder, binder.memory, binder.plan.structure
+    def __init__(self, ranks: Ranks) -> None:
+        self._ranks, self._memory, self._structure = ranks, ranks.memory, ranks.structure
         self._written = self._decisions({})
-        self._verdicts: dict[Assignment, str | TrialFailedError] = {}
+        self._verdicts: dict[Assignment, str] = {}
+        self._failed: set[Assignment] = set()  # These cannot even run.
         self._fickle: set[Assignment] = set()  # Wrong in some runs only, as by a kernel's own race.
         self._key = lru_cache(_KEYS_KEPT)(self._new_key)
         self.needs_the_written = self._needs_a_key(self._written)
 
-    def bind(self, schedule: Schedule) -> Bound:
-        self.ranks.heartbeat.beat("binding or compiling the schedule")
-        problem = ""
-        try:
-            bound = self._binder.bind(schedule)
-        except DseError as error:
-            problem = str(error)
-        self.ranks.fail_together(problem)
-        return bound
-
     def before_timing(self, bound: Bound) -> str:
         """Run on poisoned memory. Returns what is wrong, if anything."""
-        made = self._decisions(bound.schedule.decisions)
-        if problem := self._examined(made):
+        ranks, made = self._ranks, self._decisions(bound.schedule.decisions)
+        if problem := self._verdict(made):
+            if made in self._failed:
+                raise TrialFailedError(problem)
             return problem
         self._nearest_key(made)  # Taking it anew runs ops.
-        self.ranks.heartbeat.beat("waiting for the other ranks", bound)
+        ranks.heartbeat.beat("waiting for the other ranks", bound)
         self._memory.poison()
-        self.ranks.comm.Barrier()
-        self._binder.statuses.take_failure()  # What other runs left is not this one's fault.
+        ranks.comm.Barrier()
+        ranks.binder.statuses.take_failure()  # What other runs left is not this one's fault.
         bound.run()
-        self._binder.backend.drain()
-        self.ranks.fail_together(self._binder.statuses.take_failure())
+        ranks.backend.drain()
+        ranks.fail_together(ranks.binder.statuses.take_failure())
         return self.after_timing(bound)
 
     def after_timing(self, bound: Bound) -> str:
         """A race between one iteration and the next shows only now."""
-        self.ranks.heartbeat.beat("checking the answer")
-        changed = [
-            f"an op changed '{each.name}', which ops only read" for each in self._memory.repair()
-        ]
-        if problem := self.ranks.first(next(iter(changed), "")):
+        self._ranks.heartbeat.beat("checking the answer")
+        spoilt = self._memory.repair()
+        words = f"an op changed '{spoilt[0].name}', which ops only read" if spoilt else ""
+        if problem := self._ranks.first(words):
             return problem
         made = self._decisions(bound.schedule.decisions)
         key = self._nearest_key(made)
-        checks = (each for each in key.checks.of(self._choices(made)) if not each.overwriter)
-        return key.judge(key.first, list(key.first.unfamiliar(checks)))
+        checks = (c for c in key.checks(self._choices(made), key.first) if not c.overwriter)
+        return key.judge(key.first, [each for each in map(key.first.fetch, checks) if each])
 
     def cause(self, schedule: Schedule) -> Cause:
         """Of a wrong answer. It is known if the ops are always wrong, even one at a time."""
@@ -92,19 +81,14 @@ class Checker:
     def _choices(self, made: Assignment) -> Assignment:
         return tuple(self._structure.split(dict(made))[0].items())
 
-    def _examined(self, made: Assignment) -> str:
-        """What is wrong with these decisions in any schedule. Raises if they cannot run."""
-        verdict = self._verdict(made)
-        if isinstance(verdict, TrialFailedError):
-            raise verdict
-        return verdict
-
-    def _verdict(self, made: Assignment) -> str | TrialFailedError:
+    def _verdict(self, made: Assignment) -> str:
+        """What is wrong with these decisions in any schedule."""
         if made not in self._verdicts:
             try:
                 self._verdicts[made] = self._examine(made)
             except TrialFailedError as error:
-                self._verdicts[made] = TrialFailedError(str(error))  # Without its frames' memory.
+                self._verdicts[made] = str(error)
+                self._failed.add(made)
             self._memory.repair()
             if self._verdicts[made] and made == self._first_kernels(made):
                 self._key.cache_clear()  # Its own was taken on trust.
@@ -117,7 +101,7 @@ class Checker:
         """
         count, standard = self._structure.iterations, self._written
         if count(made) != count(standard):
-            stated = (e for e in self._binder.plan.draft.expectations if e.reference is not None)
+            stated = (e for e in self._ranks.plan.draft.expectations if e.reference is not None)
             own = [pair for each in stated if holds(each.when, dict(made)) for pair in each.when]
             standard = self._decisions(dict(own))
         repeats, rest = divmod(count(made), count(standard))
@@ -136,17 +120,17 @@ class Checker:
         return self._key(*self._standard(made))
 
     def _new_key(self, made: Assignment, repeats: int) -> AnswerKey:
-        key = AnswerKey(self.ranks, dict(made), repeats)
+        key = AnswerKey(self._ranks, made, repeats)
         if self._verdicts.get(made) == "":
             key.take()
         return key
 
     def _needs_a_key(self, made: Assignment) -> bool:
         """Whether the user's references are not enough to judge others by."""
-        plan, choices = self._binder.plan, self._choices(made)
-        unreferenced = any(each.reference is None for each in Checks(plan, choices).of(choices))
+        plan, choices = self._ranks.plan, self._choices(made)
+        unreferenced = any(each.reference is None for each in checks_of(plan, choices, choices))
         by_rivals = written_by(each for each in plan.statements if each.has_rivals)
-        return self.ranks.any(unreferenced or any(each.initial is not None for each in by_rivals))
+        return self._ranks.any(unreferenced or any(each.initial is not None for each in by_rivals))
 
     def _examine(self, made: Assignment) -> str:
         standard, repeats = self._standard(made)
@@ -156,14 +140,14 @@ class Checker:
             )
         key = self._nearest_key(made)
         is_key = made == self._first_kernels(made)
-        serial = key.serial if is_key else Serial(self.ranks, dict(made))
-        dependencies = Dependencies(serial, key)
+        serial = key.serial if is_key else Serial(self._ranks, made)
+        missing_edges = MissingEdges(serial, key)
         other = key if made == standard else self._key(standard, repeats)
         if other is not key and (problem := self._in_series(made, serial, other)):
             return problem
         if is_key:
             key.take()
-        return self._in_series(made, serial, key) or dependencies.missing()
+        return self._in_series(made, serial, key) or missing_edges.find()
 
     def _in_series(self, made: Assignment, serial: Serial, key: AnswerKey) -> str:
         problem = wrong_in_series(serial, key)

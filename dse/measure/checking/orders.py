@@ -1,6 +1,8 @@
 """The serial orders that a DAG allows. Ops are numbered as written, and sets of them are bits."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
 
 import networkx as nx
 
@@ -20,7 +22,8 @@ class Orders:
         ]
         self.written = range(len(self.ops))
         numbers = {op.name: number for number, op in enumerate(self.ops)}
-        self._parents = [[numbers[each] for each in graph.pred[op.name]] for op in self.ops]
+        self._graph = nx.relabel_nodes(graph, numbers)
+        self._parents = [list(self._graph.pred[op]) for op in self.written]
         self._ancestors = [0] * len(self.ops)
         for op, parents in enumerate(self._parents):
             for parent in parents:
@@ -58,10 +61,7 @@ class Orders:
 
     def interleaved(self) -> Order:
         """Level by level, so that free ops come between an op and those that follow from it."""
-        levels = [0] * len(self.ops)
-        for op, parents in enumerate(self._parents):
-            levels[op] = max((levels[parent] + 1 for parent in parents), default=0)
-        return sorted(self.written, key=levels.__getitem__)
+        return [op for level in nx.topological_generations(self._graph) for op in sorted(level)]
 
     def _hurrying(self, haste: Sequence[int]) -> Order:
         """The op with most haste runs as soon as it can, then the next, and so on."""
@@ -83,25 +83,16 @@ def deciding_pair(order: Order, differs: Callable[[Order], bool]) -> tuple[int, 
     Swaps of neighbours lead from one order to the other. Bisection finds one that has an effect.
     """
 
-    def begun(count: int) -> list[int]:
-        return [*order[:count], *sorted(order[count:])]
+    def after(swaps: int) -> Order:
+        current = sorted(order)
+        for place, op in enumerate(order):
+            start = current.index(op)
+            current.insert(max(place, start - swaps), current.pop(start))
+            swaps -= start - place
+            if swaps <= 0:
+                break
+        return current
 
-    count = _last_alike(len(order), lambda count: differs(begun(count)))
-    before, moved = begun(count), order[count]
-    place = before.index(moved)
-    others = [op for op in before if op != moved]
-
-    def advanced(steps: int) -> list[int]:
-        return [*others[: place - steps], moved, *others[place - steps :]]
-
-    steps = _last_alike(place - count, lambda steps: differs(advanced(steps)))
-    return others[max(place - steps - 1, 0)], moved
-
-
-def _last_alike(end: int, differs: Callable[[int], bool]) -> int:
-    """A number that does not differ, though the next does. 0 does not, and `end` does."""
-    low, high = 0, end
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if differs(middle) else (middle, high)
-    return low
+    total = sum(first > second for first, second in combinations(order, 2))
+    swaps = bisect_left(range(total), True, lo=1, key=lambda count: differs(after(count)))
+    return next((a, b) for a, b in zip(after(swaps - 1), after(swaps), strict=True) if a != b)

@@ -1,7 +1,7 @@
 """Work of a known size that keeps one rank's memory, or its arithmetic units, fully busy."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
@@ -41,25 +41,21 @@ class CpuLoads:
         self.nbytes = sum(each.nbytes for each in self._pairs)
 
     def memory(self, nbytes: int) -> list[Load]:
+        """On so many bytes, or on all that it has."""
         count = max(1, nbytes // 16 // len(self._pairs))
         updates, scans = [], []
         for pair in self._pairs:
             a, b = pair[:, :count]
             updates.append((partial(np.add, a, b, b), 24 * a.size))
             scans.append((partial(np.dot, a, b), 16 * a.size))
-        return [partial(self._together, updates), partial(self._together, scans)]
+        return [partial(_rate, updates, self._pool.map), partial(_rate, scans, self._pool.map)]
 
     def arithmetic(self) -> list[Load]:
         products = [(partial(np.matmul, *each), 2 * self._ORDER**3) for each in self._matrices]
-        return [partial(self._together, products)]
+        return [partial(_rate, products, self._pool.map)]
 
     def hold(self) -> None:
         """Nothing to do: a launch on the cpu backend costs little beside a kernel."""
-
-    def _together(self, work: Sequence[tuple[Call, int]]) -> float:
-        start = perf_counter()
-        done = sum(self._pool.map(lambda each: _repeat(each[0], start) * each[1], work))
-        return done / (perf_counter() - start)
 
 
 class GpuLoads:
@@ -84,19 +80,16 @@ class GpuLoads:
         # One pass over a small array would time the launch.
         passes = min(1024, max(1, 64 * MIB // (16 * a.size)))
         threads = min(a.size, self._THREADS)
+        arguments = a, b, a.size, passes
         return [
-            partial(
-                self._rate,
-                self._launch(name, threads, a, b, a.size, passes),
-                each * a.size * passes,
-            )
-            for name, each in (("update", 24), ("scan", 16))
+            self._load(self._launch("update", threads, *arguments), 24 * a.size * passes),
+            self._load(self._launch("scan", threads, *arguments), 16 * a.size * passes),
         ]
 
     def arithmetic(self) -> list[Load]:
         count, rounds = 8 * self._THREADS, 256
         launch = self._launch("multiply_add", count, self._pair, 0.5, count, rounds)
-        return [partial(self._rate, launch, 16 * count * rounds)]
+        return [self._load(launch, 16 * count * rounds)]
 
     def hold(self) -> None:
         """Keep stream 0 busy for a moment, so that what is launched next waits in its queue."""
@@ -108,14 +101,13 @@ class GpuLoads:
         assert launch is not None
         return launch
 
-    def _rate(self, launch: Call, amount: int) -> float:
+    def _load(self, launch: Call, amount: int) -> Load:
         def batch() -> None:
             for _ in range(self._QUEUED):
                 launch()
             self._backend.drain()
 
-        start = perf_counter()
-        return _repeat(batch, start) * self._QUEUED * amount / (perf_counter() - start)
+        return partial(_rate, [(batch, self._QUEUED * amount)], map)
 
 
 def allocate_at_most(nbytes: int, allocate: Callable[[int], Array]) -> Array:
@@ -128,9 +120,15 @@ def allocate_at_most(nbytes: int, allocate: Callable[[int], Array]) -> Array:
     return allocate(nbytes)
 
 
-def _repeat(call: Call, start: float) -> int:
-    count = 0
-    while not count or perf_counter() - start < _WINDOW_SECONDS:
-        call()
-        count += 1
-    return count
+def _rate(work: Sequence[tuple[Call, int]], spread: Callable[..., Iterable[int]]) -> float:
+    """Repeat each call, given with the amount that it does. `spread` maps them to threads."""
+    start = perf_counter()
+
+    def repeat(call: Call, amount: int) -> int:
+        done = 0
+        while not done or perf_counter() - start < _WINDOW_SECONDS:
+            call()
+            done += amount
+        return done
+
+    return sum(spread(repeat, *zip(*work, strict=True))) / (perf_counter() - start)

@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dse.core.place import Place, core_share
 from dse.core.schedule import Schedule
-from dse.measure.bench import LiveBench, TrialFailedError
+from dse.measure.ranks import Ranks
 from dse.measure.roofline.loads import MIB, CpuLoads, GpuLoads, Load
 from dse.measure.roofline.ops import time_ops
 from dse.program.buffers import whole
@@ -20,16 +20,7 @@ _MAX_THREADS = 64  # NumPy's OpenBLAS is built for no more callers at once.
 _Rates = np.ndarray[Any, Any]  # By round, then by rank.
 
 
-class _Loads(NamedTuple):
-    source: CpuLoads | GpuLoads
-    memory: list[Load]
-    resident: list[Load]  # On no more data than the program has, which may fit in a cache.
-    arithmetic: list[Load]
-
-
-def measure_roofline(
-    bench: LiveBench, schedule: Schedule, places: Sequence[Place]
-) -> dict[str, Any]:
+def measure_roofline(bench: Ranks, schedule: Schedule, places: Sequence[Place]) -> dict[str, Any]:
     """Collective. `places` are those of `bench.comm`, by rank. The result is plain JSON.
 
     `bandwidth` (bytes/s) and `flops` (float64 flop/s) are the slowest rank's while all ranks work.
@@ -41,44 +32,44 @@ def measure_roofline(
     """
     from threadpoolctl import threadpool_limits
 
-    comm = bench.comm
-    bound = bench.bind(schedule)
-    working_set = max(comm.allgather(_working_set(bench, schedule)))
+    comm, statements = bench.comm, bench.plan.active(schedule.choices)
+    used = {whole(buffer) for each in statements.values() for buffer in each.reads + each.writes}
+    on_gpu = bench.backend.name == "cuda"
+    working_set = max(comm.allgather(sum(b.nbytes for b in used if not (on_gpu and b.host))))
     threads = min(_MAX_THREADS, math.ceil(core_share(places[comm.Get_rank()], places)))
     with ThreadPoolExecutor(threads, "dse-roofline") as pool:
-        loads = _prepare(bench, pool, threads, working_set)
+        loads = _prepare(bench, pool, threads)
+        sizes = [
+            f"{min(comm.allgather(loads.nbytes)) / MIB:.0f} MiB a rank",
+            f"the program's own {working_set / MIB:,.2f} MiB",
+        ]
         # The ops go first, since the loads turn the program's data out of the caches.
-        ops = time_ops(bench, bound, loads.source.hold)
+        ops = time_ops(bench, schedule, loads.hold)
+        kernels = [op for op in ops if statements[op["name"]].op.kind == "kernel"]
         with threadpool_limits(1, "blas"):
-            memory = _rates(bench, loads.memory)
-            bandwidth = np.vstack([memory, _rates(bench, loads.resident)])
-            cached = _cached_kernel(bench, schedule, ops, _slowest(bandwidth))
-            if cached:
-                nearer = loads.source.memory(min(int(cached["bytes"]), loads.source.nbytes))
-                bandwidth = np.vstack([bandwidth, _rates(bench, nearer)])
-            flops = _rates(bench, loads.arithmetic)
-    smallest = min(comm.allgather(loads.source.nbytes))
-    sizes = [f"{smallest / MIB:.0f} MiB a rank", f"the program's own {working_set / MIB:,.2f} MiB"]
-    if cached:
-        sizes.append(f"the {cached['bytes'] / MIB:,.2f} MiB of {cached['name']}")
+            memory = _rates(bench, loads.memory(loads.nbytes))
+            bandwidth = np.vstack([memory, _rates(bench, loads.memory(working_set))])
+            fastest = max(kernels, key=_bandwidth_of, default=None)
+            if fastest and _bandwidth_of(fastest) > _slowest(bandwidth):
+                nearer = _rates(bench, loads.memory(int(fastest["bytes"])))
+                bandwidth = np.vstack([bandwidth, nearer])
+                sizes.append(f"the {fastest['bytes'] / MIB:,.2f} MiB of {fastest['name']}")
+            flops = _rates(bench, loads.arithmetic())
+    rates = {"bandwidth": bandwidth, "memory_bandwidth": memory, "flops": flops}
+
+    def totals(ranks: list[int]) -> dict[str, float]:
+        return {key: float(each[:, ranks].sum(axis=1).max()) for key, each in rates.items()}
+
     return {
-        "bandwidth": _slowest(bandwidth),
-        "memory_bandwidth": _slowest(memory),
+        **{key: _slowest(each) for key, each in rates.items()},
         "working_set": working_set,
-        "flops": _slowest(flops),
         "method": (
-            f"Measured on the {bench.binder.backend.name} backend with all ranks at once: "
-            f"{loads.source.method}. Data may stay in a cache, so the bandwidth is the highest of "
+            f"Measured on the {bench.backend.name} backend with all ranks at once: "
+            f"{loads.method}. Data may stay in a cache, so the bandwidth is the highest of "
             f"those on {', '.join(sizes[:-1])} and {sizes[-1]}."
         ),
         "domains": [
-            {
-                "name": name,
-                "ranks": ranks,
-                "bandwidth": float(bandwidth[:, ranks].sum(axis=1).max()),
-                "memory_bandwidth": float(memory[:, ranks].sum(axis=1).max()),
-                "flops": float(flops[:, ranks].sum(axis=1).max()),
-            }
+            {"name": name, "ranks": ranks, **totals(ranks)}
             for name, ranks in domains(places).items()
         ],
         "ops": ops,
@@ -98,43 +89,22 @@ def domains(places: Sequence[Place]) -> dict[str, list[int]]:
     return dict(ranks)
 
 
-def _working_set(bench: LiveBench, schedule: Schedule) -> int:
-    statements = bench.binder.plan.active(schedule.choices).values()
-    used = {whole(buffer) for each in statements for buffer in each.reads + each.writes}
-    on_gpu = bench.binder.backend.name == "cuda"
-    return sum(buffer.nbytes for buffer in used if not (on_gpu and buffer.host))
+def _bandwidth_of(op: dict[str, Any]) -> float:
+    return float(op["bytes"] or 0) / op["seconds"] if op["seconds"] > 0 else 0.0
 
 
-def _cached_kernel(
-    bench: LiveBench, schedule: Schedule, ops: list[dict[str, Any]], bandwidth: float
-) -> dict[str, Any] | None:
-    """The kernel that is furthest above `bandwidth`, if any is."""
-    kinds = {op.name: op.kind for op in bench.binder.plan.structure.active_ops(schedule.choices)}
-    above = (
-        op
-        for op in ops
-        if kinds[op["name"]] == "kernel" and (op["bytes"] or 0) > bandwidth * op["seconds"] > 0
-    )
-    return max(above, key=lambda op: op["bytes"] / op["seconds"], default=None)
-
-
-def _prepare(bench: LiveBench, pool: Executor, threads: int, working_set: int) -> _Loads:
+def _prepare(bench: Ranks, pool: Executor, threads: int) -> CpuLoads | GpuLoads:
     bench.heartbeat.beat("preparing the roofline")
-    backend = bench.binder.backend
     problem = ""
     try:
-        source = GpuLoads(backend) if backend.name == "cuda" else CpuLoads(pool, threads)
-        resident = source.memory(min(working_set, source.nbytes))
-        loads = _Loads(source, source.memory(source.nbytes), resident, source.arithmetic())
+        loads = GpuLoads(bench.backend) if bench.backend.name == "cuda" else CpuLoads(pool, threads)
     except Exception as error:
-        problem = f"{type(error).__name__}: {error}"
-    for rank, text in enumerate(bench.comm.allgather(problem)):
-        if text:
-            raise TrialFailedError(f"The roofline cannot be measured on rank {rank}. {text}")
+        problem = f"the roofline cannot be measured. {type(error).__name__}: {error}"
+    bench.fail_together(problem)
     return loads
 
 
-def _rates(bench: LiveBench, loads: Sequence[Load]) -> _Rates:
+def _rates(bench: Ranks, loads: Sequence[Load]) -> _Rates:
     rates = []
     for load in list(loads) * _ROUNDS:
         bench.heartbeat.beat("measuring the roofline")

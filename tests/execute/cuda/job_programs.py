@@ -8,7 +8,7 @@ import cupy
 
 from dse.execute.backends.choose import choose_staging
 from dse.execute.binding import Bound
-from dse.measure.checking.checks import Checks
+from dse.measure.checking.compared import checks_of
 from dse.measure.trace import trace
 from dse.program.buffers import to_numpy
 from tests.execute.cuda.double.device import slow_calls
@@ -50,7 +50,7 @@ def answers(case, staging):
             found.append([])
             for schedule in varied_schedules(space, 3):
                 assert bench.check(bench.bind(schedule)) == ""
-                for each in Checks(bench.binder.plan).of(schedule.choices):
+                for each in checks_of(bench.plan, schedule.choices, schedule.choices):
                     found[-1] += to_numpy(bench.binder.memory.array(each.buffer)).ravel().tolist()
     return found
 

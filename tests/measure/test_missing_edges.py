@@ -16,7 +16,7 @@ import pytest
 import dse
 from dse.core.structure import Edge, Op, Structure
 from dse.measure.checking.orders import Orders, deciding_pair
-from dse.measure.checking.starts import varied
+from dse.measure.checking.other_inputs import varied
 from dse.space.encoding import arrange
 from tests.execute.cuda.devices import DEVICES, outcomes
 from tests.jobs import run_ranks
@@ -44,7 +44,7 @@ def objection(program, executor="python", **decisions):
 
 def names_both(text):
     return all(
-        re.search(rf"{op} \(test_dependencies\.py:\d+\)", text) for op in ("first", "second")
+        re.search(rf"{op} \(test_missing_edges\.py:\d+\)", text) for op in ("first", "second")
     )
 
 

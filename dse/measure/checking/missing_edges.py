@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from functools import cached_property, partial
 
-from dse.execute.memory import Values
-from dse.measure.checking.answers import Answers, Result
-from dse.measure.checking.hidden import Hidden
-from dse.measure.checking.key import AnswerKey
+from dse.measure.checking.answer_key import AnswerKey
+from dse.measure.checking.comparison import Result, Start
+from dse.measure.checking.hidden_state import HiddenState
 from dse.measure.checking.orders import Order, deciding_pair
+from dse.measure.checking.other_inputs import Inputs, varied
 from dse.measure.checking.serial import Serial, Watch
-from dse.measure.checking.starts import varied
-from dse.program.buffers import Buffer, whole
+from dse.program.buffers import whole
 from dse.program.statements import Statement
 
 _REMEDY = (
@@ -20,7 +19,7 @@ _REMEDY = (
 _SUSPECTS_NAMED = 3
 
 
-class Dependencies:
+class MissingEdges:
     """Make it before the ops have run, since some state shows only until it is first set."""
 
     def __init__(self, serial: Serial, key: AnswerKey) -> None:
@@ -29,12 +28,12 @@ class Dependencies:
         self._reversals = list(serial.orders.reversals())
         self._spoils = True
         if self._reversals:
-            self._hidden = Hidden(serial)
+            self._hidden = HiddenState(serial)
             self._memory.poison()
-            self._first_ever = key.results(serial, key.first, self._reversals[0])
+            self._first_ever = key.run(serial, key.first, self._reversals[0])
             self._memory.repair()
 
-    def missing(self) -> str:
+    def find(self) -> str:
         """Words on one missing edge. The ops must be known to be right in the order written."""
         if not self._reversals:
             return ""
@@ -48,13 +47,12 @@ class Dependencies:
 
     def _by_order(self) -> str:
         """One op takes something from another: the answer then depends on their order."""
-        written = self._serial.orders.written
+        written, interleaved = list(self._serial.orders.written), self._serial.orders.interleaved()
         usual = self._outcome(written)
         if usual and self._ranks.any(self._hidden.can_spoil):
             self._spoils = False  # An op relies on what it left, such as a workspace of zeros.
             usual = self._outcome(written)
-        interleaved = self._serial.orders.interleaved()
-        is_new = interleaved not in [list(written), *self._reversals]
+        is_new = interleaved not in [written, *self._reversals]
         for order in [*self._reversals, interleaved] if is_new else self._reversals:
             if bool(outcome := self._outcome(order)) != bool(usual):
                 pair = deciding_pair(order, lambda each: bool(self._outcome(each)) != bool(usual))
@@ -92,9 +90,8 @@ class Dependencies:
 
     def _swapped_writers(self, results: list[Result]) -> Iterator[str]:
         """The ops that wrote wrong results, each with those that it overtook, nearest first."""
-        answers, statements = self._key.first, self._serial.statements
-        compared = (each for each in results if answers.can_compare(each.check))
-        wrong = {whole(each.check.buffer) for each in compared if answers.mismatch(each)[0]}
+        statements = self._serial.statements
+        wrong = {whole(each.check.buffer) for each in results if self._key.first.mismatch(each)}
         places = {op: place for place, op in enumerate(self._reversals[0])}
         computing = [op for op, each in enumerate(statements) if each.op.kind in ("kernel", "host")]
         for op in computing:
@@ -105,30 +102,30 @@ class Dependencies:
 
     def _by_clash(self) -> str:
         """Two ops use one workspace. Any order is right then, and only an overlap is wrong."""
-        for answers in self._starts:
-            if clash := self._hidden.clash(partial(self._run, answers)):
+        for start in self._starts:
+            if clash := self._hidden.clash(partial(self._run, start)):
                 return f"{clash}, and no edge keeps them from running at the same time. {_REMEDY}"
         return ""
 
     def _outcome(self, order: Order) -> str:
         """What is wrong with a run in this order, when no earlier run has left the right values."""
-        for answers in self._starts:
+        for start in self._starts:
             self._hidden.restore()
             self._decoy()
             self._hidden.notice()
             if self._spoils:
                 self._hidden.spoil()
-            with self._memory.altered(*answers.start):
-                results, error = self._key.results(self._serial, answers, order)
+            with start.in_memory():
+                results, error = self._key.run(self._serial, start, order)
             self._hidden.notice()
             self._hidden.restore()
             self._memory.repair()
-            if problem := error or self._key.judge(answers, results):
+            if problem := error or self._key.judge(start, results):
                 return problem
         return ""
 
-    def _run(self, answers: Answers, watch: Watch | None = None) -> None:
-        with self._memory.altered(*answers.start):
+    def _run(self, start: Start, watch: Watch | None = None) -> None:
+        with start.in_memory():
             self._serial.run(watch=watch)
 
     def _decoy(self) -> None:
@@ -137,17 +134,16 @@ class Dependencies:
             self._serial.run()
 
     @cached_property
-    def _other_inputs(self) -> dict[Buffer, Values]:
-        used = {whole(part) for each in self._serial.statements for part in each.reads}
-        inputs = (
-            (buffer, values) for buffer, values in self._memory.first_values() if buffer in used
-        )
+    def _other_inputs(self) -> Inputs:
+        read = {whole(part) for each in self._serial.statements for part in each.reads}
         return {
-            buffer: other for buffer, values in inputs if (other := varied(values)) is not values
+            buffer: other
+            for buffer, values in self._memory.first_values()
+            if buffer in read and (other := varied(values)) is not values
         }
 
     @cached_property
-    def _starts(self) -> list[Answers]:
+    def _starts(self) -> list[Start]:
         """The second adds nothing here, unless it has other inputs."""
         key = self._key
-        return [key.first, key.second] if self._ranks.any(key.second.start.inputs) else [key.first]
+        return [key.first, key.second] if self._ranks.any(key.second.inputs) else [key.first]

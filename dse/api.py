@@ -17,7 +17,7 @@ from dse.errors import STOPPED, DseError, InputError
 from dse.exploration.options import Options
 from dse.exploration.start import explore_here, needs_launch
 from dse.exploration.supervisor import supervise
-from dse.features import embed
+from dse.features import Wording, embed
 from dse.files import PathLike
 from dse.findings import health
 from dse.findings.finalists import best_trial
@@ -75,8 +75,10 @@ class Run:
     @cached_property
     def features(self) -> Features:
         timed = [trial for trial in corrected_trials(self._record) if trial.seconds]
-        embedding = embed(self._record.header.structure, [trial.schedule for trial in timed])
-        names = tuple(feature.yes for feature in embedding.features)
+        structure = self._record.header.structure
+        embedding = embed(structure, [trial.schedule for trial in timed])
+        wording = Wording(structure)
+        names = tuple(wording.text(key, True) for key in embedding.keys)
         return Features(names, embedding.matrix, np.array([trial.seconds for trial in timed]))
 
     @cached_property

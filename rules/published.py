@@ -26,9 +26,9 @@ def class_bounds(seconds: Floats) -> Floats:
 
 def fit_tree(matrix: Bools, seconds: Floats) -> Tree:
     """An entropy tree on the classes, grown while its training error falls."""
+    if not matrix.shape[1]:
+        return [Leaf((), np.arange(len(seconds)), float(np.median(seconds)))]
     labels = label(seconds, class_bounds(seconds))
-    if not labels.any() or not matrix.shape[1]:
-        return Leaf(np.arange(len(seconds)), float(np.median(seconds)))
 
     def fit(size: int) -> tuple[float, DecisionTreeClassifier]:
         model = DecisionTreeClassifier(
@@ -45,4 +45,5 @@ def fit_tree(matrix: Bools, seconds: Floats) -> Tree:
         new_error, model = fit(larger)
         if new_error < error:
             size, error, best = larger, new_error, model
-    return from_sklearn(best, matrix, seconds, np.arange(matrix.shape[1]))
+    columns = np.arange(matrix.shape[1])
+    return from_sklearn(best, matrix, columns, lambda rows: float(np.median(seconds[rows])))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.stats import rankdata
@@ -44,7 +43,7 @@ def fit_tree(
     """
     logs = np.log(seconds)
     if not matrix.shape[1]:
-        return Leaf(np.arange(len(logs)), single_time(seconds))
+        return [Leaf((), np.arange(len(logs)), single_time(seconds))]
     targets = _PERCENT * (logs - logs.mean())
     most = min(_MOST_COLUMNS, _MOST_CELLS // len(logs) + 50)
     columns = promising_columns(matrix, targets, most)
@@ -65,11 +64,11 @@ def fit_tree(
         weights[missed] = 1 + share * len(logs)
         if model.fit(features, targets, weights).get_n_leaves() == 1:
             model.set_params(ccp_alpha=0.0, max_leaf_nodes=2).fit(features, targets, weights)
-        tree = _stating_times(from_sklearn(model, matrix, seconds, columns), seconds)
+        tree = from_sklearn(model, matrix, columns, lambda rows: single_time(seconds[rows]))
         missed = [row for row in anchors if not hits(predict(tree, matrix[[row]]), seconds[row])]
         if not missed:
-            return tree
-    return _stating_times(tree, seconds, anchors)
+            break
+    return [_anchored(leaf, seconds, anchors) for leaf in tree]
 
 
 def _regressor() -> DecisionTreeRegressor:
@@ -114,18 +113,9 @@ def _pruning_regressor(
     return model.set_params(ccp_alpha=max(luck, worth, _SHARE_OF_REMAINDER * remainder))
 
 
-def _stating_times(tree: Tree, seconds: Floats, anchors: Sequence[int] = ()) -> Tree:
-    """Each leaf states the time that fits most of its rows, unless that misses its first anchor."""
-    if isinstance(tree, Leaf):
-        stated = single_time(seconds[tree.rows])
-        anchor = next((row for row in anchors if row in tree.rows), None)
-        if anchor is not None and not hits(stated, seconds[anchor]):
-            stated = float(seconds[anchor])
-        return Leaf(tree.rows, stated)
-    yes, no = (_stating_times(side, seconds, anchors) for side in (tree.yes, tree.no))
-    # Two rules that state much the same time are one, unless all times are that close.
-    slight = min(TOLERANCE / 2, float(np.log(seconds).std()) / 2)
-    twins = isinstance(yes, Leaf) and isinstance(no, Leaf) and len(tree.rows) < len(seconds)
-    if twins and abs(math.log(yes.seconds / no.seconds)) < slight:
-        return _stating_times(Leaf(tree.rows, tree.seconds), seconds, anchors)
-    return replace(tree, yes=yes, no=no)
+def _anchored(leaf: Leaf, seconds: Floats, anchors: Sequence[int]) -> Leaf:
+    """The leaf states its first anchor's time, if it would otherwise miss that."""
+    anchor = next((row for row in anchors if row in leaf.rows), None)
+    if anchor is None or hits(leaf.seconds, seconds[anchor]):
+        return leaf
+    return leaf._replace(seconds=float(seconds[anchor]))

@@ -1,7 +1,6 @@
 """How well a stated time fits the times that it speaks for."""
 
 import numpy as np
-from scipy.stats import binomtest
 
 from dse.rules.arrays import Bools, Floats
 
@@ -12,12 +11,6 @@ _CANDIDATES, _MOST_TIMES = 100, 500
 def hits(stated: Floats | float, seconds: Floats | float) -> Bools:
     """Whether each stated time is within the tolerance of the real one."""
     return np.asarray(np.abs(stated / seconds - 1) <= TOLERANCE)
-
-
-def interval(successes: int, count: int) -> tuple[float, float]:
-    """Clopper and Pearson's 90% interval, which holds for few trials and a share near 1."""
-    bounds = binomtest(successes, count).proportion_ci(0.9, "exact")
-    return float(bounds.low), float(bounds.high)
 
 
 def single_time(seconds: Floats) -> float:

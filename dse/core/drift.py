@@ -130,6 +130,18 @@ def repeat_scatter(record: Record) -> float | None:
     return float(np.median(steps)) / 0.954 if steps else None
 
 
+def typical_error(record: Record) -> float | None:
+    """The median of the trials' standard errors, as a share of their times."""
+    errors = [t.error / t.seconds for t in record.trials if t.error is not None and t.seconds]
+    return float(np.median(errors)) if errors else None
+
+
+def timing_error(record: Record) -> float | None:
+    """Of one timing, as a share. Pooled, since a trial's own error is itself a noisy figure."""
+    errors = (typical_error(record), repeat_scatter(record))
+    return max((error for error in errors if error is not None), default=None)
+
+
 def disagreements(record: Record, since: int = 0) -> list[str]:
     """A sentence for each resumed part in which the reference ran at another speed."""
     parts: dict[int, list[float]] = defaultdict(list)

@@ -7,7 +7,6 @@ import math
 import random
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import chain, compress
 
 import numpy as np
 
@@ -15,12 +14,11 @@ from dse.core.drift import corrected_trials
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
-from dse.features.evaluation import follows
-from dse.features.keys import Answer, answers_from_json
+from dse.features.keys import answers_from_json
 from dse.findings.finalists import ok_times
 from dse.findings.recipe import edited_by
-from dse.findings.recipe_choice import choose_recipe, grow_recipe
-from dse.findings.recipe_sampling import SteeredDraws
+from dse.findings.recipe_choice import choose_recipe
+from dse.findings.recipe_sampling import Conditions, ListedDraws, SteeredDraws
 from dse.findings.route import route
 from dse.model.surrogate.learner import Learner, Population
 from dse.model.threads import one_thread
@@ -31,7 +29,7 @@ from dse.space.size import listed
 _MOST_TESTS = 12
 _DRAW_OPS = 30  # For each trial of the run, the ops in the draws that pick a condition.
 _LEAST_EFFORT = 0.05  # Trials for each op. With fewer, advice would cost more than the search.
-_MOST_PREDICTED = 10_000
+_MOST_PREDICTED = 4000  # Of a listed space.
 
 
 class Advisor:
@@ -53,49 +51,42 @@ class Advisor:
         if len(ok_times(self._record)) < 2 or self._effort < _LEAST_EFFORT:
             return None
         with one_thread():
-            schedule = self._fresh_schedule() if self._recipe else None
-        return schedule and Proposal(schedule, "recipe", {"recipe": self._recipe})
-
-    def _fresh_schedule(self) -> Schedule | None:
-        """Drawn at random from the untimed ones that follow the recipe."""
-        trials, space = self._record.trials, self._task.space
-        rng = random.Random(f"{self._task.seed}/{len(trials)}")
-        timed = {trial.schedule for trial in trials}
-        if (whole := listed(space)) is not None:
-            following = compress(whole, follows(self._recipe, self._structure, whole))
-            fresh = [schedule for schedule in following if schedule not in timed]
-            return rng.choice(fresh) if fresh else None
-        steered = SteeredDraws(space)
-        draws = (steered.draw(self._recipe, [rng.getrandbits(64)]) for _ in range(100))
-        return next((each for each in chain.from_iterable(draws) if each not in timed), None)
+            recipe, tests = self._plan
+        timed = {trial.schedule for trial in self._record.trials}
+        schedule = next((each for each in tests if each not in timed), None)
+        return schedule and Proposal(schedule, "recipe", {"recipe": recipe})
 
     @cached_property
-    def _recipe(self) -> tuple[Answer, ...]:
+    def _plan(self) -> tuple[Conditions, list[Schedule]]:
+        """The recipe, and the schedules to test it on."""
         record, space = self._record, self._task.space
         if record.trials[-1].purpose == "recipe":
-            return answers_from_json(record.trials[-1].notes["recipe"])
+            recipe = answers_from_json(record.trials[-1].notes["recipe"])
+            return recipe, self._tests(recipe)
         trials = sorted(corrected_trials(record), key=lambda trial: trial.seconds or math.inf)
         ranked, edited = [trial.schedule for trial in trials], edited_by(record, route(record))
-        predict_logs = _cautious_model(trials, self._task)
-        if (whole := listed(space)) is None:
-            draws = int(np.clip(_DRAW_OPS * self._effort, 40, 160))
-            recipe = grow_recipe(
-                space, ranked[:: 1 + len(ranked) // 200], edited, predict_logs, draws
-            )
-            # One that is slower than the user's own code is not printed, and so needs no test.
-            own = math.inf if record.baseline is None else ok_times(record)[record.baseline]
-            sample = SteeredDraws(space).draw(recipe, range(_MOST_TESTS))
-            return recipe if sample and np.median(predict_logs(sample)) < math.log(own) else ()
-        timed = set(ranked)
-        fresh = [schedule for schedule in whole if schedule not in timed]
-        if not fresh:
-            return ()
-        fresh = fresh[:: 1 + len(fresh) // _MOST_PREDICTED]
-        slowest = max(trial.seconds or 0 for trial in trials)
-        logs = np.log([trial.seconds or slowest for trial in trials])
-        logs = np.append(logs, predict_logs(fresh))
-        untimed = np.arange(len(logs)) >= len(ranked)
-        return choose_recipe(self._structure, [*ranked, *fresh], logs, edited, untimed=untimed)
+        logs_of = _cautious_model(trials, self._task)
+        structure, timed, some = self._structure, set(ranked), ranked[:: 1 + len(ranked) // 200]
+        source: ListedDraws | SteeredDraws = SteeredDraws(space)
+        if (whole := listed(space)) is not None:
+            fresh = [schedule for schedule in whole if schedule not in timed]
+            source = ListedDraws(structure, ranked + fresh[:: 1 + len(fresh) // _MOST_PREDICTED])
+        draws = int(np.clip(_DRAW_OPS * self._effort, 40, 160))
+        recipe = choose_recipe(structure, some, edited, source, logs_of, draws=draws, used=timed)
+        tests = self._tests(recipe) if recipe else []
+        # One that is slower than the user's own code is not printed, and so needs no test.
+        own = math.inf if record.baseline is None else ok_times(record)[record.baseline]
+        if tests and np.median(logs_of(tests[:_MOST_TESTS])) >= math.log(own):
+            tests = []
+        return recipe, tests
+
+    def _tests(self, recipe: Conditions) -> list[Schedule]:
+        """Random schedules that follow the recipe."""
+        space, rng = self._task.space, random.Random(self._task.seed)
+        whole = listed(space)
+        source = SteeredDraws(space) if whole is None else ListedDraws(self._structure, whole)
+        following = source.draw(recipe, [rng.getrandbits(64) for _ in range(4 * _MOST_TESTS)])
+        return rng.sample(following, len(following))
 
 
 def _cautious_model(
@@ -108,10 +99,15 @@ def _cautious_model(
     learner = Learner(population, 0)
     learner.learn(some, 4)
 
+    known: dict[Schedule, float] = {}
+
     def predict_logs(schedules: Sequence[Schedule]) -> Floats:
-        points = population.encode(schedules)
-        forecast = learner.predict(points)
-        logs = forecast.mean + np.sqrt(forecast.variance)
-        return np.where(learner.chance_of_working(points) < 0.7, logs + 1, logs)
+        if new := [schedule for schedule in schedules if schedule not in known]:
+            points = population.encode(new)
+            forecast = learner.predict(points)
+            logs = forecast.mean + np.sqrt(forecast.variance)
+            logs[learner.chance_of_working(points) < 0.7] += 1
+            known.update(zip(new, logs, strict=True))
+        return np.array([known[schedule] for schedule in schedules])
 
     return predict_logs

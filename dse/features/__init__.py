@@ -3,6 +3,6 @@
 from dse.features.embedding import Embedding, embed
 from dse.features.evaluation import evaluate
 from dse.features.keys import Key
-from dse.features.wording import Feature, Wording
+from dse.features.wording import Wording
 
-__all__ = ["Embedding", "Feature", "Key", "Wording", "embed", "evaluate"]
+__all__ = ["Embedding", "Key", "Wording", "embed", "evaluate"]

@@ -1,9 +1,8 @@
 """Choose the features that tell some schedules apart."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, combinations, islice, pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from dse.core.structure import Decision, Structure
 from dse.features.evaluation import evaluate
 from dse.features.keys import PARTS, RANKS, Key, Moment, before, can_tie, groups_of
 from dse.features.presence import Presence
-from dse.features.wording import Feature, Wording
 from dse.rules.arrays import Bools
 from dse.rules.columns import distinct_columns
 
@@ -23,17 +21,11 @@ MAX_FEATURES = 20_000
 _MAX_THRESHOLDS = 16
 
 
-@dataclass(frozen=True, eq=False)
-class Embedding:
+class Embedding(NamedTuple):
     """`matrix` has a row for each schedule and a column for each key, most readable first."""
 
-    structure: Structure
     keys: tuple[Key, ...]
     matrix: Bools
-
-    @cached_property
-    def features(self) -> tuple[Feature, ...]:
-        return tuple(map(Wording(self.structure).feature, self.keys))
 
 
 def embed(
@@ -47,7 +39,7 @@ def embed(
     keys = list(islice(_Candidates(structure, schedules).keys(every_sync), MAX_FEATURES))
     matrix = evaluate(keys, structure, schedules)
     kept = distinct_columns(matrix)
-    return Embedding(structure, tuple(keys[column] for column in kept), matrix[:, kept])
+    return Embedding(tuple(keys[column] for column in kept), matrix[:, kept])
 
 
 class _Candidates:

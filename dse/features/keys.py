@@ -22,10 +22,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from dse.core.schedule import Value
 from dse.core.structure import Structure
 
 Key = tuple[Any, ...]
 Answer = tuple[Key, bool]
+DECISION_KINDS = ("is", "among", "at_least", "at_most")
 PARTS = {"some": 0.0, "all": 1.0}
 RANKS = ("first", "last")
 
@@ -65,15 +67,13 @@ def moments_of(key: Sequence[Any]) -> tuple[Moment, Moment]:
     return Moment(*key[1:5]), Moment(*key[5:9])
 
 
-def wait_of(key: Sequence[Any]) -> Moment:
-    """The moment that a `waits` key asks about."""
-    return Moment("stream_wait", key[1], waiter=key[2])
-
-
-def syncs_in(key: Key) -> int:
-    if key[0] != "before":
-        return int(key[0] in ("waits", "late_waits"))
-    return sum(moment.kind != "run" for moment in moments_of(key))
+def accepts(key: Sequence[Any], value: Value | None) -> bool:
+    """The answer of a decision's feature for a value, which is None if the decision is absent."""
+    if key[0] in ("is", "among"):
+        return value in (tuple(each) if isinstance(each, list) else each for each in key[2:])
+    if value is None or isinstance(value, str | tuple):
+        return False
+    return bool(value >= key[2] if key[0] == "at_least" else value <= key[2])
 
 
 def can_tie(first: Moment, second: Moment) -> bool:

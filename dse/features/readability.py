@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dse.core.structure import Structure
 from dse.features.keys import Key, moments_of
 from dse.features.presence import Presence
+from dse.rules.arrays import Bools
 
 
-def codable(keys: Sequence[Key]) -> NDArray[np.bool_]:
+def codable(keys: Sequence[Key]) -> Bools:
     """False for the place of a stream's wait, and for the order of two events."""
 
     def can_code(key: Key) -> bool:
@@ -20,7 +20,7 @@ def codable(keys: Sequence[Key]) -> NDArray[np.bool_]:
     return np.array([can_code(key) for key in keys], bool)
 
 
-def awkward(keys: Sequence[Key], structure: Structure) -> NDArray[np.bool_]:
+def awkward(keys: Sequence[Key], structure: Structure) -> Bools:
     """True for the place of an event, and for an order of ops that only some alternatives have.
 
     Such an order mostly stands in for the choice, which is the plainer thing to ask.

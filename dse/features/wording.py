@@ -2,30 +2,27 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
 
 from dse.core.schedule import Value
 from dse.core.structure import KEPT, WHOLE, Structure
-from dse.features.evaluation import DECISION_KINDS, accepts
-from dse.features.keys import Answer, Key, Moment, can_tie, groups_of, moments_of
+from dse.features.keys import (
+    DECISION_KINDS,
+    Answer,
+    Key,
+    Moment,
+    accepts,
+    can_tie,
+    groups_of,
+    moments_of,
+)
 from dse.features.presence import Presence
 
 # A group's moment, said of the earlier and of the later side of "before".
 _EARLIER = {"first": "the first {}", "last": "every {}"}
 _LATER = {"first": "the first {}", "last": "the last {}"}
 _MOST_LISTED = 3
+_LATE = "make the host wait for each event only just before the call that needs it"
 _EAGER = "issue all that is ready before each wait, and wait for a message only as a last resort"
-_SHARES = {
-    "some": ("put some {one} on the stream of {op}", "keep every {one} off the stream of {op}"),
-    "all": ("put every {one} on the stream of {op}", "keep some {one} off the stream of {op}"),
-}
-
-
-class Feature(NamedTuple):
-    key: Key
-    yes: str
-    no: str
-    ops: tuple[str, ...]  # The ops that it mentions, with the members of any group.
 
 
 class Wording:
@@ -38,50 +35,53 @@ class Wording:
         self._decisions = {decision.name: decision for decision in structure.decisions}
         self._priorities = {op.priority for op in structure.ops}
 
-    def feature(self, key: Sequence[Any]) -> Feature:
-        key = tuple(key)
-        ops = tuple(dict.fromkeys(self._mentioned(key)))
-        return Feature(key, self.text(key, True), self.text(key, False), ops)
-
     def text(self, key: Key, truth: bool) -> str:
-        if key[0] in DECISION_KINDS:
-            return self._decided([(key, truth)])
-        if key[0] == "before":
-            return self._order(key, truth)
-        if key[0] == "next":
-            first, second = moments_of(key)
-            verb = "launch" if self._launched(second) else "call"
-            pair = f"{self._noun(second, _LATER)} right after {self._noun(first, _LATER)}"
-            return f"{verb} {pair}" if truth else f"avoid {verb}ing {pair}"
-        if key[0] == "same_stream":
-            if truth:
-                return f"put {key[1]} and {key[2]} on the same stream"
-            certain = all(map(self._presence.always_on_stream, key[1:]))
-            proviso = "" if certain else ", if both run on a stream"
-            return f"put {key[1]} and {key[2]} on different streams{proviso}"
-        if key[0] == "alone":
-            return f"{'put' if truth else 'avoid putting'} {key[1]} on a stream of its own"
-        if key[0] == "late_waits":
-            when = "only just before the call that needs it" if truth else "earlier than it must"
-            return f"make the host wait for {'each' if truth else 'some'} event {when}"
-        if key[0] == "eager":
-            return _EAGER if truth else "hold back some op that is ready until after a wait"
-        if key[0] == "waits":
-            return f"{'make' if truth else 'avoid making'} {key[2]}'s stream wait for {key[1]}"
-        if key[0] == "shares":
-            _, group, part, op = key
-            text = _SHARES[part][0 if truth else 1].format(one=group, op=op)
-            certain = self._presence.always_on_stream(op)
-            certain &= self._presence.certain(Moment("record", group, "first"))
-            return text if truth or certain else f"{text}, if both run on a stream"
-        limit = key[2] if truth else key[2] - 1
-        bound = f"at least {limit}" if truth else f"at most {limit}"
-        ending = "" if limit == 1 else "s"
-        if key[0] == "spread":
-            subject = f"put the {_plural(key[1])} on" if key[1] else "use"
-            return f"{subject} {bound} stream{ending}"
-        waiter = "make the host wait for" if key[1] == "host_wait" else "make streams wait for"
-        return f"{waiter} {bound} event{ending}"
+        match key:
+            case ("before", *_):
+                return self._order(key, truth)
+            case ("next", *_):
+                first, second = moments_of(key)
+                verb = "launch" if self._launched(second) else "call"
+                pair = f"{_noun(second, _LATER)} right after {_noun(first, _LATER)}"
+                return f"{verb} {pair}" if truth else f"avoid {verb}ing {pair}"
+            case ("same_stream", op, other):
+                if truth:
+                    return f"put {op} and {other} on the same stream"
+                proviso = self._if_on_streams(Moment("record", op), Moment("record", other))
+                return f"put {op} and {other} on different streams{proviso}"
+            case ("shares", group, part, op):
+                inside, outside = ("every", "some") if part == "all" else ("some", "every")
+                if truth:
+                    return f"put {inside} {group} on the stream of {op}"
+                proviso = self._if_on_streams(Moment("record", op), Moment("record", group, "last"))
+                return f"keep {outside} {group} off the stream of {op}{proviso}"
+            case ("alone", op):
+                return f"{'put' if truth else 'avoid putting'} {op} on a stream of its own"
+            case ("late_waits",):
+                return _LATE if truth else "make the host wait for some event earlier than it must"
+            case ("eager",):
+                return _EAGER if truth else "hold back some op that is ready until after a wait"
+            case ("waits", op, waiter):
+                return f"{'make' if truth else 'avoid making'} {waiter}'s stream wait for {op}"
+            case ("spread", group, count):
+                subject = f"put the {_plural(group)} on" if group else "use"
+                return f"{subject} {_bound(count, truth, 'stream')}"
+            case ("syncs", kind, count):
+                waiter = "the host" if kind == "host_wait" else "streams"
+                return f"make {waiter} wait for {_bound(count, truth, 'event')}"
+        return self._decided([(key, truth)])
+
+    def ops(self, key: Key) -> set[str]:
+        """The ops that a feature mentions, with the members of any group."""
+        if key[0] in ("before", "next"):
+            named = (op for each in moments_of(key) for op in (*self._members(each), each.waiter))
+            return set(named) - {""}
+        if key[0] in ("same_stream", "alone", "waits"):
+            return set(key[1:])
+        if key[0] in ("shares", "spread"):
+            return {*self._groups.get(key[1], ()), *key[3:]}
+        op = self._decisions[key[1]].op if key[0] in DECISION_KINDS else None
+        return {op} if op else set()
 
     def lines(self, conditions: Sequence[Answer]) -> list[str]:
         """Conditions that hold together, merged where one line reads better than several."""
@@ -149,8 +149,8 @@ class Wording:
 
     def _sequence(self, first: Moment, later: Sequence[Moment], link: str = "before") -> str:
         """One moment ahead of others, which are all of one kind."""
-        subject, kind = self._noun(first, _EARLIER), later[0].kind
-        objects = listing([self._noun(moment, _LATER) for moment in later], "and")
+        subject, kind = _noun(first, _EARLIER), later[0].kind
+        objects = listing([_noun(moment, _LATER) for moment in later], "and")
         verb = "launch" if self._launched(first) else "call"
         head = {
             "run": f"{verb} {subject}",
@@ -217,25 +217,25 @@ class Wording:
         subject = f"any {doubtful[0].name}" if doubtful[0].rank else doubtful[0].name
         return f"{text}, if {subject} runs{where}"
 
+    def _if_on_streams(self, *events: Moment) -> str:
+        """Only an op on a stream has an event."""
+        return "" if all(map(self._presence.certain, events)) else ", if both run on a stream"
+
     def _launched(self, moment: Moment) -> bool:
-        names = self._groups.get(moment.name, ()) if moment.rank else [moment.name]
-        return any(name in self._on_streams for name in names)
+        return not self._on_streams.isdisjoint(self._members(moment))
 
-    @staticmethod
-    def _noun(moment: Moment, forms: dict[str, str]) -> str:
-        return forms[moment.rank].format(moment.name) if moment.rank else moment.name
+    def _members(self, moment: Moment) -> list[str]:
+        return self._groups.get(moment.name, []) if moment.rank else [moment.name]
 
-    def _mentioned(self, key: Key) -> Iterable[str]:
-        if key[0] in ("before", "next"):
-            for moment in moments_of(key):
-                yield from self._groups.get(moment.name, ()) if moment.rank else [moment.name]
-                yield from [moment.waiter] if moment.waiter else []
-        elif key[0] in ("same_stream", "alone", "waits"):
-            yield from key[1:]
-        elif key[0] in ("shares", "spread"):
-            yield from (*self._groups.get(key[1], ()), *key[3:])
-        elif key[0] in DECISION_KINDS and (op := self._decisions[key[1]].op):
-            yield op
+
+def _noun(moment: Moment, forms: dict[str, str]) -> str:
+    return forms[moment.rank].format(moment.name) if moment.rank else moment.name
+
+
+def _bound(count: int, truth: bool, noun: str) -> str:
+    """Either answer to "are there at least so many?"."""
+    side, limit = ("at least", count) if truth else ("at most", count - 1)
+    return f"{side} {limit} {noun}{'' if limit == 1 else 's'}"
 
 
 def _order_with_stream(

@@ -13,13 +13,12 @@ from dse.core.schedule import Schedule
 from dse.errors import InputError
 from dse.features import Wording
 from dse.features.evaluation import follows
+from dse.features.keys import Answer
 from dse.findings import likeness
-from dse.findings.effects import NEGLIGIBLE, questions
+from dse.findings.effects import NEGLIGIBLE
 from dse.findings.finalists import Ranking, find_best, ok_times
 from dse.findings.findings import analyse
 from dse.findings.timelines import Model
-from dse.rulebook.types import Condition
-from dse.rules.arrays import Bools
 
 Verdict = Literal["holds", "flips", "fades", "untested"]
 _FEWEST = 3  # Schedules on each side of a comparison.
@@ -40,8 +39,8 @@ class Claim:
     """A rule of the fastest or slowest class, or one question of a tree."""
 
     label: str  # FAST, SLOW or the like; for a question, DECISION.
-    lines: tuple[str, ...]
-    given: tuple[str, ...]  # For a question, the answers above it.
+    lines: Sequence[str]
+    given: Sequence[str]  # For a question, the answers above it.
     origin: int
     outcomes: tuple[Outcome, ...]  # By run.
 
@@ -90,10 +89,10 @@ class Side:
         return self.record.trials[self.best.trial].schedule
 
     def outcome(
-        self, conditions: Sequence[Condition], given: Sequence[Condition], expected: int = 0
+        self, conditions: Sequence[Answer], given: Sequence[Answer], expected: int = 0
     ) -> Outcome:
-        among = self._meets(given)
-        inside = among & self._meets(conditions)
+        among = follows(given, self.structure, self.schedules)
+        inside = among & follows(conditions, self.structure, self.schedules)
         follow, rest = self.seconds[inside], self.seconds[among & ~inside]
         if min(len(follow), len(rest)) < _FEWEST:
             return Outcome(None, 0, len(follow))
@@ -103,10 +102,6 @@ class Side:
         needed = _TO_CONFIRM if change * expected > 0 else _TO_FIND
         clear = abs(change) >= NEGLIGIBLE and chance < needed
         return Outcome(change, int(np.sign(change)) if clear else 0, len(follow))
-
-    def _meets(self, conditions: Sequence[Condition]) -> Bools:
-        answers = [(each.key, each.truth) for each in conditions]
-        return follows(answers, self.structure, self.schedules)
 
 
 @dataclass(frozen=True)
@@ -147,24 +142,20 @@ def _claims(sides: Sequence[Side], origin: int, unshared: set[str]) -> Iterator[
     # A rule of a middle class claims to be neither fast nor slow, so it cannot flip.
     outer = (book.classes[0].name, book.classes[-1].name)
     rules = sorted((r for r in book.rules if r.class_name in outer), key=lambda r: -r.support)
-    nodes = sorted(questions(book.tree), key=lambda question: len(question.given))
-    advice = [
-        (node.yes if side.outcome([node.yes], node.given).direction < 0 else node.no, node.given)
-        for node in nodes
-    ]
-    candidates = [
-        *((rule.class_name, rule.conditions, ()) for rule in rules),
-        *(("DECISION", (faster,), given) for faster, given in advice),
-    ]
-    for label, *parts in candidates:
-        conditions, given = ([c for c in part if unshared.isdisjoint(c.ops)] for part in parts)
-        if direction := side.outcome(conditions, given).direction:
-            outcomes = tuple(each.outcome(conditions, given, direction) for each in sides)
-            lines, context = (
-                tuple(wording.lines([(c.key, c.truth) for c in part]))
-                for part in (conditions, given)
-            )
-            yield Claim(label, lines, context, origin, outcomes)
+    candidates: list[tuple[str, Sequence[Answer], Sequence[Answer]]]
+    candidates = [(rule.class_name, rule.conditions, ()) for rule in rules]
+    for key, given in book.questions:
+        faster = side.outcome([(key, True)], given).direction < 0
+        candidates.append(("DECISION", ((key, faster),), given))
+
+    def shared(answers: Sequence[Answer]) -> list[Answer]:
+        return [(key, truth) for key, truth in answers if unshared.isdisjoint(wording.ops(key))]
+
+    for label, advice, above in candidates:
+        conditions, context = shared(advice), shared(above)
+        if direction := side.outcome(conditions, context).direction:
+            outcomes = tuple(each.outcome(conditions, context, direction) for each in sides)
+            yield Claim(label, wording.lines(conditions), wording.lines(context), origin, outcomes)
 
 
 def _crossing(sides: Sequence[Side], origin: int, target: int) -> Crossing:

@@ -1,6 +1,7 @@
 """The decisions that matter most, and those that are shown to make no difference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,9 @@ from scipy.special import stdtrit
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
-from dse.features import Key, embed, evaluate
-from dse.features.evaluation import DECISION_KINDS
-from dse.features.keys import moments_of
-from dse.rulebook.types import Condition, RuleBook, RuleNode
+from dse.features import Key, Wording, embed, evaluate
+from dse.features.keys import DECISION_KINDS, moments_of
+from dse.rulebook.types import RuleBook
 from dse.rules.arrays import Bools, Floats
 
 NEGLIGIBLE = 0.02  # An effect whose whole 90% interval is within this share makes no difference.
@@ -25,26 +25,11 @@ _SURVEYED = 200  # Schedules that are enough to find the features that vary.
 class Effect(NamedTuple):
     """What ignoring some advice costs on average, with the other leading decisions held equal."""
 
-    advice: Condition
+    advice: str
     share: float  # Of the time.
     seconds: float  # That share of the median time of the schedules that follow the advice.
     followed: int
     ignored: int
-
-
-class Question(NamedTuple):
-    """A node of the tree."""
-
-    yes: Condition
-    no: Condition
-    given: tuple[Condition, ...]  # The answers above it.
-
-
-def questions(node: RuleNode | None, given: tuple[Condition, ...] = ()) -> Iterator[Question]:
-    if node and node.question and node.denial:
-        yield Question(node.question, node.denial, given)
-        yield from questions(node.yes, (*given, node.question))
-        yield from questions(node.no, (*given, node.denial))
 
 
 def leading_effects(
@@ -55,10 +40,10 @@ def leading_effects(
     A question deep in the tree holds only under those above it, which is no advice to open with.
     So each is judged over all the timed schedules, and none may go against the fastest tenth.
     """
-    asked = list({question.yes.key: question for question in questions(book.tree)}.values())
+    asked = list(dict.fromkeys(key for key, _ in book.questions))
     if not asked or len(schedules) < 2 * _FEWEST:
         return ()
-    answers = evaluate([question.yes.key for question in asked], structure, schedules)
+    answers = evaluate(asked, structure, schedules)
     # No effect may rest on fewer than `_FEWEST` schedules, so neither may the extremes.
     logs = np.log(np.clip(seconds, *np.sort(seconds)[[_FEWEST - 1, -_FEWEST]]))
     supported = np.minimum(answers.sum(axis=0), (~answers).sum(axis=0)) >= _FEWEST
@@ -79,14 +64,9 @@ def leading_effects(
     chosen: list[int] = []
     while len(chosen) < _LEADING:
         # Two thresholds on one count or parameter are one decision.
-        taken = {_subject(asked[column].yes.key) for column in chosen}
-        fresh = [
-            n
-            for n, each in enumerate(asked)
-            if supported[n]
-            and _subject(each.yes.key) not in taken
-            and suits_the_fastest([*chosen, n])
-        ]
+        taken = {_subject(asked[column]) for column in chosen}
+        fresh = [n for n, key in enumerate(asked) if supported[n] and _subject(key) not in taken]
+        fresh = [column for column in fresh if suits_the_fastest([*chosen, column])]
         if not fresh:
             break
         left, column = min((fit([*chosen, column])[1], column) for column in fresh)
@@ -96,8 +76,8 @@ def leading_effects(
         chosen.append(column)
     effects = []
     for column, weight in zip(chosen, fit(chosen)[0], strict=True):
-        advice = asked[column].no if weight > 0 else asked[column].yes
-        follow = answers[:, column] == advice.truth
+        advice = Wording(structure).text(asked[column], bool(weight < 0))
+        follow = answers[:, column] == (weight < 0)
         share = float(np.expm1(abs(weight)))
         cost = share * float(np.median(seconds[follow]))
         effects.append(Effect(advice, share, cost, int(follow.sum()), int((~follow).sum())))
@@ -118,12 +98,8 @@ def without_effect(
     topics = {key: topic for key in keys if (topic := _topic(key))}
     matrix = evaluate(list(topics), structure, schedules)
     bounds = _effect_bounds(matrix, np.log(seconds), book.assign(structure, schedules))
-    unproven = {
-        topic
-        for topic, bound in zip(topics.values(), bounds, strict=True)
-        if not bound < NEGLIGIBLE
-    }
-    unproven.update(_topic(question.yes.key) for question in questions(book.tree))
+    unproven = set(compress(topics.values(), bounds >= NEGLIGIBLE))
+    unproven.update(_topic(key) for key, _ in book.questions)
     return tuple(topic for topic in dict.fromkeys(topics.values()) if topic not in unproven)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dse.core.drift import corrected_trials, play_off_times, repeat_scatter, searched_trials
+from dse.core.drift import corrected_trials, play_off_times, searched_trials, timing_error
 from dse.core.record import Record
 from dse.core.statistic import estimate, ratio_error
 from dse.core.trial import Trial
@@ -80,18 +80,6 @@ def find_best(record: Record) -> Best | None:
         over_written=None if written is None else ranking.speedup(written),
         over_baseline=None if own is None else ranking.speedup(own),
     )
-
-
-def typical_error(record: Record) -> float | None:
-    """The median of the trials' standard errors, as a share of their times."""
-    errors = [t.error / t.seconds for t in record.trials if t.error is not None and t.seconds]
-    return float(np.median(errors)) if errors else None
-
-
-def timing_error(record: Record) -> float | None:
-    """Of one timing, as a share. Pooled, since a trial's own error is itself a noisy figure."""
-    errors = (typical_error(record), repeat_scatter(record))
-    return max((error for error in errors if error is not None), default=None)
 
 
 class Ranking:

@@ -14,8 +14,7 @@ from dse.findings import effects, health
 from dse.findings.finalists import Best, find_best, ok_times
 from dse.findings.floor import Floor, Roofline, measured_floor, modelled_floor, roofline
 from dse.findings.recipe import Recipe, recipe_of
-from dse.findings.route import Route, route
-from dse.findings.route_diffs import route_diffs
+from dse.findings.route import Route, route, route_diffs
 from dse.findings.timelines import Model, Timeline, timelines
 from dse.rulebook.learning import learn_rules
 from dse.rulebook.types import RuleBook

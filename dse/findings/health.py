@@ -10,7 +10,6 @@ import numpy as np
 from dse.core import drift
 from dse.core.journal import End, Part
 from dse.core.record import Record
-from dse.findings.finalists import typical_error
 
 
 class Progress(NamedTuple):
@@ -73,7 +72,7 @@ def noise(record: Record) -> Noise:
     }
     fastest = min(levels.values(), default=1)
     return Noise(
-        error=typical_error(record),
+        error=drift.typical_error(record),
         scatter=drift.repeat_scatter(record),
         checks=len(checks),
         drift=max(ranges, default=None) if len(checks) > 1 else None,

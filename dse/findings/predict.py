@@ -7,8 +7,8 @@ from dse.core.schedule import Schedule
 from dse.core.structure import Structure
 from dse.errors import InputError
 from dse.features import Wording
-from dse.features.evaluation import DECISION_KINDS, first_followed, follows
-from dse.features.keys import Answer, answers_from_json
+from dse.features.evaluation import first_followed, follows
+from dse.features.keys import DECISION_KINDS, Answer, answers_from_json
 
 
 class Prediction(NamedTuple):
@@ -41,7 +41,7 @@ def following(
 
 def _answers(advice: dict[str, Any], ours: Structure, theirs: Structure) -> tuple[Answer, ...]:
     answers, wording = answers_from_json(advice["keys"]), Wording(ours)
-    needed = {op for key, _ in answers for op in wording.feature(key).ops}
+    needed = {op for key, _ in answers for op in wording.ops(key)}
     needed.update(key[1] for key, _ in answers if key[0] in DECISION_KINDS)
     known = (*theirs.op_names, *(decision.name for decision in theirs.decisions))
     if missing := sorted(needed.difference(known)):

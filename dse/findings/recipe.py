@@ -5,13 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dse.core.drift import timing_error
 from dse.core.record import Record
+from dse.core.schedule import Schedule
 from dse.features import Wording
-from dse.features.evaluation import DECISION_KINDS, follows
-from dse.features.keys import Answer, answers_from_json
-from dse.findings.finalists import Ranking, timing_error
+from dse.features.evaluation import follows
+from dse.features.keys import DECISION_KINDS, Answer, answers_from_json
+from dse.findings.finalists import Ranking
 from dse.findings.recipe_choice import Edited, choose_recipe, undoes
+from dse.findings.recipe_sampling import Conditions, ListedDraws
 from dse.findings.route import Route
+from dse.rules.arrays import Floats
 from dse.space.recorded import space_of
 from dse.space.size import listed
 
@@ -19,7 +23,7 @@ _MOST_FITTED = 2400  # Of a table's rows.
 
 
 class Recipe(NamedTuple):
-    answers: tuple[Answer, ...]
+    answers: Conditions
     lines: tuple[str, ...]
     trials: tuple[int, ...]  # The schedules that speak for it, with any that failed.
     times: tuple[float, ...]  # Of those that worked, ascending.
@@ -77,15 +81,20 @@ def _timed_everything(record: Record) -> bool:
 
 def _fitted(
     record: Record, times: Mapping[int, float], noise: float, edited: Edited | None
-) -> tuple[tuple[Answer, ...], list[int]]:
+) -> tuple[Conditions, list[int]]:
     """The conditions that suit the timed schedules, and the trials that follow them."""
     structure, slowest = record.header.structure, max(times.values())
     # In order of time, so that the order of a table's rows plays no part.
     ranked = sorted(range(len(record.trials)), key=lambda index: times.get(index, np.inf))
     schedules = [record.trials[index].schedule for index in ranked]
-    logs = np.log([times.get(index, slowest) for index in ranked])
-    step = 1 + len(ranked) // _MOST_FITTED
-    answers = choose_recipe(structure, schedules[::step], logs[::step], edited, noise)
+    fitted = schedules[:: 1 + len(ranked) // _MOST_FITTED]
+    seconds = {record.trials[index].schedule: time for index, time in times.items()}
+
+    def logs_of(some: Sequence[Schedule]) -> Floats:
+        return np.log([seconds.get(schedule, slowest) for schedule in some])
+
+    source = ListedDraws(structure, fitted)
+    answers = choose_recipe(structure, fitted, edited, source, logs_of, noise=noise)
     return answers, [ranked[row] for row in np.flatnonzero(follows(answers, structure, schedules))]
 
 

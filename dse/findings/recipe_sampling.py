@@ -1,4 +1,4 @@
-"""Random schedules that follow a recipe, in a space that is too large to list.
+"""Schedules that follow a recipe: all that there are, or random ones in too large a space.
 
 A draw is random in all that the conditions leave open. It is steered to meet them, and is thrown
 away if it does not.
@@ -7,18 +7,36 @@ away if it does not.
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import compress
 
 import networkx as nx
 import numpy as np
 
 from dse.core.schedule import Schedule
-from dse.features.evaluation import DECISION_KINDS, accepts, follows, hold_up
-from dse.features.keys import Answer, Moment, groups_of, moments_of
+from dse.core.structure import Structure
+from dse.features.evaluation import follows, hold_up
+from dse.features.keys import DECISION_KINDS, Answer, Moment, accepts, groups_of, moments_of
 from dse.space.base import Space
 from dse.space.encoding import Encoding, Keys
 
+Conditions = tuple[Answer, ...]
 EAGER: Answer = ("eager",), True
 _LATE_WAITS: Answer = ("late_waits",), True
+
+
+class ListedDraws:
+    """Gives every listed schedule that follows a recipe, whatever the seeds."""
+
+    def __init__(self, structure: Structure, schedules: Sequence[Schedule]) -> None:
+        self._structure = structure
+        self._followers: dict[Conditions, list[Schedule]] = {(): list(schedules)}
+
+    def draw(self, answers: Conditions, seeds: Iterable[int]) -> list[Schedule]:
+        if answers not in self._followers:
+            others = self.draw(answers[:-1], seeds)
+            met = follows(answers[-1:], self._structure, others)
+            self._followers[answers] = list(compress(others, met))
+        return self._followers[answers]
 
 
 class SteeredDraws:
@@ -30,8 +48,7 @@ class SteeredDraws:
 
     def draw(self, answers: Sequence[Answer], seeds: Iterable[int]) -> list[Schedule]:
         drawn = list(dict.fromkeys(self._one(answers, seed) for seed in seeds))
-        met = follows(answers, self._space.structure, drawn)
-        return [drawn[row] for row in np.flatnonzero(met)]
+        return list(compress(drawn, follows(answers, self._space.structure, drawn)))
 
     def _one(self, answers: Sequence[Answer], seed: int) -> Schedule:
         rng, index, structure = self._rng, self._encoding.index, self._space.structure

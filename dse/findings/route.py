@@ -4,9 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dse.core.drift import timing_error
 from dse.core.record import Record
+from dse.core.schedule import MAX_STREAMS, Schedule, streams_by_op
+from dse.edits.diff import Diff, diffs
 from dse.findings.edits import Edit, Way, starting_point
-from dse.findings.finalists import Ranking, timing_error
+from dse.findings.finalists import Ranking
+from dse.space.encoding import arrange
+from dse.space.generated import GeneratedSpace
 
 # Where the times look like noise, whatever their stated errors, a gain must be so many times their
 # scatter. The best of a few hundred is about three ahead of the middle.
@@ -42,3 +47,21 @@ def route(record: Record, only_noise: bool = False) -> Route | None:
     if behind.tie or lucky:
         return Route(start, behind.seconds, tie=True)
     return Route(start, ranking.seconds(start), False, Way(record, ranking, start).edits())
+
+
+def route_diffs(record: Record, way: Route) -> tuple[Diff, ...]:
+    """One for each edit. They start from the code that the user has."""
+    if not way.edits:
+        return ()
+    later = [record.trials[edit.trial].schedule for edit in way.edits]
+    schedules = [_users_code(record, way.start), *later]
+    return tuple(diffs(record.header.structure, schedules, [edit.ops for edit in way.edits]))
+
+
+def _users_code(record: Record, start: int) -> Schedule:
+    """A baseline with no syncs was timed in its fastest placing, but the code has the plainest."""
+    schedule = record.trials[start].schedule
+    if start != record.users_baseline or not any("any_syncs" in t.notes for t in record.trials):
+        return schedule
+    space = GeneratedSpace(record.header.structure, MAX_STREAMS)
+    return arrange(space, schedule.decisions, schedule.order, streams_by_op(schedule))

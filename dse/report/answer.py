@@ -184,7 +184,7 @@ def _against(name: str, speedup: Speedup) -> str:
 
 def _decision(effect: Effect) -> Item:
     return Item(
-        effect.advice.text,
+        effect.advice,
         [
             f"otherwise {duration(effect.seconds)} ({percent(effect.share)}) slower; followed by "
             f"{effect.followed:,} of {effect.followed + effect.ignored:,} schedules"

@@ -43,7 +43,7 @@ def as_json(findings: Findings) -> str:
         "edits": _edits(findings),
         "decisions": [
             {
-                "advice": effect.advice.text,
+                "advice": effect.advice,
                 "cost_seconds": effect.seconds,
                 "cost_share": effect.share,
                 "followed": effect.followed,
@@ -156,7 +156,7 @@ def _rule(rule: Rule) -> dict[str, Any]:
         "in_class": rule.in_class,
         "predicted_support": rule.predicted_support,
         "effect": rule.effect,
-        "keys": [(condition.key, condition.truth) for condition in rule.conditions],
+        "keys": rule.conditions,
     }
 
 

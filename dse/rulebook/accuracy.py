@@ -4,21 +4,23 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.stats import binomtest
 
 from dse.core.trial import Trial
 from dse.rulebook.types import Accuracy
 from dse.rules.arrays import Bools, Floats
-from dse.rules.score import TOLERANCE, hits, interval, single_time
+from dse.rules.score import TOLERANCE, hits, single_time
 from dse.rules.tree import Tree, predict
 
 FEWEST_TESTS = 4
 _ENOUGH_TESTS = 1000  # Further folds would narrow the interval by little.
 
 
-def accuracy_of(stated: Floats, single: Floats | float, seconds: Floats, method: str) -> Accuracy:
+def _accuracy(stated: Floats, single: Floats, seconds: Floats, method: str) -> Accuracy:
     """Score the times that rules, and a single rule, stated for schedules that took `seconds`."""
     right, count = int(hits(stated, seconds).sum()), len(seconds)
-    low, high = interval(right, count)
+    # Clopper and Pearson's interval, which holds for few trials and a share near 1.
+    low, high = map(float, binomtest(right, count).proportion_ci(0.9, "exact"))
     single_rule = float(hits(single, seconds).mean())
     return Accuracy(right / count, low, high, count, method, single_rule, TOLERANCE)
 
@@ -30,23 +32,17 @@ def tested_accuracy(trials: Sequence[Trial], usual: float | None) -> Accuracy | 
     `usual` is the reference's time on the scale of `trials`. A live search stated its times on an
     earlier scale, which the notes give.
     """
-    tests = [
-        (
-            trial.notes.get("stated"),
-            trial.notes.get("single_rule"),
-            trial.seconds,
-            trial.notes.get("scale") or usual or 1.0,
-        )
-        for trial in trials[len(trials) // 2 :]
-        if trial.purpose == "holdout" and trial.status == "ok"
-    ]
-    tests = [test for test in tests if all(isinstance(time, float | int) for time in test)]
+    tests = []
+    for trial in trials[len(trials) // 2 :]:
+        notes = trial.notes
+        if trial.status == "ok" and notes.get("stated") and notes.get("single_rule"):
+            factor = usual / (notes.get("scale") or usual) if usual else 1.0
+            tests.append((notes["stated"] * factor, notes["single_rule"] * factor, trial.seconds))
     if len(tests) < FEWEST_TESTS:
         return None
-    stated, single, seconds, scales = np.array(tests, float).T
-    factors = usual / scales if usual else 1.0
+    stated, single, seconds = np.array(tests, float).T
     method = "drawn at random, and predicted by the rules of that moment before they were timed"
-    return accuracy_of(stated * factors, single * factors, seconds, method)
+    return _accuracy(stated, single, seconds, method)
 
 
 def cross_validate(
@@ -64,4 +60,4 @@ def cross_validate(
     method = f"{count}-fold cross-validation on the timed schedules"
     if used < count:
         method += f", stopped after fold {used}"
-    return accuracy_of(stated[folds < used], single[folds < used], seconds[folds < used], method)
+    return _accuracy(stated[folds < used], single[folds < used], seconds[folds < used], method)

@@ -1,25 +1,23 @@
 """From a record to its rules: embed the schedules, test for noise, fit a tree, word its leaves."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from dse.core.drift import corrected_trials, repeat_scatter, usual_seconds
+from dse.core.drift import corrected_trials, timing_error, usual_seconds
 from dse.core.record import Record
 from dse.core.schedule import Schedule
-from dse.core.trial import Trial
 from dse.errors import match_name
 from dse.features import Embedding, Key, Wording, embed
 from dse.features.logic import simplify
 from dse.features.readability import awkward, codable
 from dse.model.threads import one_thread
 from dse.rulebook.accuracy import cross_validate, tested_accuracy
-from dse.rulebook.types import Condition, PerformanceClass, Rule, RuleBook, RuleNode
+from dse.rulebook.types import PerformanceClass, Rule, RuleBook
 from dse.rules import classes, noise, published, regression
 from dse.rules.arrays import Bools, Floats
-from dse.rules.tree import Leaf, Tree, leaves
+from dse.rules.tree import Tree
 from dse.space.size import listed_space
 
 METHODS = ("default", "published")
@@ -56,7 +54,7 @@ def learn_rules(
 
 
 def _learn(record: Record, method: str, validate: bool, shown: Mapping[int, float]) -> RuleBook:
-    default = method == "default"
+    default, structure = method == "default", record.header.structure
     trials = corrected_trials(record)
     for index, seconds in shown.items():
         trials[index] = replace(trials[index], seconds=seconds)
@@ -75,56 +73,53 @@ def _learn(record: Record, method: str, validate: bool, shown: Mapping[int, floa
         from dse.rulebook.predicted import RunModel  # Only this needs Numba.
 
         model = RunModel.of(record.header, timed, [t for t in trials if t.status != "ok"])
-    if model is None:
-        embedding = embed(record.header.structure, [t.schedule for t in timed], every_sync=default)
-    else:
-        embedding = model.embedding
-    errors = _relative_errors(record, timed)
+    schedules = [trial.schedule for trial in timed]
+    embedding = model.embedding if model else embed(structure, schedules, every_sync=default)
+    error = timing_error(record)
     if default:
-        guesses = None if model is None else model.guesses()
-        if refusal := _without_pattern(no_rules, embedding, times, errors, guesses):
+        # A trial's own error misses what changes between timings, so the run's is a floor.
+        stated = np.array([trial.error or 0 for trial in timed]) / times
+        real = error is not None and noise.beyond_errors(times, np.maximum(stated, error))
+        guesses = model.guesses() if model else None
+        if refusal := _without_pattern(no_rules, embedding, times, real, guesses):
             return refusal
 
     def fit(used: Bools, anchors: Sequence[int] = ()) -> Tree:
-        if model is not None:
+        if model:
             return model.fit(used, anchors)
         if not default:
             return published.fit_tree(embedding.matrix[used], times[used])
-        error = None if errors is None else float(np.median(errors))
         matrix = embedding.matrix[used] & codable(embedding.keys)
-        hard = awkward(embedding.keys, embedding.structure)
+        hard = awkward(embedding.keys, structure)
         return regression.fit_tree(matrix, times[used], error, anchors, hard)
 
     tree = fit(np.ones(count, bool), [timed.index(trials[index]) for index in shown])
-    if isinstance(tree, Leaf):
+    if len(tree) == 1:
         reason = f"The {method} method finds no classes that a rule could tell apart."
         return replace(no_rules, reason=reason)
     if default:
-        stated = np.array([leaf.seconds for leaf, _ in leaves(tree)])
+        stated = np.array([leaf.seconds for leaf in tree])
         bounds = classes.told_apart(classes.class_bounds(times), stated, times)
     else:
         bounds = published.class_bounds(times)
-    book = _Writer(record, embedding, times, bounds).book(tree, method)
     accuracy = tested_accuracy(trials, usual_seconds(record)) if default else None
     if accuracy is None and validate:
-        folds = _FOLDS if model is None else _MODEL_FOLDS
-        accuracy = cross_validate(fit, embedding.matrix, times, folds)
-    return replace(book, accuracy=accuracy)
+        accuracy = cross_validate(fit, embedding.matrix, times, _MODEL_FOLDS if model else _FOLDS)
+    rules = tuple(_rules(record, tree, embedding.keys, times, bounds))
+    return RuleBook(rules, _classes(times, bounds), accuracy, method=method)
 
 
 def _without_pattern(
-    no_rules: RuleBook,
-    embedding: Embedding,
-    times: Floats,
-    errors: Floats | None,
-    guesses: Floats | None,
+    no_rules: RuleBook, embedding: Embedding, times: Floats, real: bool, guesses: Floats | None
 ) -> RuleBook | None:
-    """The book to give if the schedules do not explain the times, and else None."""
+    """The book to give if the schedules do not explain the times, and else None.
+
+    `real` says that the times differ by more than their own errors.
+    """
     count = len(times)
     # Few schedules show any one pair of neighbours, so those would only blunt a small test.
     tested = [count >= _MANY_TRIALS or key[0] != "next" for key in embedding.keys]
     chance = noise.chance_of_noise(embedding.matrix[:, tested], times, guesses)
-    real = errors is not None and noise.beyond_errors(times, errors)
     trusted = real and count < _SMALL_SAMPLE
     if chance <= (_LENIENT if trusted else noise.FALSE_ALARMS):
         return None
@@ -136,17 +131,6 @@ def _without_pattern(
         reason = f"The differences among these {count:,} schedules are within noise"
     reason += ": shuffling their times can give patterns as strong."
     return replace(no_rules, reason=reason, only_noise=not trusted)
-
-
-def _relative_errors(record: Record, timed: Sequence[Trial]) -> Floats | None:
-    """Each time's standard error, as a share of it. None if the record states none."""
-    stated = [t.error / t.seconds if t.error is not None and t.seconds else math.nan for t in timed]
-    # A trial's own error misses what changes between timings, which the reference's repeats show.
-    floors = [repeat_scatter(record)]
-    if not np.isnan(stated).all():
-        floors.append(float(np.nanmedian(stated)))
-    floor = max((each for each in floors if each is not None), default=None)
-    return None if floor is None else np.fmax(stated, floor)
 
 
 def _classes(times: Floats, bounds: Floats) -> tuple[PerformanceClass, ...]:
@@ -174,55 +158,28 @@ def _whole_space(record: Record) -> list[Schedule] | None:
     return None if space is None else [*space, *(header.candidates or ()), *tried]
 
 
-@dataclass
-class _Writer:
-    """Turns a tree into rules. The embedding's first rows are the measured ones, with `times`."""
-
-    record: Record
-    embedding: Embedding
-    times: Floats
-    bounds: Floats
-
-    def __post_init__(self) -> None:
-        self._wording = Wording(self.embedding.structure)
-        self._classes = _classes(self.times, self.bounds)
-
-    def book(self, tree: Tree, method: str) -> RuleBook:
-        ends = sorted(leaves(tree), key=lambda end: end[0].seconds)
-        paths = [[(self.embedding.keys[column], truth) for column, truth in p] for _, p in ends]
-        paths = simplify(paths, self.embedding.structure, _whole_space(self.record))
-        ordered = [leaf for leaf, _ in ends]
-        rules = tuple(map(self._rule, ordered, paths))
-        return RuleBook(rules, self._classes, self._node(tree, ordered), method=method)
-
-    def _rule(self, leaf: Leaf, answers: list[tuple[Key, bool]]) -> Rule:
-        times = self._measured(leaf)
-        index = int(classes.label(np.array(leaf.seconds), self.bounds))
-        against = self._classes[0 if index == len(self.bounds) else -1]
-        return Rule(
-            class_name=self._classes[index].name,
-            conditions=tuple(self._condition(*answer) for answer in answers),
-            lines=tuple(self._wording.lines(answers)),
+def _rules(
+    record: Record, tree: Tree, keys: Sequence[Key], times: Floats, bounds: Floats
+) -> Iterator[Rule]:
+    """Fastest first. The tree's first rows are the measured ones, with `times`."""
+    structure = record.header.structure
+    wording, named = Wording(structure), _classes(times, bounds)
+    leaves = sorted(tree, key=lambda leaf: leaf.seconds)
+    paths = [tuple((keys[column], truth) for column, truth in leaf.path) for leaf in leaves]
+    simplified = simplify(paths, structure, _whole_space(record))
+    for leaf, path, conditions in zip(leaves, paths, simplified, strict=True):
+        measured = times[leaf.rows[leaf.rows < len(times)]]
+        index = int(classes.label(np.array(leaf.seconds), bounds))
+        against = named[0 if index == len(bounds) else -1]
+        yield Rule(
+            class_name=named[index].name,
+            path=path,
+            conditions=tuple(conditions),
+            lines=tuple(wording.lines(conditions)),
             seconds=leaf.seconds,
             speedup=against.median / leaf.seconds,
             against=against.name,
-            support=len(times),
-            in_class=int(np.sum(classes.label(times, self.bounds) == index)),
-            predicted_support=len(leaf.rows) - len(times),
+            support=len(measured),
+            in_class=int(np.sum(classes.label(measured, bounds) == index)),
+            predicted_support=len(leaf.rows) - len(measured),
         )
-
-    def _node(self, tree: Tree, ordered: list[Leaf]) -> RuleNode:
-        support = len(self._measured(tree))
-        if isinstance(tree, Leaf):
-            return RuleNode(tree.seconds, support, rule=ordered.index(tree))
-        key = self.embedding.keys[tree.column]
-        question, denial = self._condition(key, True), self._condition(key, False)
-        yes, no = self._node(tree.yes, ordered), self._node(tree.no, ordered)
-        return RuleNode(tree.seconds, support, question, denial, yes, no)
-
-    def _measured(self, tree: Tree) -> Floats:
-        return self.times[tree.rows[tree.rows < len(self.times)]]
-
-    def _condition(self, key: Key, truth: bool) -> Condition:
-        feature = self._wording.feature(key)
-        return Condition(key, truth, feature.yes if truth else feature.no, feature.ops)

@@ -28,9 +28,7 @@ class RunModel:
         self._trials = [*timed, *others]
         self._points = population.encode([trial.schedule for trial in self._trials])
         self._count = len(timed)
-        self.embedding = Embedding(
-            population.structure, population.keys, self._points.features[: self._count] > 0
-        )
+        self.embedding = Embedding(population.keys, self._points.features[: self._count] > 0)
 
     @classmethod
     def of(

@@ -5,16 +5,8 @@ from dataclasses import dataclass
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
-from dse.features import Key
 from dse.features.evaluation import first_followed
-
-
-@dataclass(frozen=True)
-class Condition:
-    key: Key  # See `dse.features.keys`.
-    truth: bool
-    text: str
-    ops: tuple[str, ...] = ()
+from dse.features.keys import Answer, Key
 
 
 @dataclass(frozen=True)
@@ -29,14 +21,15 @@ class PerformanceClass:
 @dataclass(frozen=True)
 class Rule:
     class_name: str
-    conditions: tuple[Condition, ...]
+    path: tuple[Answer, ...]  # The tree's questions from its root, with their answers.
+    conditions: tuple[Answer, ...]  # The same, less those that the others imply.
     lines: tuple[str, ...]  # The conditions, merged for printing.
     seconds: float
     speedup: float  # The median of the class `against`, over `seconds`. Below 1 is slower.
     against: str  # The slowest class, or the fastest for a rule in the slowest.
     support: int  # Measured schedules under the rule.
     in_class: int  # How many of those are in its class.
-    predicted_support: int = 0  # Schedules under the rule whose times were only predicted.
+    predicted_support: int  # Schedules under the rule whose times were only predicted.
 
     @property
     def effect(self) -> str:
@@ -45,19 +38,6 @@ class Rule:
         size = f"{factor:.1f}x" if factor >= 1.15 else f"{factor:.2f}x"
         way = "faster" if self.speedup >= 1 else "slower"
         return f"{size} {way} than the {self.against.lower()} class"
-
-
-@dataclass(frozen=True)
-class RuleNode:
-    """A question with two branches, or a leaf with the index of its rule."""
-
-    seconds: float
-    support: int
-    question: Condition | None = None  # As it holds on the `yes` branch.
-    denial: Condition | None = None  # As it holds on the `no` branch.
-    yes: "RuleNode | None" = None
-    no: "RuleNode | None" = None
-    rule: int | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +57,6 @@ class Accuracy:
 class RuleBook:
     rules: tuple[Rule, ...]  # Fastest first.
     classes: tuple[PerformanceClass, ...]  # Fastest first.
-    tree: RuleNode | None = None
     accuracy: Accuracy | None = None
     reason: str | None = None  # Why there are no rules, as a sentence.
     method: str = "default"
@@ -91,5 +70,11 @@ class RuleBook:
         """
         if not self.rules:
             return [-1] * len(schedules)
-        rules = [[(each.key, each.truth) for each in rule.conditions] for rule in self.rules]
-        return first_followed(rules, structure, schedules)
+        return first_followed([rule.conditions for rule in self.rules], structure, schedules)
+
+    @property
+    def questions(self) -> list[tuple[Key, tuple[Answer, ...]]]:
+        """Each of the tree's questions with the answers above it, from the root downwards."""
+        paths = [rule.path for rule in self.rules]
+        asked = {path[:depth]: key for path in paths for depth, (key, _) in enumerate(path)}
+        return [(asked[above], above) for above in sorted(asked, key=len)]

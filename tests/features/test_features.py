@@ -54,7 +54,7 @@ def test_positions_match_a_plain_walk(program):
     schedules, names = drawn(structure, streams, 6), structure.op_names
     moments = [Moment(kind, op) for kind, op in product(("run", "record", "host_wait"), names)]
     moments += [Moment("stream_wait", op, "", waiter) for op, waiter in product(names, names)]
-    positions = Positions(structure, schedules, moments)
+    positions = Positions(structure, schedules)
     expected = [plain_positions(schedule) for schedule in schedules]
     for moment in moments:
         assert positions.of(moment).tolist() == [row.get(moment, NEVER) for row in expected]
@@ -86,7 +86,8 @@ def test_keys_survive_json_and_words_are_plain(structure):
     embedding = embed(structure, schedules)
     keys = json.loads(json.dumps(embedding.keys))
     assert (evaluate(keys, structure, schedules) == embedding.matrix).all()
-    texts = [text for feature in embedding.features for text in (feature.yes, feature.no)]
+    wording = Wording(structure)
+    texts = [wording.text(key, truth) for key in embedding.keys for truth in (True, False)]
     assert len(set(texts)) == len(texts)
     assert not [text for text in texts if re.search(r"\b(not|None)\b|[<>{]", text, re.I)]
 
@@ -148,7 +149,8 @@ def test_a_large_program_names_no_member_of_a_group():
     structure = grouped_halo(26)
     embedding = embed(structure, drawn(structure, 4, 12))
     assert 30 < len(embedding.keys) < 1000
-    assert not [feature for feature in embedding.features if re.search(r"_\d", feature.yes)]
+    wording = Wording(structure)
+    assert not [key for key in embedding.keys if re.search(r"_\d", wording.text(key, True))]
 
 
 def test_no_schedules_and_unknown_keys():
@@ -212,7 +214,7 @@ def test_no_schedules_and_unknown_keys():
     ],
 )
 def test_wording(structure, key, yes, no):
-    assert Wording(structure).feature(key)[1:3] == (yes, no)
+    assert [Wording(structure).text(key, truth) for truth in (True, False)] == [yes, no]
 
 
 def test_conditions_merge_into_lines():
@@ -233,5 +235,5 @@ def test_conditions_merge_into_lines():
 
 
 def test_a_feature_knows_its_ops():
-    feature = Wording(grouped_halo(2)).feature(("shares", "pack", "some", "interior"))
-    assert feature.ops == ("pack_0", "pack_1", "interior")
+    ops = Wording(grouped_halo(2)).ops(("shares", "pack", "some", "interior"))
+    assert ops == {"pack_0", "pack_1", "interior"}

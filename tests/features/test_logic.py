@@ -1,15 +1,11 @@
-import random
-from dataclasses import replace
-
-import numpy as np
 import pytest
-from hypothesis import given, settings
 
-from dse.features import embed, evaluate
+from dse.features.evaluation import follows
 from dse.features.keys import Moment, before
 from dse.features.logic import simplify
+from dse.rulebook.learning import learn_rules
 from tests import structures
-from tests.rulebook.records import drawn, grouped_halo, spmv_schedules
+from tests.rulebook.records import drawn, grouped_halo, noisy_record, spmv_schedules
 
 SPMV = structures.spmv()
 
@@ -30,45 +26,27 @@ def order(first, second, truth=True):
         (order("y_local", "post_send"), [order("y_local", Moment("host_wait", "pack"))]),
     ],
 )
-@pytest.mark.parametrize("listed", [False, True])
-def test_implied_conditions_are_dropped(implied, others, listed):
-    space = spmv_schedules() if listed else None
-    assert simplify([[implied, *others]], SPMV, space) == [others]
-
-
-def test_observed_edges_prove_nothing():
-    orders = [order("y_local", "y_remote"), order("y_local", "post_send")]
-    assert simplify([orders], replace(SPMV, observed=True)) == [orders]
+def test_implied_conditions_are_dropped_only_where_every_schedule_is_known(implied, others):
+    assert simplify([[implied, *others]], SPMV, spmv_schedules()) == [others]
+    assert simplify([[implied, *others]], SPMV, None) == [[implied, *others]]
 
 
 def test_a_tighter_bound_replaces_a_looser_one():
     some, every = (("shares", "pack", part, "interior") for part in ("some", "all"))
     for tight, loose in (((every, True), (some, True)), ((some, False), (every, False))):
-        assert simplify([[loose, tight]], grouped_halo(6)) == [[tight]]
+        assert simplify([[loose, tight]], grouped_halo(6), None) == [[tight]]
 
 
-def check_soundness(structure, streams, count):
-    """Returns how many conditions were dropped."""
-    schedules = drawn(structure, streams, 80)
-    embedding, rng = embed(structure, schedules), random.Random(0)
+def test_rules_on_counts_lose_conditions_and_select_the_same_schedules():
+    structure = grouped_halo(6)
+    schedules = drawn(structure, 3, 200)
 
-    def selected(answers):
-        truths = np.array([truth for _, truth in answers], bool)
-        return (evaluate([key for key, _ in answers], structure, schedules) == truths).all(axis=1)
+    def cost(schedule):
+        return 1.3 ** [step.kind for step in schedule.steps].count("host_wait")
 
-    rows = [list(zip(embedding.keys, row.tolist(), strict=True)) for row in embedding.matrix]
-    conjunctions = [rng.sample(rng.choice(rows), min(5, len(rows[0]))) for _ in range(count)]
-    simplified = simplify(conjunctions, structure)
-    for whole, kept in zip(conjunctions, simplified, strict=True):
-        assert (selected(whole) == selected(kept)).all()
-    return sum(map(len, conjunctions)) - sum(map(len, simplified))
-
-
-@settings(max_examples=30)
-@given(structures.programs())
-def test_dropping_never_changes_what_is_selected(program):
-    check_soundness(*program, count=8)
-
-
-def test_dropping_is_sound_for_groups():
-    assert check_soundness(grouped_halo(4), 3, count=25) > 0
+    record = noisy_record(structure, schedules, cost, streams=3)
+    rules = learn_rules(record, validate=False).rules
+    assert any(len(rule.conditions) < len(rule.path) for rule in rules)
+    for rule in rules:
+        selected = follows(rule.conditions, structure, schedules)
+        assert (selected == follows(rule.path, structure, schedules)).all()

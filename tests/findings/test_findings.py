@@ -25,7 +25,7 @@ def findings():
 
 
 def test_the_planted_decisions_lead_with_their_costs(findings):
-    assert [effect.advice.text for effect in findings.leading] == [
+    assert [effect.advice for effect in findings.leading] == [
         "launch y_local before post_send",
         "call post_recv before post_send",
     ]
@@ -47,7 +47,7 @@ def test_advice_that_only_helps_slow_schedules_does_not_lead():
     record.header = replace(record.header, candidates=tuple(t.schedule for t in record.trials))
     found = analyse(live(record))
     assert "call post_recv before post_send" in found.book.rules[1].lines
-    assert [effect.advice.text for effect in found.leading] == ["launch y_local before post_send"]
+    assert [effect.advice for effect in found.leading] == ["launch y_local before post_send"]
 
 
 def test_only_decisions_shown_to_be_free_make_no_difference(findings):

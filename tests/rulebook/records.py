@@ -45,10 +45,3 @@ def comes_before(schedule, first, second):
 
 def stream_of(schedule, op):
     return next(step.stream for step in schedule.steps if step.op == op)
-
-
-def leaf_of(node, answer):
-    """The rule that the tree itself reaches, given a function from a key to its answer."""
-    while node.rule is None:
-        node = node.yes if answer(node.question.key) else node.no
-    return node.rule

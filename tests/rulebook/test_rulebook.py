@@ -5,14 +5,13 @@ import pytest
 
 from dse.core.trial import Retime, Trial
 from dse.errors import InputError
-from dse.features import evaluate
+from dse.features.evaluation import follows
 from dse.rulebook.learning import learn_rules
 from tests import structures
 from tests.rulebook.records import (
     comes_before,
     drawn,
     grouped_halo,
-    leaf_of,
     noisy_record,
     spmv_sample,
     spmv_schedules,
@@ -72,16 +71,11 @@ def test_printed_conditions_select_exactly_their_leaf_on_the_whole_space(observe
 
     book = learn_rules(noisy_record(structure, spmv_sample(80, 0), cost, noise=0.002))
     assert len(book.rules) > 5
-    nodes = [book.tree]
-    for node in nodes:
-        nodes += [node.yes, node.no] if node.question else []
-    keys = [node.question.key for node in nodes if node.question]
-    rows = [dict(zip(keys, row, strict=True)) for row in evaluate(keys, structure, space)]
-    expected = [leaf_of(book.tree, row.get) for row in rows]
-    assert book.assign(structure, space) == expected
-    for row, leaf in zip(rows, expected, strict=True):
-        met = [all(row[c.key] == c.truth for c in rule.conditions) for rule in book.rules]
-        assert np.flatnonzero(met).tolist() == [leaf]
+    leaves = np.array([follows(rule.path, structure, space) for rule in book.rules])
+    assert (leaves.sum(axis=0) == 1).all()
+    assert book.assign(structure, space) == leaves.argmax(axis=0).tolist()
+    for rule, leaf in zip(book.rules, leaves, strict=True):
+        assert (follows(rule.conditions, structure, space) == leaf).all()
 
 
 def test_choices_and_parameters_appear_in_plain_words():
@@ -127,7 +121,7 @@ def test_too_few_or_equal_times_give_a_reason(method, count, reason):
     record = noisy_record(SPMV, spmv_sample(count, 0), lambda _: 1e-4, noise=0)
     record.trials += [Trial(schedule, "wrong") for schedule in spmv_sample(10, 1)]
     book = learn_rules(record, method)
-    assert (book.rules, book.tree, book.accuracy) == ((), None, None)
+    assert (book.rules, book.accuracy) == ((), None)
     assert book.reason.startswith(reason)
     assert book.assign(SPMV, spmv_sample(2, 0)) == [-1, -1]
 

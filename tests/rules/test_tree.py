@@ -4,7 +4,7 @@ import pytest
 from dse.rules.noise import FALSE_ALARMS, chance_of_noise
 from dse.rules.regression import fit_tree
 from dse.rules.score import hits, single_time
-from dse.rules.tree import leaves, predict
+from dse.rules.tree import predict
 
 
 def bits(rows, columns, seed=0):
@@ -16,14 +16,14 @@ def jitter(rows, size=0.01):
 
 
 def columns_of(tree):
-    return {column for _, path in leaves(tree) for column, _ in path}
+    return {column for leaf in tree for column, _ in leaf.path}
 
 
 def test_many_effects_give_sixteen_leaves_that_part_the_rows():
     matrix = bits(800, 8)
     tree = fit_tree(matrix, 1.2 ** matrix.sum(axis=1))
-    assert len(list(leaves(tree))) == 16
-    assert sorted(row for leaf, _ in leaves(tree) for row in leaf.rows) == list(range(800))
+    assert len(tree) == 16
+    assert sorted(row for leaf in tree for row in leaf.rows) == list(range(800))
 
 
 def test_noise_and_outliers_below_a_real_split_are_pruned():

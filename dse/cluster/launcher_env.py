@@ -3,6 +3,7 @@
 import os
 
 _RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
+# These come before Slurm's count, since mpirun starts its own daemons as a step of another size.
 _SIZE = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
 

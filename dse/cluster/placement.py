@@ -3,12 +3,13 @@
 import os
 import socket
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from dse import mpi
+from dse.cluster.launcher_env import launched_size
 from dse.core.place import Place, core_share
 from dse.errors import InputError
 from dse.execute.backends.base import Backend
@@ -18,35 +19,21 @@ _CORES = Path("/sys/devices/system/cpu")
 _PCI = Path("/sys/bus/pci/devices")
 _BLOCKING, _QUEUES = "CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS"
 _USUAL_QUEUES, _MOST_QUEUES = 8, 32
-# Innermost launcher first: mpirun starts its own daemons as a Slurm step of another size.
-_LAUNCHERS = (
-    ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun"),
-    ("PMI_SIZE", "The launcher"),
-    ("SLURM_STEP_NUM_TASKS", "srun"),
-)
 
 
 def refuse_split_launch(comm: mpi.Comm) -> None:
     """Raise if the launcher started several ranks, but MPI made each a job of its own."""
-    if comm.Get_size() > 1 or mpi.api().COMM_WORLD.Get_size() > 1:
+    started = launched_size() or 1
+    if started == 1 or comm.Get_size() > 1 or mpi.api().COMM_WORLD.Get_size() > 1:
         return
-    for variable, launcher in _LAUNCHERS:
-        started = os.environ.get(variable, "")
-        if not started.isdecimal():
-            continue
-        if int(started) <= 1:
-            return
-        library = mpi.library()
-        if variable != "OMPI_COMM_WORLD_SIZE" and "SLURM_STEP_NUM_TASKS" in os.environ:
-            plugin = _slurm_plugin(library)
-            fix = f"Launch with `srun --mpi={plugin}` (see `srun --mpi=list`), or with the mpirun"
-        else:
-            fix = "Launch with the mpirun"
-        raise InputError(
-            f"{launcher} started {started} processes ({variable}={started}), but each is an MPI "
-            f"job of one rank: the launcher does not match the MPI library ({library}). "
-            f"{fix} that came with that library."
-        )
+    library, srun = mpi.library(), ""
+    if "SLURM_STEP_NUM_TASKS" in os.environ and "OMPI_COMM_WORLD_SIZE" not in os.environ:
+        srun = f"`srun --mpi={_slurm_plugin(library)}` (see `srun --mpi=list`), or with "
+    launcher = "srun" if srun and "PMI_SIZE" not in os.environ else "The launcher"
+    raise InputError(
+        f"{launcher} started {started} processes, but each is an MPI job of one rank: it does "
+        f"not match the MPI library ({library}). Launch with {srun}the mpirun of that library."
+    )
 
 
 def survey(comm: mpi.Comm, backend: Backend) -> list[Place]:
@@ -100,20 +87,14 @@ def placement_warnings(places: Sequence[Place], backend_name: str, streams: int)
     by_host: dict[str, list[Place]] = defaultdict(list)
     for place in places:
         by_host[place.host].append(place)
-    shared = [_shared_gpu(here) for here in by_host.values()]
-    crowded = [_too_few_cores(here) for here in by_host.values()]
-    starved = [
-        _starved_streams(here, streams)
-        for here, worse in zip(by_host.values(), crowded, strict=True)
-        if backend_name == "cpu" and not worse and not here[0].device.get("bound_by_dse")
-    ]
-    kinds = [shared, crowded, starved]
+    checks: list[Callable[[list[Place]], str]] = [_shared_gpu, _too_few_cores]
+    if backend_name == "cpu":
+        checks.append(partial(_starved_streams, streams=streams))
     if backend_name == "cuda":
-        for check in (_blocking, partial(_few_queues, streams), _far_from_its_gpu):
-            kinds.append([next(filter(None, map(check, here)), "") for here in by_host.values()])
+        checks += [_blocking, partial(_few_queues, streams=streams), _far_from_its_gpu]
     warnings = []
-    for kind in kinds:
-        if found := [text for text in kind if text]:
+    for check in checks:
+        if found := [text for here in by_host.values() if (text := check(here))]:
             warnings.append(found[0] + (f" ({len(found)} hosts have this.)" if found[1:] else ""))
     return warnings
 
@@ -164,36 +145,38 @@ def _shared_gpu(here: list[Place]) -> str:
     return ""
 
 
-def _blocking(place: Place) -> str:
-    if place.variables.get(_BLOCKING, "").strip() in ("", "0"):
-        return ""
-    return (
-        f"{_BLOCKING} is set on rank {place.rank}, so every launch waits for its kernel and "
-        f"nothing overlaps. Unset it."
-    )
+def _blocking(here: list[Place]) -> str:
+    for place in here:
+        if place.variables.get(_BLOCKING, "").strip() not in ("", "0"):
+            return (
+                f"{_BLOCKING} is set on rank {place.rank}, so every launch waits for its kernel "
+                f"and nothing overlaps. Unset it."
+            )
+    return ""
 
 
-def _few_queues(streams: int, place: Place) -> str:
-    given = place.variables.get(_QUEUES, "").strip()
-    queues = min(int(given), _MOST_QUEUES) if given.isdecimal() and int(given) else _USUAL_QUEUES
-    if streams <= queues:
-        return ""
-    noun = "hardware queue" if queues == 1 else "hardware queues"
-    return (
-        f"Rank {place.rank} has {streams} streams for {queues} {noun}, "
-        f"so work on one stream may wait for another's. Set {_QUEUES} (at most {_MOST_QUEUES}) as "
-        f"your application does, or use fewer streams."
-    )
+def _few_queues(here: list[Place], streams: int) -> str:
+    for place in here:
+        given = place.variables.get(_QUEUES, "").strip()
+        asked = int(given) if given.isdecimal() else 0
+        if streams > (queues := min(asked or _USUAL_QUEUES, _MOST_QUEUES)):
+            return (
+                f"Rank {place.rank} has {streams} streams for {_counted(queues, 'hardware queue')}"
+                f", so work on one stream may wait for another's. Set {_QUEUES} (at most "
+                f"{_MOST_QUEUES}) as your application does, or use fewer streams."
+            )
+    return ""
 
 
-def _far_from_its_gpu(place: Place) -> str:
-    if place.gpu_numa is None:
-        return ""
-    return (
-        f"Rank {place.rank} runs on cores {spans(place.cores)} of {place.host}, but its GPU is on "
-        f"NUMA node {place.gpu_numa}, so launches and copies cross between nodes. Bind the rank "
-        f"near its GPU (in Slurm, --gpu-bind=closest or --cpu-bind)."
-    )
+def _far_from_its_gpu(here: list[Place]) -> str:
+    for place in here:
+        if place.gpu_numa is not None:
+            return (
+                f"Rank {place.rank} runs on cores {spans(place.cores)} of {place.host}, but its "
+                f"GPU is on NUMA node {place.gpu_numa}, so launches and copies cross between "
+                f"nodes. Bind the rank near its GPU (in Slurm, --gpu-bind=closest or --cpu-bind)."
+            )
+    return ""
 
 
 def _too_few_cores(here: list[Place]) -> str:
@@ -202,18 +185,20 @@ def _too_few_cores(here: list[Place]) -> str:
         ranks = [place.rank for place in here if cores.issuperset(place.cores)]
         if len(ranks) > len(cores):
             return (
-                f"Ranks {spans(ranks)} have only {_cores(len(cores))} between them on "
-                f"{here[0].host}, so their times include waiting for one. Start fewer ranks, or "
+                f"Ranks {spans(ranks)} have only {_counted(len(cores), 'core')} between them "
+                f"on {here[0].host}, so their times include waiting for one. Start fewer ranks, or "
                 f"give each a core (in Slurm, --cpus-per-task; with mpirun, --bind-to none)."
             )
     return ""
 
 
 def _starved_streams(here: list[Place], streams: int) -> str:
+    if _too_few_cores(here) or here[0].device.get("bound_by_dse"):
+        return ""
     for place in here:
         if len(place.cores) < place.host_cores and core_share(place, here) < streams + 1:
             return (
-                f"Rank {place.rank} is bound to {_cores(len(place.cores))} of {place.host_cores} "
+                f"Rank {place.rank} is bound to {len(place.cores)} of the {place.host_cores} cores "
                 f"on {place.host}, but on the cpu backend it runs {streams + 1} threads (the host "
                 f"and each stream), which then take turns. Use `mpirun --bind-to none` or "
                 f"`srun --cpus-per-task={streams + 1}`."
@@ -221,5 +206,5 @@ def _starved_streams(here: list[Place], streams: int) -> str:
     return ""
 
 
-def _cores(count: int) -> str:
-    return "1 core" if count == 1 else f"{count} cores"
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -16,6 +16,7 @@ _COLUMNS = ("index", "p1", "p10", "p50", "p90", "p99", "stddev")
 _NUMBER = re.compile(r"[-+]?(?:(?:\d++[.,]?\d*+|[.,]\d++)(?:e[-+]?\d++)?|nan|inf)", re.I | re.A)
 # Tenzing writes `|`; a spreadsheet saves the table again with one of the others.
 _ROW_START = re.compile(r'[\s|]*+"?\d++"? *+([|;,\t])')
+# Three signs of a row: an index and a time; a step after a bar; a step after a spreadsheet's time.
 _NUMBERS_FIRST = re.compile(r"[\s|]*+\d++ *+\| *+\d*+[.,]\d[-+\deE]*+ *+(?:\||$)")
 _STEP_FIELD = re.compile(r'\| *+"?\{ *+"')
 _TIME_THEN_STEP = re.compile(r'\d"? *+[;,\t] *+"?\{ *+"')

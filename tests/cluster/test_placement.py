@@ -27,7 +27,7 @@ def ranks(*bindings, host="a", gpus=None, first=0):
 @pytest.fixture
 def launch(monkeypatch):
     def refuse(environment, size=1, library="MPICH Version: 5"):
-        for name in (OMPI, PMI, SLURM):
+        for name in (OMPI, PMI, SLURM, "SLURM_PTY_PORT"):
             monkeypatch.delenv(name, raising=False)
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
@@ -64,6 +64,7 @@ def test_a_split_launch_is_refused_with_its_fix(launch, environment, library, fi
     [
         ({}, 1),
         ({SLURM: "1"}, 1),
+        ({SLURM: "4", "SLURM_PTY_PORT": "40000"}, 1),  # A shell from `srun --pty`.
         ({PMI: "junk"}, 1),
         ({OMPI: "1", SLURM: "3"}, 1),  # The step is mpirun's daemons.
         ({PMI: "4"}, 4),  # A group of one rank, in a whole job.

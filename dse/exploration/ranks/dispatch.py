@@ -2,7 +2,7 @@
 
 Rank 0 times schedules too, and no MPI call may disturb a sample. So it answers the other groups
 between two samples, from a stock of proposals. While the costly search refills that stock, a
-thread answers in its place.
+thread answers in its place. Only one of the two answers at a time, so they need no lock.
 """
 
 import math
@@ -10,8 +10,8 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from dse import mpi
@@ -41,22 +41,17 @@ def stock_size(others: int, trials: int, seconds: float, longest_pause: float) -
 class Dispatcher:
     """On rank 0."""
 
-    def __init__(
-        self, search: Search, comm: mpi.Comm, groups: int, attach: Callable[[], None]
-    ) -> None:
+    def __init__(self, search: Search, comm: mpi.Comm, attach: Callable[[], None]) -> None:
         """`attach` gives a thread the device's context, which a CUDA-aware MPI needs."""
-        self._attach = attach
-        self._waiting: deque[tuple[int, int]] = deque()  # Each a rank and its group.
+        self.others = 0  # How many other groups are being served.
         self._search = search
         self._comm = comm
-        self._groups = groups
-        self._present = groups
+        self._attach = attach
+        self._waiting: deque[tuple[int, int]] = deque()  # Each a rank and its group.
         self._stock: deque[Proposal] = deque()
-        self._others = 0  # The groups being served.
-        self._opened, self._finished, self._longest_pause = time.monotonic(), 0, 0.0
         self._sold_out = False
+        self._opened, self._finished, self._longest_pause = time.monotonic(), 0, 0.0
         self._compared = False
-        self._guard = threading.RLock()
 
     def take(self, group: int) -> Proposal | None:
         while True:
@@ -67,34 +62,30 @@ class Dispatcher:
                 return proposal
 
     def finish(self, proposal: Proposal, trial: Trial, group: int) -> None:
-        with self._guard:
-            self._finished += 1
-            self._search.finish(proposal, trial, group)
+        self._finished += 1
+        self._search.finish(proposal, trial, group)
 
     def retimed(self, retime: Retime) -> None:
-        with self._guard:
-            self._search.retimed(retime)
-            if not self._compared:
-                self._compared = True
-                for sentence in disagreements(self._search.record, self._search.journal.part):
-                    self._search.display.say(f"warning: {sentence}")
+        self._search.retimed(retime)
+        if not self._compared:
+            self._compared = True
+            for sentence in disagreements(self._search.record, self._search.journal.part):
+                self._search.display.say(f"warning: {sentence}")
 
     def leave(self, stop_reason: str) -> None:
-        with self._guard:
-            self._present -= 1
-            if stop_reason:
-                self._search.stop.request(stop_reason)
+        self.others -= 1
+        self._search.stop.request(stop_reason)
 
     def restock(self, extra: int = 0) -> None:
         """Main thread only, and never during a sample."""
         self._serve()
         elapsed = time.monotonic() - self._opened
-        wanted = stock_size(self._others, self._finished, elapsed, self._longest_pause)
+        wanted = stock_size(self.others, self._finished, elapsed, self._longest_pause)
         # Bounded, or groups that are quicker than the search would keep rank 0 here for ever.
         missing = wanted + extra - len(self._stock)
-        if missing <= 0 or (self._sold_out and self._others):
+        if missing <= 0 or (self._sold_out and self.others):
             return
-        with self._stand_in():
+        with alongside(self._stand_in, "dse-dispatch") if self.others else nullcontext():
             for _ in range(missing):
                 began = time.monotonic()
                 proposal = self._search.propose()
@@ -105,39 +96,29 @@ class Dispatcher:
                 self._stock.append(proposal)
         self._serve()
 
-    @contextmanager
-    def open_to_all(self) -> Iterator[None]:
-        """Serve the other groups during the block, and after it until they have all left."""
-        self._others = self._groups - 1
-        yield
-        while self._present:
+    def serve_until_all_leave(self) -> None:
+        while self.others:
             self.restock()
             time.sleep(_POLL_SECONDS)
-        self._others = 0
 
-    def _stand_in(self) -> AbstractContextManager[None]:
-        """A thread serves during the block, in which the main thread makes no MPI call."""
-
-        def serve(over: threading.Event) -> None:
-            try:
-                self._attach()
-                while not over.wait(_POLL_SECONDS):
-                    self._serve()
-            except Exception:
-                abort(1, f"dse: rank 0 failed:\n{traceback.format_exc()}")
-
-        return alongside(serve, "dse-dispatch") if self._others else nullcontext()
+    def _stand_in(self, over: threading.Event) -> None:
+        """Serve from a thread, while the main one searches and makes no MPI call."""
+        try:
+            self._attach()
+            while not over.wait(_POLL_SECONDS):
+                self._serve()
+        except Exception:
+            abort(1, f"dse: rank 0 failed:\n{traceback.format_exc()}")
 
     def _hand_out(self, group: int) -> Proposal | None:
-        with self._guard, suppress(IndexError):
-            if not self._search.stop.reason():
-                proposal = self._stock.popleft()
-                self._search.start(proposal, group)
-                return proposal
-        return None
+        if not self._stock or self._search.stop.reason():
+            return None
+        proposal = self._stock.popleft()
+        self._search.start(proposal, group)
+        return proposal
 
     def _serve(self) -> None:
-        if not self._others:
+        if not self.others:
             return
         # Some libraries need one call to take a message in, and another to show it.
         while message := self._comm.improbe(tag=_TAG) or self._comm.improbe(tag=_TAG):

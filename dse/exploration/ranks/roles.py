@@ -32,18 +32,17 @@ def direct(
     search: Search, rank_group: RankGroup, control: mpi.Comm, places: Sequence[Place]
 ) -> None:
     """Rank 0: the baselines with the first group alone, the search with all, then the play-off."""
-    dispatch = Dispatcher(
-        search, control, control.Get_size() // len(places), rank_group.bench.binder.backend.attach
-    )
+    dispatch = Dispatcher(search, control, rank_group.bench.binder.backend.attach)
     rank_group.bench.heartbeat.between_samples = dispatch.restock
     reference = _open(search, dispatch, rank_group)
     mpi.idle_bcast(control, reference)
     if reference is not None:
-        with dispatch.open_to_all():
-            _lead(dispatch, rank_group, reference)
+        dispatch.others = control.Get_size() // len(places) - 1
+        search.stop.request(_lead(dispatch, rank_group, reference))
+        dispatch.serve_until_all_leave()
         # Each trial of the advice follows from the one before, so the first group times them alone.
         if search.has_work():
-            _lead(dispatch, rank_group, reference)
+            search.stop.request(_lead(dispatch, rank_group, reference))
     try:
         if reason := search.stop.reason():
             raise StopRequestedError(reason)
@@ -66,7 +65,8 @@ def assist(rank_group: RankGroup, control: mpi.Comm) -> None:
         rank_group.follow()
         return
     if reference is not None:
-        _lead(RemoteDispatch(control), rank_group, reference)
+        dispatch = RemoteDispatch(control)
+        dispatch.leave(_lead(dispatch, rank_group, reference))
     rank_group.dismiss()
 
 
@@ -89,9 +89,8 @@ def _open(search: Search, dispatch: Dispatcher, rank_group: RankGroup) -> _Refer
     try:
         # First of all, since even one retried trial may have run on other nodes.
         if (earlier := reference()) and search.has_work():
-            steady = search.stage(
-                "the reference", partial(_follow_drift, dispatch, rank_group, earlier)
-            )
+            check = partial(_follow_drift, dispatch, rank_group, earlier)
+            steady = search.stage("the reference", check)
         while alone() and _run_trial(dispatch, rank_group):
             pass
     except StopRequestedError as request:
@@ -116,8 +115,9 @@ def _nothing_to_check_against(search: Search, bench: LiveBench) -> bool:
     )
 
 
-def _lead(dispatch: Dispatch, rank_group: RankGroup, reference: _Reference) -> None:
-    stop_reason, trials = "", 0
+def _lead(dispatch: Dispatch, rank_group: RankGroup, reference: _Reference) -> str:
+    """Time schedules until there are no more. If a rank asks to stop, returns its reason."""
+    trials = 0
     try:
         _follow_drift(dispatch, rank_group, reference)
         while _run_trial(dispatch, rank_group, reference.schedule if reference.short else None):
@@ -127,24 +127,21 @@ def _lead(dispatch: Dispatch, rank_group: RankGroup, reference: _Reference) -> N
         if trials % _TRIALS_BETWEEN_RETIMES:
             _follow_drift(dispatch, rank_group, reference)
     except StopRequestedError as request:
-        stop_reason = str(request)
-    dispatch.leave(stop_reason)
+        return str(request)
+    return ""
 
 
 def _follow_drift(dispatch: Dispatch, rank_group: RankGroup, reference: _Reference) -> None:
     if reference.schedule is not None:
         with suppress(TrialFailedError):
             samples = rank_group.do(retime, reference.schedule)
-            seconds, _ = estimate(samples)
-            dispatch.retimed(
-                Retime(reference.trial, "drift", seconds, samples, 0, rank_group.number)
-            )
+            seconds, group = estimate(samples)[0], rank_group.number
+            dispatch.retimed(Retime(reference.trial, "drift", seconds, samples, 0, group))
 
 
 def _run_trial(dispatch: Dispatch, rank_group: RankGroup, beside: Schedule | None = None) -> bool:
     proposal = dispatch.take(rank_group.number)
     if proposal is not None:
-        dispatch.finish(
-            proposal, rank_group.do(LiveBench.measure, proposal.schedule, beside), rank_group.number
-        )
+        trial = rank_group.do(LiveBench.measure, proposal.schedule, beside)
+        dispatch.finish(proposal, trial, rank_group.number)
     return proposal is not None

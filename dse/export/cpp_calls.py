@@ -1,4 +1,8 @@
-"""A call of the user's C function, with what each rank gave it."""
+"""A call of the user's C function, with what each rank gave it.
+
+The wiring gives each parameter a way of passing: "stream", "reference", "number" (of a standard
+type), "value" (of any other), "reader" or "writer" (a pointer to plain numbers), or "pointer".
+"""
 
 import json
 import operator

@@ -6,6 +6,8 @@ from functools import lru_cache
 from itertools import count, pairwise
 from typing import NamedTuple
 
+import networkx as nx
+
 from dse.core.schedule import Assignment, Schedule, Value
 from dse.core.structure import Op, Structure
 from dse.space.base import Fork, launches
@@ -98,25 +100,14 @@ class Builder:
         chosen, _ = self.structure.split(self.structure.complete(dict(wanted)))
         choices = tuple(sorted(chosen.items()))
         streams = self._streams_under(choices, old, launched)
-        order = self._order_under(choices, [op for op, _ in launched])
-        return choices, tuple((op, streams[op]) for op in order)
-
-    def _order_under(self, choices: Assignment, old: Sequence[str]) -> list[str]:
-        dag = self.dag(choices)
-        places = {op: (place, 0) for place, op in enumerate(old)}
+        places = {op: (place, 0) for place, (op, _) in enumerate(launched)}
         last = -1, 0
-        for op in dag.ops:
-            last = places.setdefault(op.name, (last[0], last[1] + 1))
-        order = sorted(dag.index, key=places.__getitem__)
+        for op in streams:  # In the order written.
+            last = places.setdefault(op, (last[0], last[1] + 1))
         # The new edges may hold an op back, and then it follows what it needs.
-        launched: dict[str, None] = {}
-        held: list[str] = []
-        for name in order:
-            held.append(name)
-            while ready := [op for op in held if all(p in launched for p in dag.predecessors[op])]:
-                launched[ready[0]] = None
-                held.remove(ready[0])
-        return list(launched)
+        graph = nx.DiGraph(self.successors(choices))
+        order = nx.lexicographical_topological_sort(graph, places.get)
+        return choices, tuple((op, streams[op]) for op in order)
 
     def _streams_under(
         self, choices: Assignment, before: Assignment, launched: Launches

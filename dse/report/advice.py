@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dse.findings.findings import Findings
 from dse.findings.route import Route
 from dse.report import diffs
-from dse.report.blocks import Block, Change, Details, Item, Items, Paragraph, Picture, Table
-from dse.report.reasons import decisions
-from dse.report.words import count, duration
+from dse.report.blocks import Block, Details, EditCard, Item, Picture
+from dse.report.words import count, duration, settings
 from dse.rulebook.learning import FEWEST_TRIALS
 
 _MOST_SPELT_OUT = 240  # Characters, of a schedule that stands in for the user's.
@@ -18,40 +17,37 @@ _HIDDEN = 1.1  # A tie between times that are further apart shows only that they
 
 def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
     """With `on_screen`, only so many edits have their diffs, and those are folded."""
-    way, best, record = findings.route, findings.best, findings.record
+    way, best, header = findings.route, findings.best, findings.record.header
     if way is None or best is None:
         return
-    start = f"{_start(findings, way)} takes {duration(way.seconds)}"
+    start = f"{own_schedule(findings, way.start)} takes {duration(way.seconds)}"
     if not way.edits:
-        yield Paragraph(start + _why_no_edit(findings, way, best.seconds))
+        yield start + _why_no_edit(findings, way, best.seconds)
         return
-    yield Paragraph(f"{start} ({record.header.how_timed}). Make the edits in order:")
-    seconds = way.seconds
+    yield f"{start} ({header.how_timed}). Make the edits in order:"
+    times = [duration(way.seconds), *(duration(edit.seconds) for edit in way.edits)]
     for number, (edit, diff) in enumerate(zip(way.edits, findings.diffs, strict=True), 1):
         summary = ": ".join(filter(None, (diff.where, edit.text)))
-        text = f"{summary} ({duration(seconds)} → {duration(edit.seconds)})"
-        seconds = edit.seconds
+        text = f"{summary} ({times[number - 1]} → {times[number]})"
         if findings.is_tuning:
-            yield Change(number, text, (), ())
+            yield EditCard(number, text)
             continue
         if on_screen is not None and number > on_screen:
             note = "Type it in only from its diff, which is in dse report --full."
-            if later := way.edits[number:]:
-                note += f" So is the way on to {duration(later[-1].seconds)}"
-                note += f", in {count(len(later), 'more edit')}."
-            yield Change(number, text, (), [note])
+            if later := len(way.edits) - number:
+                note += f" So is the way on to {times[-1]}, in {count(later, 'more edit')}."
+            yield EditCard(number, text, notes=[note])
             break
         if number == 1 and len(diff.lines) <= _SHORT_STEP:
             lines = diffs.whole(diff)  # To be held against the user's code, syncs and all.
         elif on_screen is None:
             lines = diffs.changes(diff)
         else:
-            lines = diffs.folded(diff, record.header.structure)
-        yield Change(number, text, lines, diff.needs)
-        table = Table(["Before", "After", "Where"], diffs.side_by_side(diff))
-        yield Details(f"The whole step, before and after edit {number}", [table])
-    if not record.header.structure.observed:
-        yield Paragraph(
+            lines = diffs.folded(diff, header.structure)
+        yield EditCard(number, text, lines, diff.needs)
+        yield Details(f"The whole step, before and after edit {number}", [diffs.side_by_side(diff)])
+    if not header.structure.observed:
+        yield (
             "Your step needs every sync of the listing, which report.html shows whole. Others can "
             "cost the gain. dse export --trial edit1 gives edit 1 as code."
         )
@@ -61,33 +57,29 @@ def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
 def _why_no_edit(findings: Findings, way: Route, best: float) -> str:
     if not way.tie:
         text = ". No edit of it that was timed gains more than the noise."
-        if not findings.record.header.strategy:
-            return text
-        if findings.progress.state == "finished":
-            return f"{text} Resume with a larger --budget to try more."
-        return f"{text} Resume to try more."
+        how = " with a larger --budget" if findings.progress.state == "finished" else ""
+        return f"{text} Resume{how} to try more." if findings.record.header.strategy else text
     if len(findings.times) == 1:
         return "."
     if len(findings.times) < FEWEST_TRIALS:
-        verdict = "Too few schedules have a time to advise from."
-    elif way.seconds > _HIDDEN * best:
-        verdict = "The noise could hide a gain, so try idle nodes."
-    else:
-        verdict = "Change nothing."
-    return f", which ties with the best. {verdict}"
+        return ", which ties with the best. Too few schedules have a time to advise from."
+    if way.seconds > _HIDDEN * best:
+        return ", which ties with the best. The noise could hide a gain, so try idle nodes."
+    return ", which ties with the best. Change nothing."
 
 
-def _start(findings: Findings, way: Route) -> str:
+def own_schedule(findings: Findings, trial: int) -> str:
+    """The name of the one that the edits start from."""
     record = findings.record
-    if way.start == record.baseline:
-        return "Your baseline" if way.start == record.users_baseline else "The program as written"
-    schedule = record.trials[way.start].schedule
-    parts = [decisions(findings, way.start)]
+    if trial == record.baseline:
+        return "Your baseline" if trial == record.users_baseline else "The program as written"
+    schedule = record.trials[trial].schedule
+    parts = [settings(findings.decisions(trial))]
     if len(schedule.order) > 1:
         parts.append(f"{', '.join(schedule.order)}, on {count(schedule.stream_count, 'stream')}")
     shape = "; ".join(filter(None, parts))
     shape = f": {shape}" if 0 < len(shape) <= _MOST_SPELT_OUT else ""
-    return f"The plainest schedule of the recording (trial {way.start}{shape})"
+    return f"The plainest schedule of the recording (trial {trial}{shape})"
 
 
 def recipe(findings: Findings) -> Iterator[Block]:
@@ -98,14 +90,14 @@ def recipe(findings: Findings) -> Iterator[Block]:
     kind = "fresh" if found.tested else findings.record.header.how_timed
     which = count(len(found.times), f"{kind} schedule")
     verb = "follows" if len(found.times) == 1 else "follow"
-    sentences = [f"For code written afresh. {which} that {verb} it took {span}."]
+    text = f"For code written afresh. {which} that {verb} it took {span}."
     if failed := len(found.trials) - len(found.times):
-        sentences.append(f"Another {failed} did not work.")
+        text += f" Another {failed} did not work."
     if way and way.edits and found.seconds > _CLEARLY * way.edits[-1].seconds:
-        sentences.append(f"The edits gain more ({duration(way.edits[-1].seconds)}).")
+        text += f" The edits gain more ({duration(way.edits[-1].seconds)})."
     elif found.seconds > _CLEARLY * best.seconds:
-        sentences.append(f"The best ({duration(best.seconds)}) needs more than these conditions.")
+        text += f" The best ({duration(best.seconds)}) needs more than these conditions."
     if not found.tested:
-        sentences.append("It was picked to fit those, and no fresh one has tested it.")
-    yield Paragraph(" ".join(sentences))
-    yield Items([Item(line) for line in found.lines])
+        text += " It was picked to fit those, and no fresh one has tested it."
+    yield text
+    yield from map(Item, found.lines)

@@ -1,15 +1,14 @@
 """The top of a report: what was run, what to beware of, and the answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import median
 from textwrap import shorten
 
 from dse.core.structure import DELETED
 from dse.findings.carry_over import carry_over
-from dse.findings.effects import Effect
 from dse.findings.finalists import Best, Speedup
 from dse.findings.findings import LARGE_LAUNCH_SHARE, Findings
-from dse.report.blocks import Block, Item, Items, Paragraph, Picture, Warn
+from dse.report.blocks import Block, Document, Item, Picture, Warn
 from dse.report.words import count, duration, factor, listing, percent, trials
 
 _LOUD = 0.1  # Scatter between timings that hides most rules.
@@ -20,7 +19,8 @@ _ENDINGS = {
 }
 
 
-def overview(findings: Findings) -> Paragraph:
+def opening(findings: Findings, blocks: Iterable[Block]) -> Document:
+    """The title and what was run, and then these blocks."""
     header = findings.record.header
     ranks = "" if header.ranks is None else f"{count(header.ranks, 'rank')} and "
     on = "" if findings.is_tuning else f" on {ranks}{count(header.streams, 'stream')}"
@@ -29,15 +29,16 @@ def overview(findings: Findings) -> Paragraph:
         _ENDINGS.get(findings.progress.reason),
         header.environment.get("checked"),
     )
-    return Paragraph(" ".join(filter(None, sentences)))
+    overview = " ".join(filter(None, sentences))
+    return Document(f"Design rules for {header.structure.name}", [overview, *blocks])
 
 
 def warnings(findings: Findings) -> Iterator[Warn]:
-    progress = findings.progress
+    record, progress, noise = findings.record, findings.progress, findings.noise
     if wrong := findings.with_status("wrong"):
         yield Warn(
             f"WRONG ANSWER from {count(len(wrong), 'schedule')} ({trials(wrong)}), never ranked. "
-            f"Trial {wrong[0]}: {shorten(findings.record.trials[wrong[0]].message, 500)}",
+            f"Trial {wrong[0]}: {shorten(record.trials[wrong[0]].message, 500)}",
             grave=True,
         )
     if suspects := findings.with_status("suspect"):
@@ -47,7 +48,7 @@ def warnings(findings: Findings) -> Iterator[Warn]:
             f"Look for memory that two ops use and do not declare.",
             grave=True,
         )
-    done = f"{len(findings.record.trials):,}"
+    done = f"{len(record.trials):,}"
     done += f" of {progress.budget:,} schedules" if progress.budget else " schedules"
     if progress.state == "unfinished":
         yield Warn(
@@ -57,9 +58,8 @@ def warnings(findings: Findings) -> Iterator[Warn]:
     elif progress.state == "stopped":
         why = f" ({progress.detail.rstrip('.')})" if progress.detail else ""
         yield Warn(f"This run stopped early{why}, after {done}. The same command resumes it.")
-    doubts = dict.fromkeys(t.message for t in findings.record.trials if t.seconds and t.message)
-    yield from map(Warn, (*list(doubts)[:3], *findings.noise.disagreements, *findings.warnings))
-    noise = findings.noise
+    doubts = dict.fromkeys(t.message for t in record.trials if t.seconds and t.message)
+    yield from map(Warn, (*list(doubts)[:3], *noise.disagreements, *findings.warnings))
     if (noise.scatter or 0) > _LOUD or (noise.drift or 0) > 3 * _LOUD:
         yield Warn(
             f"The machine was noisy: the same schedule's time scattered by "
@@ -67,12 +67,11 @@ def warnings(findings: Findings) -> Iterator[Warn]:
             f"Smaller effects are hidden. Use idle nodes, with a core for each rank."
         )
     if (share := findings.launch_share or 0) >= LARGE_LAUNCH_SHARE:
-        in_python = findings.record.header.executor != "native"
         yield Warn(
             f"Python's launch overhead is {percent(share)} of the best schedule's traced time. "
             f"C++ launches cost less, so these rules may not carry over to it. A larger problem, "
             f"or the native executor, lowers the share."
-            if in_python
+            if record.header.executor != "native"
             else f"This run times little but launches: they and the event calls are "
             f"{percent(share)} of the best schedule's traced time. If your real problem is "
             f"larger, explore it at that size."
@@ -90,28 +89,26 @@ def warnings(findings: Findings) -> Iterator[Warn]:
 
 
 def result(findings: Findings) -> Iterator[Block]:
-    best = findings.best
-    if best is None:
-        tried = findings.record.trials
-        yield Paragraph(
-            "No schedule has run correctly, so there is no best one."
-            if tried
-            else "No schedule has been timed yet."
-        )
-        return
-    yield Paragraph(" ".join(_verdict(findings, best)))
-    if carried := carry_over(findings.record):
-        yield Paragraph(carried.sentence)
+    if findings.best:
+        yield " ".join(_verdict(findings, findings.best))
+        if carried := carry_over(findings.record):
+            yield carried.sentence
+    elif findings.record.trials:
+        yield "No schedule has run correctly, so there is no best one."
+    else:
+        yield "No schedule has been timed yet."
 
 
 def answer(findings: Findings) -> Iterator[Block]:
     yield from result(findings)
-    if findings.best is None:
-        return
-    yield Paragraph(_spread(findings))
+    if findings.best:
+        yield _spread(findings)
     if findings.leading:
-        yield Paragraph("What matters most, and its average cost:")
-        yield Items([_decision(effect) for effect in findings.leading], numbered=True)
+        yield "What matters most, and its average cost:"
+    for number, effect in enumerate(findings.leading, 1):
+        cost = f"otherwise {duration(effect.seconds)} ({percent(effect.share)}) slower"
+        followers = f"{effect.followed:,} of {effect.followed + effect.ignored:,} schedules"
+        yield Item(effect.advice, [f"{cost}; followed by {followers}"], number)
     yield Picture("times")
     yield Picture("timelines")
 
@@ -137,10 +134,8 @@ def _verdict(findings: Findings, best: Best) -> Iterator[str]:
     yield from _decisions_made(findings, best)
     rivals = (("the program as written", best.over_written), ("your baseline", best.over_baseline))
     for name, speedup in rivals:
-        if speedup and speedup.trial == best.trial:
-            yield f"It is {name}."
-        elif speedup:
-            yield _against(name, speedup)
+        if speedup:
+            yield f"It is {name}." if speedup.trial == best.trial else _against(name, speedup)
     if any(t.purpose == "written" and t.status != "ok" for t in findings.record.trials):
         yield "The program as written has no time to compare it with: see the problems below."
     elif findings.record.header.backend == "replay" and not best.over_written:
@@ -180,13 +175,3 @@ def _against(name: str, speedup: Speedup) -> str:
         # On a noisy machine the ratio itself can be large, and it would be quoted.
         return f"It ties with {theirs}: no speed-up is proven; {interval}."
     return f"It is {factor(speedup.value)} as fast as {theirs}; {interval}."
-
-
-def _decision(effect: Effect) -> Item:
-    return Item(
-        effect.advice,
-        [
-            f"otherwise {duration(effect.seconds)} ({percent(effect.share)}) slower; followed by "
-            f"{effect.followed:,} of {effect.followed + effect.ignored:,} schedules"
-        ],
-    )

@@ -1,10 +1,11 @@
-"""A document in no particular format. Every string in it is plain text."""
+"""A document in no particular format. Every string in it is plain text, and alone a paragraph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 
-class Paragraph(NamedTuple):
+class Heading(NamedTuple):
     text: str
 
 
@@ -14,36 +15,26 @@ class Warn(NamedTuple):
 
 
 class Item(NamedTuple):
+    """Items in a row make a list."""
+
     text: str
     lines: Sequence[str] = ()
+    number: int | None = None
 
 
-class Items(NamedTuple):
-    items: Sequence[Item]
-    numbered: bool = False
-
-
-class Change(NamedTuple):
-    """An edit. Each line of its diff starts with +, - or a space."""
-
+class EditCard(NamedTuple):
     number: int
     text: str
-    diff: Sequence[str]
-    notes: Sequence[str]
+    diff: Sequence[str] = ()  # Each line starts with +, - or a space.
+    notes: Sequence[str] = ()
 
 
 class RuleCard(NamedTuple):
     number: int
     class_name: str
-    class_index: int
     claim: str
     support: str
     lines: Sequence[str]
-    numbered: bool  # Some sentence cites rules by number, so plain text shows it too.
-
-
-class Rules(NamedTuple):
-    cards: Sequence[RuleCard]
 
 
 class Table(NamedTuple):
@@ -65,15 +56,28 @@ class Details(NamedTuple):
     mention: bool = False  # The text says that it is left out.
 
 
-Block = Paragraph | Warn | Items | Change | Rules | Table | Picture | Details
-
-
-class Section(NamedTuple):
-    title: str
-    blocks: Sequence[Block]
+Block = str | Heading | Warn | Item | EditCard | RuleCard | Table | Picture | Details
 
 
 class Document(NamedTuple):
     title: str
-    lead: Sequence[Block]
-    sections: Sequence[Section]
+    blocks: Sequence[Block]
+
+
+def section(title: str, blocks: Iterable[Block]) -> list[Block]:
+    """An empty one has no heading either."""
+    content = list(blocks)
+    return [Heading(title), *content] if content else []
+
+
+def first_few(items: Sequence[Item], most: int) -> Iterator[Block]:
+    yield from items[:most]
+    if more := items[most:]:
+        yield Details(f"{len(more):,} more", more, mention=True)
+
+
+def runs(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    """Items that follow each other are set as one, as are rules. Any other block stands alone."""
+    for kind, alike in groupby(blocks, type):
+        run = list(alike)
+        yield from [run] if kind in (Item, RuleCard) else [[block] for block in run]

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from dse.findings.findings import Findings
 from dse.report import advice
-from dse.report.answer import overview, result, warnings
-from dse.report.blocks import Document, Paragraph, Section, Warn
+from dse.report.answer import opening, result, warnings
+from dse.report.blocks import Block, Document, Warn, section
 from dse.report.headroom import untried_cut
 from dse.report.rules import few_rules
-from dse.report.sections import title
 from dse.report.text import as_text
 from dse.report.words import count, trials
 
@@ -27,7 +26,6 @@ class _Room(NamedTuple):
 _ROOMS = (_Room(99, 99, 2), _Room(1, 99, 2), _Room(1, 5, 1), _Room(0, 4, 1), _Room(0, 3, 0))
 # The first edit's diff comes before the rules, the recipe and even the result.
 _TIGHT_ROOMS = (_Room(0, 3, 0, sections=2), _Room(0, 2, 0, sections=1))
-_LEAST_ROOM = _Room(0, 1, 0)
 
 
 def brief_text(findings: Findings, encoding: str) -> str:
@@ -37,7 +35,7 @@ def brief_text(findings: Findings, encoding: str) -> str:
             text = as_text(_document(findings, room, diffs), encoding)
             if text.count("\n") <= MOST_LINES:
                 return text
-    *lines, last = as_text(_document(findings, _LEAST_ROOM, 0), encoding).splitlines(keepends=True)
+    *lines, last = text.splitlines(keepends=True)
     return "".join([*lines[: MOST_LINES - 1], last])
 
 
@@ -46,17 +44,17 @@ def _document(findings: Findings, room: _Room, diffs: int) -> Document:
     if failed := findings.with_status("failed", "timeout"):
         every.append(Warn(f"{count(len(failed), 'schedule')} failed or hung ({trials(failed)})."))
     cut = [w._replace(text=shorten(w.text, _SHORT_WARNING, placeholder=" ...")) for w in every]
-    lead = [*every[: room.whole_warnings], *cut[room.whole_warnings :]][: room.warnings]
+    blocks: list[Block] = [*every[: room.whole_warnings], *cut[room.whole_warnings : room.warnings]]
     if len(every) > room.warnings:
-        lead.append(Warn(f"--full has {count(len(every) - room.warnings, 'more warning')}."))
+        blocks.append(Warn(f"--full has {count(len(every) - room.warnings, 'more warning')}."))
     sections = [
-        Section("What to change", [*advice.edits(findings, diffs), *untried_cut(findings)]),
-        Section("The result", list(result(findings))),
-        Section("Recipe", list(advice.recipe(findings))),
-        Section("Rules", list(few_rules(findings, room.rules))),
+        ("What to change", [*advice.edits(findings, diffs), *untried_cut(findings)]),
+        ("The result", list(result(findings))),
+        ("Recipe", list(advice.recipe(findings))),
+        ("Rules", list(few_rules(findings, room.rules))),
     ]
-    if left_out := [each.title.lower() for each in sections[room.sections :] if each.blocks]:
-        *kept, last = sections[: room.sections]
-        rest = Paragraph(f"dse report --full has the rest: {', '.join(left_out)}.")
-        sections = [*kept, last._replace(blocks=[*last.blocks, rest])]
-    return Document(title(findings), [overview(findings), *lead], sections)
+    for title, content in sections[: room.sections]:
+        blocks += section(title, content)
+    if left_out := [title.lower() for title, content in sections[room.sections :] if content]:
+        blocks.append(f"dse report --full has the rest: {', '.join(left_out)}.")
+    return opening(findings, blocks)

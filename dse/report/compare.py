@@ -7,7 +7,7 @@ from dse.core.record import Record
 from dse.errors import match_name
 from dse.findings.comparison import Claim, Comparison, Crossing, Outcome, compare
 from dse.findings.effects import NEGLIGIBLE
-from dse.report.blocks import Block, Details, Document, Item, Items, Paragraph, Section, Table
+from dse.report.blocks import Block, Document, Item, Table, first_few, section
 from dse.report.data import strict_json
 from dse.report.markdown import as_markdown
 from dse.report.text import as_text, output_encoding
@@ -34,37 +34,31 @@ def render_comparison(records: Sequence[tuple[str, Record]], format: str = "text
 
 
 def _document(comparison: Comparison) -> Document:
-    sections = [Section("What each best schedule loses elsewhere", list(_losses(comparison)))]
+    blocks = list(_lead(comparison))
+    blocks += section("What each best schedule loses elsewhere", _losses(comparison))
     for verdict, title in _HEADINGS.items():
-        claims = [_claim(claim) for claim in comparison.claims if claim.verdict == verdict]
-        blocks: list[Block] = [Items(claims[:_MOST_CLAIMS])] if claims else []
-        if more := claims[_MOST_CLAIMS:]:
-            blocks.append(Details(f"{len(more)} more", [Items(more)], mention=True))
-        if not claims and verdict in ("holds", "flips"):
-            blocks.append(Paragraph("None."))
-        sections.append(Section(title, blocks))
-    lead = list(_lead(comparison))
-    return Document(f"Comparison of {len(comparison.sides)} runs", lead, sections)
+        if claims := [_claim(claim) for claim in comparison.claims if claim.verdict == verdict]:
+            blocks += section(title, first_few(claims, _MOST_CLAIMS))
+        elif verdict in ("holds", "flips"):
+            blocks += section(title, ["None."])
+    return Document(f"Comparison of {len(comparison.sides)} runs", blocks)
 
 
 def _lead(comparison: Comparison) -> Iterator[Block]:
-    items = []
     for index, side in enumerate(comparison.sides):
-        facts = (
-            f"{count(len(side.times), 'schedule')} {side.record.header.provenance}; the best "
-            f"(trial {side.best.trial}) takes {duration(side.best.seconds)}"
-        )
-        lines = [facts] if side.book.rules else [facts, f"No rules. {side.book.reason}"]
+        timed = f"{count(len(side.times), 'schedule')} {side.record.header.provenance}"
+        lines = [f"{timed}; the best (trial {side.best.trial}) takes {duration(side.best.seconds)}"]
+        if not side.book.rules:
+            lines.append(f"No rules. {side.book.reason}")
         if pairs := [f"{theirs} is {ours}" for theirs, ours in side.renamed.items()]:
             lines.append(f"Its ops are matched by their place in the graph: {listing(pairs, 12)}.")
-        items.append(Item(f"{_letter(index)} is {side.name}", lines))
-    yield Items(items)
+        yield Item(f"{_letter(index)} is {side.name}", lines)
     if comparison.unshared:
-        yield Paragraph(
+        yield (
             f"The runs are matched on the ops that they share. Left out, with any condition on "
             f"them: {listing(comparison.unshared, 4)}."
         )
-    yield Paragraph(
+    yield (
         f"Beside each rule is the median time of the schedules that follow it, against the others "
         f"in that run; for a DECISION, against the others that meet what is given. "
         f"A ? marks a change under {NEGLIGIBLE:.0%} or within noise."
@@ -72,30 +66,25 @@ def _lead(comparison: Comparison) -> Iterator[Block]:
 
 
 def _losses(comparison: Comparison) -> Iterator[Block]:
-    known = [crossing for crossing in comparison.crossings if (crossing.loss or 0) > 0]
-    if worst := max(known, key=lambda crossing: crossing.loss or 0, default=None):
-        origin, target = (comparison.sides[index].name for index in (worst.origin, worst.target))
-        yield Paragraph(
-            f"At worst, the best schedule of {origin} is {percent(worst.loss or 0)} off the best "
-            f"of {target} ({_source(comparison, worst)})."
+    sides, crossings = comparison.sides, comparison.crossings
+    worst = max(crossings, key=lambda crossing: crossing.loss or 0)
+    if worst.loss and worst.loss > 0:
+        yield (
+            f"At worst, the best schedule of {sides[worst.origin].name} is {percent(worst.loss)} "
+            f"off the best of {sides[worst.target].name} ({_source(comparison, worst)})."
         )
     rows = []
-    for crossing in comparison.crossings:
+    for crossing in crossings:
         loss, seconds = crossing.loss, crossing.seconds
         figures = [f"{loss:+.1%}", duration(seconds)] if seconds and loss is not None else ["", ""]
         places = [_letter(crossing.origin), _letter(crossing.target)]
         rows.append([*places, *figures, _source(comparison, crossing)])
     yield Table(["Best of", "Run in", "Over its best", "Time", "Source"], rows)
-    if any(crossing.source == "matched" for crossing in comparison.crossings):
-        yield Paragraph("Matched: the fastest trial with that order and streams of the shared ops.")
-    if modelled := sorted({t.target for t in comparison.crossings if t.source == "predicted"}):
-        yield Paragraph(
-            "Predicted: that run did not time the schedule, so its timeline model is used."
-        )
-        sides = comparison.sides
-        yield Items(
-            [Item(f"{_letter(n)}: {sides[n].model.platform.description}") for n in modelled]
-        )
+    if any(crossing.source == "matched" for crossing in crossings):
+        yield "Matched: the fastest trial with that order and streams of the shared ops."
+    if modelled := sorted({each.target for each in crossings if each.source == "predicted"}):
+        yield "Predicted: that run did not time the schedule, so its timeline model is used."
+        yield from (Item(f"{_letter(n)}: {sides[n].model.platform.description}") for n in modelled)
 
 
 def _source(comparison: Comparison, crossing: Crossing) -> str:

@@ -3,11 +3,10 @@
 import json
 import math
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from dse.findings.carry_over import carry_over
-from dse.findings.finalists import Speedup
 from dse.findings.findings import Findings
 from dse.findings.stored import basis
 from dse.findings.timelines import Timeline
@@ -31,8 +30,8 @@ def as_json(findings: Findings) -> str:
         "ranks": header.ranks,
         "streams": header.streams,
         "settings": header.settings,
-        "from": (carried := carry_over(record)) and carried._asdict(),
-        "progress": findings.progress._asdict(),
+        "from": carry_over(record),
+        "progress": findings.progress,
         "schedules_measured": len(record.trials),
         "statuses": Counter(trial.status for trial in record.trials),
         "warnings": [warning.text for warning in warnings(findings)],
@@ -54,18 +53,18 @@ def as_json(findings: Findings) -> str:
         **rules_and_recipe(findings),
         "own_rule": findings.rules_met.get(way.start) if way else None,
         "no_rules_because": book.reason,
-        "accuracy": book.accuracy and asdict(book.accuracy),
+        "accuracy": book.accuracy,
         "no_difference": findings.without_effect,
         "problems": [
             {"trial": index, "status": trial.status, "message": trial.message}
             for index, trial in enumerate(record.trials)
             if trial.status != "ok"
         ],
-        "noise": asdict(findings.noise),
+        "noise": findings.noise,
         "launch_share": findings.launch_share,
         "timelines": [_timeline(timeline) for timeline in findings.timelines],
         "floor": _floor(findings),
-        "roofline": findings.roofline and asdict(findings.roofline),
+        "roofline": findings.roofline,
         "model": findings.model,
         "edges_observed": header.structure.observed,
         "environment": header.environment,
@@ -89,7 +88,7 @@ def rules_and_recipe(findings: Findings, with_recipe: bool = True) -> dict[str, 
             "keys": recipe.answers,
         },
         "method": book.method,
-        "classes": [asdict(each) for each in book.classes],
+        "classes": book.classes,
         "rules": [_rule(rule) for rule in book.rules],
     }
 
@@ -99,9 +98,11 @@ def strict_json(data: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Named tuples as objects, and null for a number that JSON does not have."""
+    """Records as objects, and null for a number that JSON does not have."""
     if hasattr(value, "_asdict"):
         value = value._asdict()
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
     if hasattr(value, "items"):
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -129,22 +130,19 @@ def _best(findings: Findings) -> dict[str, Any] | None:
     if best is None:
         return None
     schedule = findings.record.trials[best.trial].schedule
+    written, baseline = best.over_written, best.over_baseline
     return {
         "trial": best.trial,
         "seconds": best.seconds,
         "play_off_rounds": best.rounds,
         "ties": best.ties,
-        "over_written": _speedup(best.over_written),
-        "over_baseline": _speedup(best.over_baseline),
+        "over_written": written and {**written._asdict(), "tie": written.tie},
+        "over_baseline": baseline and {**baseline._asdict(), "tie": baseline.tie},
         "steps": [str(step) for step in schedule.steps],
         "choices": dict(schedule.choices),
         "parameters": dict(schedule.parameters),
         "tied_values": findings.tied_values,
     }
-
-
-def _speedup(speedup: Speedup | None) -> dict[str, Any] | None:
-    return None if speedup is None else {**speedup._asdict(), "tie": speedup.tie}
 
 
 def _rule(rule: Rule) -> dict[str, Any]:

@@ -4,49 +4,61 @@ from collections.abc import Iterator
 
 from dse.findings.finalists import Best
 from dse.findings.findings import Findings
-from dse.findings.floor import Cut, Floor, LowerBound, Roofline
-from dse.report.blocks import Block, Details, Paragraph, Picture, Table
-from dse.report.reasons import decisions
-from dse.report.words import count, duration, listing, percent, rate
+from dse.findings.floor import Floor, LowerBound, Roofline
+from dse.report.blocks import Block, Details, Picture, Table
+from dse.report.words import count, duration, listing, percent, rate, settings
 
 _NEAR = 0.15  # Of the floor: closer than this, reordering has little left to give.
 _OVERSHOOT = 2  # Ops that take so much longer alone were timed in other conditions.
 _EFFICIENT = 0.6  # Of the roof.
+_BOUNDS = {
+    "chain": "the longest chain of dependent ops",
+    "memory": "the kernels' memory traffic at the measured bandwidth",
+    "arithmetic": "the kernels' arithmetic at the measured peak",
+    "host": "the host's own calls, one after another",
+    "network": "the messages, one after another on the network",
+    "device": "the work of all streams, which share the device",
+}
+_REMEDIES = {  # For the other bounds, it is to speed up their longest op.
+    "memory": "move fewer bytes",
+    "arithmetic": "do less arithmetic",
+    "host": "make fewer calls: fuse kernels or merge messages",
+    "network": "send fewer bytes",
+}
+_BEATEN = {  # How a measured bound comes to be none.
+    "chain": "Timed alone, the ops add up to more than a whole schedule took.",
+    "memory": "Kernels run above that roof, as they do when their data fits in cache.",
+    "arithmetic": "Kernels run above that roof.",
+}
 
 
 def headroom(findings: Findings) -> Iterator[Block]:
-    floor, best, roof = findings.floor, findings.best, findings.roofline
+    floor, best = findings.floor, findings.best
     if floor is None or best is None:
         return
-    if bound := floor.binding:
-        yield Paragraph(_bound(findings, floor, bound, best))
-    else:
-        yield Paragraph("No lower bound can be given.")
-    yield from (Paragraph(_left_out(floor, each)) for each in floor.bounds if not each.valid)
-    # A chain that overshoots is no bound, but one as long as the best shows where the time goes.
-    beaten = (each for each in floor.bounds if each.kind == "chain" and not each.valid)
-    alike = (each for each in beaten if 1 / _OVERSHOOT <= best.seconds / each.seconds <= 1 + _NEAR)
-    limit = next(alike, bound)
+    limit = floor.binding
+    yield _floor(findings, floor, limit, best) if limit else "No lower bound can be given."
+    for bound in (each for each in floor.bounds if not each.valid):
+        why = "A schedule has beaten the model's figure." if floor.modelled else _BEATEN[bound.kind]
+        yield f"No bound comes from {_BOUNDS[bound.kind]}. {why}"
+        # A chain that overshoots is no bound, but one as long as the best shows where time goes.
+        if bound.kind == "chain" and 1 / _OVERSHOOT <= best.seconds / bound.seconds <= 1 + _NEAR:
+            limit = bound
     if floor.cut:
         yield from untried_cut(findings)
     elif limit:
-        yield Paragraph(_advice(findings, floor, limit, best))
-    if roof:
-        yield from _roof(roof)
+        yield _advice(findings, floor, limit, best)
+    if findings.roofline:
+        yield from _roof(findings.roofline)
 
 
-def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> str:
-    chain = " → ".join(bound.ops) if len(bound.ops) <= 10 else count(len(bound.ops), "op")
-    what = {
-        "chain": f"the longest chain of dependent ops ({chain})",
-        "memory": "the kernels' memory traffic at the measured bandwidth",
-        "arithmetic": "the kernels' arithmetic at the measured peak",
-        "host": "the host's own calls, one after another",
-        "network": "the messages, one after another on the network",
-        "device": "the work of all streams, which share the device",
-    }[bound.kind]
-    made, used = (decisions(findings, each.trial) for each in (floor, best))
-    if made and made == used:
+def _floor(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> str:
+    what = _BOUNDS[bound.kind]
+    if bound.kind == "chain":
+        chain = " → ".join(bound.ops) if len(bound.ops) <= 10 else count(len(bound.ops), "op")
+        what += f" ({chain})"
+    made = settings(findings.decisions(floor.trial))
+    if made and made == settings(findings.decisions(best.trial)):
         made = "the same choices and parameters"
     scope = f"schedule with {made}" if made else "schedule"
     if floor.modelled:
@@ -58,28 +70,23 @@ def _bound(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> s
 
 
 def untried_cut(findings: Findings) -> Iterator[Block]:
+    ops = [op for op in findings.record.header.structure.ops if op.slivers]
     # The floor may take a fit of the model, which the short report can often do without.
-    if not any(op.slivers for op in findings.record.header.structure.ops):
+    if not ops or not findings.floor or not (cut := findings.floor.cut):
         return
-    if findings.floor and findings.floor.cut:
-        yield Paragraph(_cut_advice(findings, findings.floor.cut))
-
-
-def _cut_advice(findings: Findings, cut: Cut) -> str:
-    ops = [op for op in findings.record.header.structure.ops if op.name in cut.shares]
     # The iterations of an unrolled kernel are one line of the program.
-    kernels = {(op.source, op.name.partition("@")[0]): op for op in ops}
+    kernels = {(op.source, op.name.partition("@")[0]): op for op in ops if op.name in cut.shares}
     slivers = [
         f"{percent(cut.shares[op.name])} of the cells of {name} ({source})"
         for (source, name), op in kernels.items()
     ]
     remedy = "Give the kernel a dse.Range, and dse will try that cut."
-    if any(op.rows for op in ops):
+    if any(op.rows for op in kernels.values()):
         remedy = (
             "dse cuts a dse.Range if all that the kernel overwrites follows it, and the ops "
             "between it and the message name their cells."
         )
-    return (
+    yield (
         f"Messages are tied to only {listing(slivers)}. With those rows launched apart, the rest "
         f"could run beside the messages: the floor would fall by {duration(cut.gain)}, to "
         f"{duration(cut.seconds)} (an estimate: no such schedule was timed). {remedy}"
@@ -87,26 +94,10 @@ def _cut_advice(findings: Findings, cut: Cut) -> str:
 
 
 def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> str:
-    gap, roof = best.seconds - bound.seconds, findings.roofline
-    longest = max(bound.ops, key=lambda name: floor.op_seconds.get(name, 0))
-    kernel = next((k for k in roof.kernels if k.name == longest), None) if roof else None
-    if bound.kind == "host":
-        fix = "make fewer calls: fuse kernels or merge messages"
-    elif bound.kind == "network":
-        fix = "send fewer bytes"
-    elif bound.kind in ("memory", "arithmetic"):
-        fix = "move fewer bytes" if bound.kind == "memory" else "do less arithmetic"
-    else:
-        fix = f"speed up {longest} ({duration(floor.op_seconds[longest])}"
-        if kernel and kernel.share < _EFFICIENT:
-            fix += f", at only {percent(kernel.share)} of its roof"
-        elif kernel:
-            fix += "; it is at its roof, so it must do less work"
-        fix += ")"
+    gap = best.seconds - bound.seconds
+    fix = _REMEDIES.get(bound.kind) or _speed_up(floor, bound, findings.roofline)
     if not bound.valid:
-        return (
-            f"The longest chain fills the time, so reordering has little to give. Instead, {fix}."
-        )
+        return f"That chain fills the time, so reordering has little to give. Instead, {fix}."
     if gap <= _NEAR * bound.seconds:
         return f"Stop reordering, which can save {duration(gap)} at most. To go faster, {fix}."
     if findings.progress.reason == "exhausted":
@@ -118,47 +109,34 @@ def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> 
     )
 
 
-def _left_out(floor: Floor, bound: LowerBound) -> str:
-    if floor.modelled:
-        sums = {"host": "host's calls", "network": "messages", "device": "streams' work"}
-        what = f"sum of the {sums[bound.kind]}" if bound.kind in sums else "longest chain"
-        return f"The model's {what} is not used as a bound, since a schedule has beaten it."
-    return {
-        "chain": "The longest chain of ops is no bound here: timed alone, they add up to more "
-        "than a whole schedule took.",
-        "memory": "Memory bandwidth gives no bound here: kernels run above that roof, as they do "
-        "when their data fits in cache.",
-    }.get(bound.kind, "Peak arithmetic gives no bound here: kernels run above that roof.")
+def _speed_up(floor: Floor, bound: LowerBound, roof: Roofline | None) -> str:
+    longest = max(bound.ops, key=lambda name: floor.op_seconds.get(name, 0))
+    facts = duration(floor.op_seconds[longest])
+    kernel = next((k for k in roof.kernels if k.name == longest), None) if roof else None
+    if kernel and kernel.share < _EFFICIENT:
+        facts += f", at only {percent(kernel.share)} of its roof"
+    elif kernel:
+        facts += "; it is at its roof, so it must do less work"
+    return f"speed up {longest} ({facts})"
 
 
 def _roof(roof: Roofline) -> Iterator[Block]:
-    yield Paragraph(
-        f"The measured roof of one rank is {rate(roof.bandwidth, 'B/s')} and "
-        f"{rate(roof.flops, 'flop/s')}."
-    )
+    def rates(traffic: float, flops: float) -> list[str]:
+        return [rate(traffic, "B/s") if traffic else "", rate(flops, "flop/s") if flops else ""]
+
+    yield f"The measured roof of one rank is {listing(rates(roof.bandwidth, roof.flops))}."
     yield Picture("roofline")
-    kernels = [
-        [
-            kernel.name,
-            duration(kernel.seconds),
-            rate(kernel.bytes / kernel.seconds, "B/s") if kernel.bytes else "",
-            rate(kernel.flops / kernel.seconds, "flop/s") if kernel.flops else "",
-            percent(kernel.share) + (" (above it: cached)" if kernel.share > 1 else ""),
-        ]
-        for kernel in roof.kernels
-    ]
-    domains = [
-        [
-            str(domain["name"]),
-            listing([str(rank) for rank in domain["ranks"]]),
-            rate(domain["bandwidth"], "B/s"),
-            rate(domain["flops"], "flop/s"),
-        ]
-        for domain in roof.domains
-    ]
+    kernels, domains = [], []
+    for k in roof.kernels:
+        share = percent(k.share) + (" (above it: cached)" if k.share > 1 else "")
+        achieved = rates(k.bytes / k.seconds, k.flops / k.seconds)
+        kernels.append([k.name, duration(k.seconds), *achieved, share])
+    for domain in roof.domains:
+        ranks = listing([str(rank) for rank in domain["ranks"]])
+        domains.append([str(domain["name"]), ranks, *rates(domain["bandwidth"], domain["flops"])])
     tables = (
         Table(["Kernel", "Alone", "Traffic", "Arithmetic", "Share of its roof"], kernels),
         Table(["Where", "Ranks", "Their bandwidth in all", "Their arithmetic"], domains),
     )
-    method = Paragraph(f"Method: {roof.method}")
-    yield Details("The kernels and the roof", [method, *(t for t in tables if t.rows)])
+    blocks: list[Block] = [f"Method: {roof.method}", *(table for table in tables if table.rows)]
+    yield Details("The kernels and the roof", blocks)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dse.report.blocks import Block, Change, Details, Document, Items, Paragraph, Rules, Table, Warn
+from dse.report import blocks
 from dse.report.words import printable
 
 _SPECIAL = re.compile(
@@ -15,50 +15,44 @@ _SPECIAL = re.compile(
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
 
 
-def as_markdown(document: Document, encoding: str = "utf-8") -> str:
-    parts = [f"# {_escape(document.title)}", *_blocks(document.lead)]
-    for section in document.sections:
-        if blocks := list(_blocks(section.blocks)):
-            parts += [f"## {_escape(section.title)}", *blocks]
-    return ("\n\n".join(parts) + "\n").encode(encoding, "xmlcharrefreplace").decode(encoding)
+def as_markdown(document: blocks.Document, encoding: str = "utf-8") -> str:
+    text = f"# {_escape(document.title)}\n\n{_set(document.blocks)}\n"
+    return text.encode(encoding, "xmlcharrefreplace").decode(encoding)
 
 
-def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
-    for block in blocks:
-        match block:
-            case Paragraph(text):
-                yield _escape(text)
-            case Warn(text, _):
-                yield f"> **Warning.** {_escape(text)}"
-            case Items(items, numbered):
-                lines = []
-                for number, item in enumerate(items, 1):
-                    mark = f"{number}. " if numbered else "- "
-                    lines.append(mark + _escape(item.text))
-                    lines += [f"{' ' * len(mark)}- {_escape(line)}" for line in item.lines]
-                yield "\n".join(lines)
-            case Change(number, text, diff, notes):
-                yield f"**Edit {number}.** {_escape(text)}"
-                if diff:
-                    yield _fenced("\n".join(map(printable, diff)))
-                yield from map(_escape, notes)
-            case Rules(cards):
-                for card in cards:
-                    yield f"**{card.class_name}** {card.claim} (rule {card.number}: {card.support})"
-                    yield "\n".join(f"- {_escape(line)}" for line in card.lines)
-            case Table(headings, rows):
-                cells = [list(map(_escape, row)) for row in (headings, *rows)]
-                cells.insert(1, ["---"] * len(headings))
-                yield "\n".join(f"| {' | '.join(row)} |" for row in cells)
-            case Details(title, inner, _):
-                yield f"### {_escape(title)}"
-                yield from _blocks(inner)
+def _set(content: Sequence[blocks.Block]) -> str:
+    runs = ([line for block in run for line in _lines(block)] for run in blocks.runs(content))
+    return "\n\n".join("\n".join(lines).strip() for lines in runs if lines)
 
 
-def _fenced(diff: str) -> str:
-    """The fence is longer than any run of backticks in a name."""
-    fence = "```" + max(re.findall("`+", diff), key=len, default="")
-    return f"{fence}diff\n{diff}\n{fence}"
+def _lines(block: blocks.Block) -> Iterator[str]:
+    match block:
+        case str(text):
+            yield _escape(text)
+        case blocks.Heading(text):
+            yield f"## {_escape(text)}"
+        case blocks.Warn(text):
+            yield f"> **Warning.** {_escape(text)}"
+        case blocks.Item(text, lines, number):
+            mark = f"{number}. " if number else "- "
+            yield mark + _escape(text)
+            yield from (f"{' ' * len(mark)}- {_escape(line)}" for line in lines)
+        case blocks.EditCard(number, text, diff, notes):
+            yield f"**Edit {number}.** {_escape(text)}"
+            if code := "\n".join(map(printable, diff)):
+                # The fence is longer than any run of backticks in a name.
+                fence = "```" + max(re.findall("`+", code), key=len, default="")
+                yield f"\n{fence}diff\n{code}\n{fence}"
+            yield from (f"\n{_escape(note)}" for note in notes)
+        case blocks.RuleCard(number, class_name, claim, support, lines):
+            yield f"\n**{class_name}** {claim} (rule {number}: {support})\n"
+            yield from (f"- {_escape(line)}" for line in lines)
+        case blocks.Table(headings, rows):
+            cells = [list(map(_escape, row)) for row in (headings, *rows)]
+            cells.insert(1, ["---"] * len(headings))
+            yield from (f"| {' | '.join(row)} |" for row in cells)
+        case blocks.Details(title, inner):
+            yield f"### {_escape(title)}\n\n{_set(inner)}"
 
 
 def _escape(text: str) -> str:

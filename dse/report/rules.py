@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from dse.findings.findings import Findings
-from dse.report.blocks import Block, Paragraph, Picture, RuleCard, Rules
+from dse.report.advice import own_schedule
+from dse.report.blocks import Block, Picture, RuleCard
 from dse.report.words import count, duration
 
 _FEW = 4  # Timed schedules under a rule.
@@ -12,19 +13,18 @@ _FEW = 4  # Timed schedules under a rule.
 def all_rules(findings: Findings) -> Iterator[Block]:
     book, word = findings.book, findings.record.header.how_timed
     if not book.rules:
-        yield Paragraph(f"No rules. {book.reason}")
+        yield f"No rules. {book.reason}"
         return
     ranges = [
         f"{each.name} {duration(each.low)} to {duration(each.high)} ({each.count:,})"
         for each in book.classes
     ]
     method = "" if book.method == "default" else f", by the {book.method} method"
-    classes = f"Classes of {word} schedules{method}: {'; '.join(ranges)}."
-    yield Paragraph(f"{classes} {_who_meets_what(findings)}".rstrip())
-    yield Rules([_card(findings, number) for number in range(1, len(book.rules) + 1)])
+    yield f"Classes of {word} schedules{method}: {'; '.join(ranges)}. {_who_meets_what(findings)}"
+    yield from (_card(findings, number) for number in range(1, len(book.rules) + 1))
     if accuracy := book.accuracy:
         caution = "" if accuracy.value > accuracy.single_rule else ", which is no worse"
-        yield Paragraph(
+        yield (
             f"Accuracy: {accuracy.value:.0%} of unseen schedules are within "
             f"{accuracy.tolerance:.0%} of the time that their rule states (90% interval "
             f"{accuracy.low:.0%} to {accuracy.high:.0%}). A single rule for all scores "
@@ -38,25 +38,24 @@ def few_rules(findings: Findings, most: int) -> Iterator[Block]:
     """The rules of the schedules that the edits join, and else the fastest and the slowest."""
     book, rest = findings.book, "dse report --full has everything."
     if not book.rules:
-        yield Paragraph(f"No rules. {book.reason} {rest}")
+        yield f"No rules. {book.reason} {rest}"
         return
     wanted = dict.fromkeys([*findings.rules_met.values(), 1, len(book.rules)])
-    yield Rules([_card(findings, number) for number in sorted(list(wanted)[:most])])
+    yield from (_card(findings, number) for number in sorted(list(wanted)[:most]))
     total = f"There are {len(book.rules)} rules, fastest first"
     if accuracy := book.accuracy:
         total += (
             f". They state {accuracy.value:.0%} of {accuracy.count:,} unseen times to within "
             f"{accuracy.tolerance:.0%} (a single rule: {accuracy.single_rule:.0%})"
         )
-    yield Paragraph(f"{_who_meets_what(findings)} {total}. {rest}".lstrip())
+    yield f"{_who_meets_what(findings)} {total}. {rest}".lstrip()
 
 
 def _who_meets_what(findings: Findings) -> str:
     if not findings.rules_met:
         return ""
     (trial, own), *edited = findings.rules_met.items()
-    yours = "Your baseline" if trial == findings.record.users_baseline else "The program as written"
-    text = f"{yours} meets rule {own}"
+    text = f"{own_schedule(findings, trial)} meets rule {own}"
     for _, number in edited:
         text += ", with the edits too" if number == own else f", and rule {number} after the edits"
     return f"{text}."
@@ -71,7 +70,5 @@ def _card(findings: Findings, number: int) -> RuleCard:
         support = f"rests on predictions alone, for {count(rule.predicted_support, 'schedule')}"
     elif rule.support < _FEW:
         support = f"weak evidence: only {support}"
-    index = [each.name for each in findings.book.classes].index(rule.class_name)
     claim = f"about {duration(rule.seconds)}, {rule.effect}"
-    numbered = bool(findings.rules_met)
-    return RuleCard(number, rule.class_name, index, claim, support, rule.lines, numbered)
+    return RuleCard(number, rule.class_name, claim, support, rule.lines)

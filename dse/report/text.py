@@ -2,11 +2,11 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.cells import cell_len, chop_cells
 
-from dse.report.blocks import Block, Change, Details, Document, Items, Paragraph, Rules, Table, Warn
+from dse.report import blocks
 from dse.report.words import printable
 
 WIDTH = 80
@@ -14,15 +14,15 @@ WIDTH = 80
 _GAP = re.compile(r"(?<!s ->) +(?![µumn]?s\b|-> \d)")
 
 
-def as_text(document: Document, encoding: str = "utf-8") -> str:
+def as_text(document: blocks.Document, encoding: str = "utf-8") -> str:
     """Only characters that `encoding` has, in at most `WIDTH` columns."""
     writer = _Writer(encoding)
-    parts = [list(writer.wrap(document.title)), *map(writer.lines, document.lead)]
-    for section in document.sections:
-        blocks = [lines for lines in map(writer.lines, section.blocks) if lines]
-        if blocks:
-            parts += [[section.title, "-" * len(section.title), *blocks[0]], *blocks[1:]]
-    return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
+    lines, gap = list(writer.wrap(document.title)), [""]
+    for run in blocks.runs(document.blocks):
+        if own := [line for block in run for line in writer.lines(block)]:
+            lines += gap + own
+            gap = [] if isinstance(run[0], blocks.Heading) else [""]
+    return "\n".join(lines) + "\n"
 
 
 def output_encoding() -> str:
@@ -33,46 +33,44 @@ class _Writer:
     def __init__(self, encoding: str) -> None:
         self._encoding = encoding
 
-    def lines(self, block: Block) -> list[str]:
-        lines: list[str] = []
+    def lines(self, block: blocks.Block) -> Iterator[str]:
         match block:
-            case Paragraph(text):
-                lines += self.wrap(text)
-            case Warn(text, grave):
-                lines += self.wrap(text, "!!! " if grave else "! ", "!!! " if grave else "  ")
-            case Items(items, numbered):
-                for number, item in enumerate(items, 1):
-                    mark = f"  {number}. " if numbered else "  - "
-                    indent = " " * len(mark)
-                    lines += self.wrap(item.text, mark, indent)
-                    for line in item.lines:
-                        lines += self.wrap(line, f"{indent}  ", f"{indent}  ")
-            case Change(number, text, diff, notes):
-                mark = f"  {number}. "
-                indent = " " * len(mark)
-                lines += self.wrap(text, mark, indent)
+            case str(text):
+                yield from self.wrap(text)
+            case blocks.Heading(text):
+                yield from (text, "-" * len(text))
+            case blocks.Warn(text, grave):
+                yield from self.wrap(text, "!!! ", "!!! ") if grave else self.wrap(text, "! ")
+            case blocks.Item(text, lines, number):
+                mark = f"  {number}. " if number else "  - "
+                yield from self.wrap(text, mark)
+                for line in lines:
+                    yield from self.wrap(line, " " * (len(mark) + 2))
+            case blocks.EditCard(number, text, diff, notes):
+                yield from self.wrap(text, f"  {number}. ")
                 for line in diff:
-                    lines += self._code(line, f"{indent}  ")
+                    yield from self._code(line, " " * 7)
                 for note in notes:
-                    lines += self.wrap(note, indent, indent)
-            case Rules(cards):
-                for card in cards:
-                    if card.numbered:
-                        lines.append(f"Rule {card.number}:")
-                    head = self._plain(f"{card.class_name}   {card.claim}   ({card.support})")
-                    first, _, support = head.rpartition("   ")
-                    fits = len(head) <= WIDTH
-                    lines += [head] if fits else [first, support.rjust(WIDTH)]
-                    for line in card.lines:
-                        lines += self.wrap(line, "  ", "      ")
-            case Table(headings, rows):
-                lines += self._table([list(map(self._plain, row)) for row in (headings, *rows)])
-            case Details(title, _, True):
-                lines += self.wrap(f"({title}: see --format markdown.)")
-        return lines
+                    yield from self.wrap(note, " " * 5)
+            case blocks.RuleCard(number, class_name, claim, support, lines):
+                yield f"Rule {number}:"
+                head, support = self._plain(f"{class_name}   {claim}"), f"({support})"
+                whole = f"{head}   {support}"
+                yield from [whole] if len(whole) <= WIDTH else [head, support.rjust(WIDTH)]
+                for line in lines:
+                    yield from self.wrap(line, "  ", "      ")
+            case blocks.Table(headings, rows):  # Only its last column may be long.
+                cells = [list(map(self._plain, row)) for row in (headings, *rows)]
+                widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
+                for *first, last in cells:
+                    yield from self.wrap(last, "  " + "".join(map(str.ljust, first, widths)))
+            case blocks.Details(title, mention=True):
+                yield from self.wrap(f"({title}: see --format markdown.)")
 
     def wrap(self, text: str, first: str = "", rest: str = "") -> Iterator[str]:
-        room = WIDTH - max(len(first), len(rest))
+        """`first` starts the first line, and `rest` the others, which else line up with it."""
+        rest = rest or " " * len(first)
+        room = WIDTH - len(rest)
         line, indent = "", first
         for word in _GAP.split(self._plain(text)):
             for piece in chop_cells(word, room) if cell_len(word) > room else [word]:
@@ -89,18 +87,6 @@ class _Writer:
             yield indent + line
         else:
             yield from self.wrap(line[2:], indent + line[:2], f"{indent}      ")
-
-    def _table(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        if sum(widths) + 2 * len(widths) <= WIDTH:
-            for row in rows:
-                cells = zip(row, widths, strict=True)
-                yield "".join(f"  {c}{' ' * (w - cell_len(c))}" for c, w in cells).rstrip()
-            return
-        for row in rows[1:]:
-            yield from self.wrap(f"{rows[0][0]} {row[0]}", "  ", "      ")
-            for heading, cell in zip(rows[0][1:], row[1:], strict=True):
-                yield from self.wrap(f"{heading}: {cell}", "    ", "      ")
 
     def _plain(self, text: str) -> str:
         text = text.replace(" → ", " -> ")

@@ -1,7 +1,7 @@
 """Numbers and lists as a reader wants them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
 _PREFIXES = (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1.0))
@@ -37,6 +37,10 @@ def count(number: int, noun: str) -> str:
 def listing(words: Sequence[str], limit: int = 8) -> str:
     shown = [*words[:limit], f"{len(words) - limit:,} more"] if len(words) > limit + 1 else words
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def settings(values: Mapping[str, object], link: str = " = ") -> str:
+    return ", ".join(f"{name}{link}{value}" for name, value in values.items() if value is not None)
 
 
 def trials(indices: Iterable[int]) -> str:

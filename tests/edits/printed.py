@@ -9,7 +9,7 @@ from dse.findings.edits import Edit
 from dse.findings.findings import analyse
 from dse.findings.route import Route
 from dse.report import advice
-from dse.report.blocks import Document, Section
+from dse.report.blocks import Document, section
 from dse.report.text import as_text
 from dse.space.base import draw
 from dse.space.encoding import arrange
@@ -35,7 +35,7 @@ def findings_of(structure, chain, moved=(), **first):
 def printed(structure, chain, moved=(), **first):
     """As on a screen that has room for every diff."""
     blocks = advice.edits(findings_of(structure, chain, moved, **first), on_screen=len(chain))
-    return as_text(Document("", [], [Section("What to change", list(blocks))]))
+    return as_text(Document("", section("What to change", blocks)))
 
 
 def random_chain(structure, streams, rng):

@@ -21,12 +21,14 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import LogLocator, NullLocator
 
 from dse.report.words import printable
+from dse.rulebook.types import RuleBook
 
 WIDTH = 1040
 TEXT, SMALL = 12, 10.5  # Sizes of type.
 INK, FAINT, GRID, GREY, RED = "#1c2128", "#545d68", "#e6e9ed", "#8a939e", "#c4161c"
+BLUE = "#1565b0"
 # Fast to slow, in colours that stay apart for colour-blind readers.
-_CLASS_COLOURS = ("#1565b0", "#3f97cf", "#2a9d8f", "#d9a514", "#e5812b", "#d1551f", "#a3262a")
+_CLASS_COLOURS = (BLUE, "#3f97cf", "#2a9d8f", "#d9a514", "#e5812b", "#d1551f", "#a3262a")
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # A name with dollar signs is no formula.
     "svg.fonttype": "none",  # Text can be searched and copied.
@@ -72,9 +74,8 @@ def house_style() -> Iterator[None]:
 
 def as_svg(figure: Figure) -> Markup:
     file = io.StringIO()
-    figure.savefig(
-        file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    )
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(file, format="svg", metadata=no_metadata)
     svg = file.getvalue()
     return Markup(svg[svg.index("<svg") :])  # Matplotlib has escaped every text.
 
@@ -85,9 +86,8 @@ def new_figure(height: float, width: float = WIDTH) -> Figure:
 
 def add_axes(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
     across, down = figure.get_size_inches() * 72
-    axes = figure.add_axes(
-        (left / across, 1 - (top + height) / down, width / across, height / down)
-    )
+    shares = left / across, 1 - (top + height) / down, width / across, height / down
+    axes = figure.add_axes(shares)
     axes.spines[:].set_visible(False)
     return axes
 
@@ -115,34 +115,24 @@ def plain_log_ticks(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
+@lru_cache(maxsize=4096)
 def text_width(text: str, size: float = TEXT) -> float:
-    return size * sum(map(_letter_width, text))
+    font = FontProperties(family=["DejaVu Sans"], size=size)
+    return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0])
 
 
 def fitted(text: str, room: float, size: float = TEXT) -> str:
     """A user's text, cut to so many pixels."""
-    text = printable(text)
-    if text_width(text, size) <= room:
-        return text
-    text = text[: int(room)]
-    while text and text_width(f"{text}…", size) > room:
-        text = text[:-1]
-    return f"{text}…"
+    text = printable(text)[: int(room)]
+    while (width := text_width(text, size)) > room:
+        text = text[: int(len(text) * room / width) - 1] + "…"
+    return text
 
 
-def class_colour(index: int, count: int) -> str:
+def class_colours(book: RuleBook) -> dict[str, str]:
     """Grey where there is only one class."""
-    if count < 2:
-        return GREY
-    return _CLASS_COLOURS[round((len(_CLASS_COLOURS) - 1) * index / (count - 1))]
-
-
-@lru_cache(maxsize=4096)
-def _letter_width(letter: str) -> float:
-    """In ems, with the space beside it."""
-
-    def width(text: str) -> float:
-        font = FontProperties(family=["DejaVu Sans"], size=1)
-        return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0])
-
-    return width(f"|{letter}|") - width("||")
+    last = len(book.classes) - 1
+    return {
+        each.name: _CLASS_COLOURS[round((len(_CLASS_COLOURS) - 1) * index / last)] if last else GREY
+        for index, each in enumerate(book.classes)
+    }

@@ -3,6 +3,7 @@
 Within a lane, an op steps down a row wherever its name would run into another's.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from dse.report.reasons import length, source
 from dse.report.words import duration, time_unit
 
 _LEFT, _ACROSS = 76, canvas.WIDTH - 96  # Pixels, as are the next.
-_ROW, _LANE_GAP, _PAD, _LONGEST_NAME = 16, 8, 3, 200
+_ROW, _PAD, _LONGEST_NAME = 17, 3, 200
 _LEGEND, _ABOVE, _BELOW = 28, 26, 40
 _MOST_NAMES = 200
 _LOOKS: dict[str, dict[str, Any]] = {
@@ -33,19 +34,11 @@ _CRITICAL: dict[str, Any] = {"facecolor": "none", "edgecolor": canvas.RED, "line
 
 
 class _Name(NamedTuple):
-    text: str
-    left: float  # In pixels along the axis, as are the next two.
-    start: float  # With `end`, the room that the name and its bars take together.
+    start: float  # With `end`, the pixels along the axis that it and its bars take together.
     end: float
-
-
-class _Layout(NamedTuple):
-    """Heights are in pixels from the top."""
-
-    lanes: dict[str, float]
-    tops: dict[Span, float]
-    names: dict[Span, _Name]
-    height: float
+    left: float  # Of the text.
+    text: str
+    spans: Sequence[Span]  # A step may have several in a lane.
 
 
 def before_and_after(findings: Findings) -> Drawing | None:
@@ -74,83 +67,74 @@ def _drawing(
 ) -> Drawing:
     longest = 1.005 * max(line.seconds for line in lines)
     layouts = [_layout(line, _ACROSS / longest) for line in lines]
-    figure = canvas.new_figure(_LEGEND + sum(_ABOVE + each.height + _BELOW for each in layouts))
-    top = float(_LEGEND)
-    for line, layout in zip(lines, layouts, strict=True):
-        axes = canvas.add_axes(figure, _LEFT, top + _ABOVE, _ACROSS, layout.height)
+    heights = [_ROW * len(set(rows.values())) for rows, _ in layouts]
+    figure = canvas.new_figure(_LEGEND + sum(_ABOVE + height + _BELOW for height in heights))
+    top = _LEGEND
+    for line, (rows, names), height in zip(lines, layouts, heights, strict=True):
+        axes = canvas.add_axes(figure, _LEFT, top + _ABOVE, _ACROSS, height)
         role, seconds = titles[line.trial]
         axes.set_title(f"{role}: trial {line.trial}, {duration(seconds)}")
-        _panel(axes, line, layout, longest)
-        top += _ABOVE + layout.height + _BELOW
+        _panel(axes, line, rows, names, longest)
+        top += _ABOVE + height + _BELOW
     used = {_look(line, span) for line in lines for span in line.spans}
     keys = [Patch(**look) for activity, look in _LOOKS.items() if activity in used]
     canvas.add_legend(figure, [*keys, Patch(label="critical path", **_CRITICAL)])
 
-    sentences = [f"These timelines are {source(lines[0])}."]
+    caption = f"These timelines are {source(lines[0])}."
     if lines[0].traced:
-        sentences.append(
-            "Stamps around every step make a trace slower than the timed loop. It is the slowest "
-            "rank's, and a message is drawn from its post to the end of its wait."
-        )
+        caption += " Stamps around every step make a trace slower than the timed loop. It is the"
+        caption += " slowest rank's, and a message is drawn from its post to the end of its wait."
     else:
-        sentences.append(f"Its platform is {findings.platform}.")
-    sentences.append(f"The times in the titles are {findings.record.header.provenance}.")
-    if any(len(layout.names) == _MOST_NAMES for layout in layouts):
-        sentences.append(f"Only the {_MOST_NAMES} longest ops and messages are named.")
-    return Drawing(heading, figure, " ".join(sentences))
+        caption += f" Its platform is {findings.platform}."
+    caption += f" The times in the titles are {findings.record.header.provenance}."
+    if any(len(names) == _MOST_NAMES for _, names in layouts):
+        caption += f" Only the {_MOST_NAMES} longest ops and messages are named."
+    return Drawing(heading, figure, caption)
 
 
-def _panel(axes: Axes, line: Timeline, layout: _Layout, longest: float) -> None:
-    name, unit = time_unit(longest)
+def _panel(
+    axes: Axes, line: Timeline, rows: Mapping[Span, int], names: Sequence[_Name], longest: float
+) -> None:
+    unit_name, unit = time_unit(longest)
+    pixel = longest / unit / _ACROSS
+    axes.set(xlim=(0, longest / unit), ylim=(max(rows.values()) + 0.5, -0.5))
     word = "traced" if line.traced else "predicted"
-    axes.set(xlim=(0, longest / unit), ylim=(layout.height, 0))
-    axes.set_xlabel(f"{word} time, {name}: {length(line)} in all")
-    axes.set_yticks([top + _ROW / 2 for top in layout.lanes.values()], list(layout.lanes))
+    axes.set_xlabel(f"{word} time, {unit_name}: {length(line)} in all")
     axes.grid(axis="x")
-    borders = [top - _LANE_GAP / 2 for top in layout.lanes.values()]
-    axes.hlines(borders[1:], 0, longest / unit, canvas.GREY, linewidth=0.5)
+    tops = {lane: min(rows[s] for s in rows if s.lane == lane) for lane in lanes_of(rows)}
+    axes.set_yticks(list(tops.values()), list(tops))
+    axes.hlines([top - 0.5 for top in tops.values() if top], 0, longest / unit, canvas.GREY, lw=0.5)
 
-    def bars(spans: Sequence[Span], **look: Any) -> None:
-        corners = []
-        for span in spans:
-            left, right = span.start / unit, max(span.end, span.start + longest / _ACROSS) / unit
-            top, bottom = layout.tops[span] + 1, layout.tops[span] + _ROW - 1
-            corners.append([(left, top), (right, top), (right, bottom), (left, bottom)])
-        axes.add_collection(PolyCollection(corners, **look), autolim=False)
+    def bar(span: Span) -> list[tuple[float, float]]:
+        left, top, bottom = span.start / unit, rows[span] - 0.4, rows[span] + 0.4
+        right = max(span.end / unit, left + pixel)
+        return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
     for activity, look in _LOOKS.items():
-        spans = [span for span in line.spans if _look(line, span) == activity]
-        bars(spans, **{"edgecolor": canvas.FAINT, "linewidth": 0.4, **look})
-    bars(line.critical, **_CRITICAL)
-    for span, label in layout.names.items():
-        left = label.left / _ACROSS * longest / unit
-        axes.text(left, layout.tops[span] + _ROW - 4, label.text, size=SMALL)
+        bars = [bar(span) for span in line.spans if _look(line, span) == activity]
+        axes.add_collection(PolyCollection(bars, **{"edgecolor": canvas.FAINT, **look}, lw=0.4))
+    axes.add_collection(PolyCollection(list(map(bar, line.critical)), **_CRITICAL))
+    for name in names:
+        axes.text(name.left * pixel, rows[name.spans[0]] + 0.22, name.text, size=SMALL)
 
 
-def _layout(line: Timeline, pixels_per_second: float) -> _Layout:
-    # A step may have several spans in a lane, which share a row and a name.
-    steps: dict[tuple[str, int], list[Span]] = {}
+def _layout(line: Timeline, pixels_per_second: float) -> tuple[dict[Span, int], list[_Name]]:
+    """The row of each span, and the names."""
+    steps = defaultdict(list)
     for span in line.spans:
         if line.classify(span)[1]:
-            steps.setdefault((span.lane, span.step), []).append(span)
+            steps[span.lane, span.step].append(span)
     by_length = sorted(steps.values(), key=lambda spans: sum(s.start - s.end for s in spans))
-    named = [(_name(spans, pixels_per_second), spans) for spans in by_length[:_MOST_NAMES]]
-    named.sort(key=lambda pair: pair[0].start)
-
-    lanes, tops, height = {}, {}, 0.0
-    for lane in lanes_of(line.spans):
-        lanes[lane] = height
-        own = [(name, spans) for name, spans in named if spans[0].lane == lane]
-        with_names = {span for _, spans in own for span in spans}
-        # Launches and waits have no names, and get the lane's first row to themselves.
-        if others := {span for span in line.spans if span.lane == lane} - with_names:
-            tops.update(dict.fromkeys(others, height))
-            height += _ROW
-        rows = stacked((name.start, name.end) for name, _ in own)
-        for (_, spans), row in zip(own, rows, strict=True):
-            tops.update(dict.fromkeys(spans, height + row * _ROW))
-        height += _ROW * (max(rows, default=-1) + 1) + _LANE_GAP
-    return _Layout(lanes, tops, {spans[0]: name for name, spans in named}, height)
+    names = sorted(_name(spans, pixels_per_second) for spans in by_length[:_MOST_NAMES])
+    lanes = lanes_of(line.spans)
+    # Launches and waits have no names, and get their lane's first row to themselves.
+    places = {span: (lanes.index(span.lane), -1) for span in line.spans}
+    for number, lane in enumerate(lanes):
+        own = [name for name in names if name.spans[0].lane == lane]
+        for name, row in zip(own, stacked((name.start, name.end) for name in own), strict=True):
+            places |= dict.fromkeys(name.spans, (number, row))
+    used = sorted(set(places.values()))
+    return {span: used.index(place) for span, place in places.items()}, names
 
 
 def _name(spans: Sequence[Span], pixels_per_second: float) -> _Name:
@@ -160,10 +144,10 @@ def _name(spans: Sequence[Span], pixels_per_second: float) -> _Name:
     text = canvas.fitted(spans[0].label.removeprefix("message after "), _LONGEST_NAME, SMALL)
     room = canvas.text_width(text, SMALL) + 2 * _PAD
     if room <= end - start:
-        return _Name(text, (start + end - room) / 2 + _PAD, start, end)
+        return _Name(start, end, (start + end - room) / 2 + _PAD, text, spans)
     if end + room <= _ACROSS:
-        return _Name(text, end + _PAD, start, end + room + _PAD)
-    return _Name(text, start - room + _PAD, start - room - _PAD, end)
+        return _Name(start, end + room + _PAD, end + _PAD, text, spans)
+    return _Name(start - room - _PAD, end, start - room + _PAD, text, spans)
 
 
 def _look(line: Timeline, span: Span) -> str:

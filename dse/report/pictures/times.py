@@ -25,9 +25,12 @@ def sorted_times(findings: Findings) -> Drawing | None:
     ranked = sorted(times, key=times.__getitem__)
     seconds = np.array([times[trial] for trial in ranked])
     labels = label(seconds, np.array([each.high for each in classes[:-1]]))
+    colours = canvas.class_colours(findings.book)
     for index, each in enumerate(classes):
-        ranks, colour = np.flatnonzero(labels == index), canvas.class_colour(index, len(classes))
-        _dots(axes, ranks, seconds[ranks] / unit, colour, f"{each.name} ({each.count:,})")
+        ranks = np.flatnonzero(labels == index)
+        _dots(
+            axes, ranks, seconds[ranks] / unit, colours[each.name], f"{each.name} ({each.count:,})"
+        )
     # The legend names the marks, since they often lie too close together for labels.
     marks = (
         ("best", "o", best),
@@ -61,7 +64,7 @@ def search_progress(findings: Findings) -> Drawing | None:
         top, in_height = [0.97] * len(ticks), axes.get_xaxis_transform()
         axes.plot(ticks, top, "x", color=canvas.RED, label="wrong or failed", transform=in_height)
     lows = np.minimum.accumulate(heights)
-    axes.step(trials, lows, where="post", color=canvas.class_colour(0, 2), label="best so far")
+    axes.step(trials, lows, where="post", color=canvas.BLUE, label="best so far")
     order = "table's rows" if findings.progress.state == "table" else "search"
     caption = f"In the order of the {order}. Times are {record.header.provenance}."
     return _finished("Search progress", figure, caption, len(times))

@@ -18,7 +18,7 @@ from dse.errors import InputError
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-def mpirun_command(ranks: int) -> list[str]:
+def _mpirun(ranks: int) -> list[str]:
     # An MPI wheel's mpirun lies beside Python, and the library that mpi4py loads is then that one.
     search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     mpirun = shutil.which("mpirun", path=search) or shutil.which("mpiexec", path=search)
@@ -37,37 +37,33 @@ def mpirun_command(ranks: int) -> list[str]:
     return [mpirun, *flags, "-n", str(ranks)]
 
 
-class Launcher:
-    """Runs jobs one after another, and remembers whether it was told to stop."""
+def launch(ranks: int, arguments: Sequence[str], quiet: bool) -> tuple[int, bool]:
+    """The job's exit status, and whether it was told to stop. `quiet` drops its standard output."""
+    command = [*_mpirun(ranks), sys.executable, "-P", "-m", "dse", *arguments]
+    prctl = getattr(ctypes.CDLL(None), "prctl", None)
+    job: subprocess.Popen[bytes] | None = None
+    signalled_at = None
 
-    def __init__(self, ranks: int) -> None:
-        self._command = [*mpirun_command(ranks), sys.executable, "-P", "-m", "dse"]
-        self._job: subprocess.Popen[bytes] | None = None
-        self.signalled_at: float | None = None
-
-    def run(self, arguments: Sequence[str], quiet: bool = False) -> int:
-        """The job's exit status. `quiet` drops its standard output."""
-        prctl = getattr(ctypes.CDLL(None), "prctl", None)
-        with handling_signals(self._pass_on):
-            self._job = subprocess.Popen(
-                [*self._command, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL if quiet else None,
-                # Out of reach of the terminal's Ctrl-C, but never outliving this process.
-                start_new_session=True,
-                preexec_fn=prctl and (lambda: prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)),
-            )
-            return self._job.wait()
-
-    def _pass_on(self, number: int, _: FrameType | None) -> None:
-        if self.signalled_at is None:
-            self.signalled_at = time.monotonic()
+    def pass_on(number: int, _: FrameType | None) -> None:
+        nonlocal signalled_at
+        if signalled_at is None:
+            signalled_at = time.monotonic()
             if number != signal.SIGUSR1:
                 with suppress(OSError):  # Not `print`, which the signal may have interrupted.
                     name = signal.Signals(number).name
                     os.write(2, f"dse: passing {name} on to the ranks as SIGUSR1\n".encode())
-        insists = number == signal.SIGINT and time.monotonic() - self.signalled_at > 1
-        if self._job is not None:
+        insists = number == signal.SIGINT and time.monotonic() - signalled_at > 1
+        if job is not None:
             # Every mpirun forwards SIGUSR1, whereas Open MPI answers SIGTERM by killing the ranks.
-            with suppress(ProcessLookupError):
-                self._job.send_signal(signal.SIGKILL if insists else signal.SIGUSR1)
+            job.send_signal(signal.SIGKILL if insists else signal.SIGUSR1)
+
+    with handling_signals(pass_on):
+        job = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL if quiet else None,
+            # Out of reach of the terminal's Ctrl-C, but never outliving this process.
+            start_new_session=True,
+            preexec_fn=prctl and (lambda: prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)),
+        )
+        return job.wait(), signalled_at is not None

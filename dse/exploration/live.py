@@ -23,7 +23,7 @@ from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Outcome, Search
 from dse.exploration.warm_start import warmed
 from dse.measure.bench import LiveBench
-from dse.measure.checking.checks import Checks
+from dse.measure.checking.compared import summary
 from dse.measure.heartbeat import Heartbeat
 from dse.records.reader import stored_header
 from dse.records.writer import Journal
@@ -51,7 +51,7 @@ def explore_live(options: Options, stop: Stop) -> Outcome:
             built, chosen = build_on(options, world, comm, world.bcast(earlier))
             cleanup.callback(chosen.backend.close)
         places = survey(world, chosen.backend)
-        checked, search = Checks(built.plan).summary(comm), None
+        checked, search = summary(built.plan, comm), None
         stop.before_allocation_ends(mpi.idle_bcast(world, allocation_left() if rank == 0 else None))
         with together(meeting):
             if rank == 0:

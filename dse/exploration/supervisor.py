@@ -4,10 +4,9 @@ import inspect
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
-from dse.cluster.launch import Launcher
+from dse.cluster.launch import launch
 from dse.core.journal import Crash, Interrupt, Part
 from dse.core.record import Record
 from dse.errors import STOPPED, DseError, InputError
@@ -26,34 +25,35 @@ def supervise(options: Options, quiet: bool = False) -> tuple[int, Path]:
     # The ranks write to a pipe, so they cannot tell that a person is watching.
     progress = "bar" if wants_bar(options.progress) else options.progress
     job = replace(options, ranks=None, out=folder, progress=progress)
-    launcher, began = Launcher(options.ranks), time.monotonic()
-    for launch in count(1):
-        earlier = _stored(folder)
-        part = len(earlier.lines(Part)) if earlier else 0
-        status = launcher.run(list(_arguments(job)), quiet)
+    record, began, launches = _stored(folder), time.monotonic(), 0
+    while True:
+        part = len(record.lines(Part)) if record else 0
+        status, signalled = launch(options.ranks, list(_arguments(job)), quiet)
+        launches += 1
         if status in (0, InputError.status):
             return status, folder
-        if launcher.signalled_at is not None:
+        if signalled:
             return STOPPED, folder
         record = _stored(folder)
         if record is None or not _died(record, part, status):
             return (STOPPED if status == STOPPED else 1), folder
-        if launch > MAX_RELAUNCHES:
-            break
+        if launches > MAX_RELAUNCHES:
+            raise DseError(
+                f"Giving up: the job hung or crashed {launches} times.{_last_cause(record)}\n"
+                f"`dse report {folder}` shows what was measured, and the same command resumes."
+            )
         if options.time_limit is not None:
             job = replace(job, time_limit=max(0.001, began + options.time_limit - time.monotonic()))
         Display("lines").say(
             f"the job {'hung' if status == STOPPED else 'crashed'}; launching it again "
-            f"({launch} of at most {MAX_RELAUNCHES})"
+            f"({launches} of at most {MAX_RELAUNCHES})"
         )
-    assert record is not None
+
+
+def _last_cause(record: Record) -> str:
     causes = [(t.part, t.message) for t in record.trials if t.status in ("failed", "timeout")]
     causes += [(crash.part, crash.message) for crash in record.lines(Crash)]
-    cause = f" The last known cause: {max(causes)[1]}" if causes else ""
-    raise DseError(
-        f"Giving up: the job hung or crashed {launch} times.{cause}\n"
-        f"`dse report {folder}` shows what was measured, and the same command goes on from here."
-    )
+    return f" The last known cause: {max(causes)[1]}" if causes else ""
 
 
 def _stored(folder: Path) -> Record | None:

@@ -23,11 +23,11 @@ class Draws:
         structure = builder.structure
         self._ops = {op.name: op for op in structure.ops}
         self._kernels = tuple(dict.fromkeys(op.name for op in structure.ops if op.on_stream))
-        self._decisions = [decision for decision in structure.decisions if decision.values[1:]]
+        self._decisions = [each for each in structure.decisions if len(each.values) > 1]
         # A program may have dozens of syncs, which count as one decision.
         kinds = defaultdict(list)
         for decision in self._decisions:
-            kinds[decision.of_syncs or decision.name].append(decision)
+            kinds["" if decision.of_syncs else decision.name].append(decision)
         self._kinds = list(kinds.values())
         self._parameters = [(d.name, d.values) for d in self._decisions if d.kind == "parameter"]
         self._units = _units(structure.ops)
@@ -37,7 +37,7 @@ class Draws:
         self._odds = {
             self._decide: len(self._kinds) ** 0.5,
             self._shift: 4.0 if several else 0.0,
-            self._restream: 1.5 if self._kernels[1:] and streams > 1 else 0.0,
+            self._restream: 1.5 if len(self._kernels) > 1 and streams > 1 else 0.0,
             self._resync: 1.0 if several else 1e-9,
         }
 
@@ -87,7 +87,7 @@ class Draws:
             nearby = order.index(op) + round(rng.gauss(0, 4))
             other = order[min(max(nearby, 0), len(order) - 1)]
         anchors = rng.choice(self._units[other])
-        if unit[1:] and anchors[1:] and rng.random() < 0.3:  # Merge two loops into one.
+        if len(unit) > 1 and len(anchors) > 1 and rng.random() < 0.3:  # Merge two loops into one.
             lag = rng.choice((0, anchors.index(other) - unit.index(op)))
             pairs = zip(unit[max(-lag, 0) :], anchors[max(lag, 0) :], strict=False)
             return Shift(tuple((name, Place(after, (anchor,))) for name, anchor in pairs))
@@ -104,7 +104,7 @@ class Draws:
         unit = [name for name in self._unit(sketch, op, rng) if self._ops[name].on_stream]
         if not unit:
             unit = [rng.choice(self._kernels)]
-        count = rng.randint(2, self._streams) if unit[1:] and rng.random() < 0.3 else 1
+        count = rng.randint(2, self._streams) if len(unit) > 1 and rng.random() < 0.3 else 1
         used = rng.sample(range(self._streams), count)
         streams = {name: used[turn % count] for turn, name in enumerate(unit)}
         if rng.random() < 0.3:  # With the kernels that only follow from them, or only lead to them.
@@ -138,13 +138,8 @@ def _units(ops: Sequence[Op]) -> dict[str, list[Unit]]:
     members: dict[Hashable, dict[str, None]] = defaultdict(dict)
     keys: dict[str, list[Hashable]] = defaultdict(list)
     for op in ops:
-        line = op.source or op.name
-        for key in (
-            op.name,
-            ("body", body_name(op)),
-            ("group", op.group or op.name),
-            ("line", line),
-        ):
+        group, line = op.group or op.name, op.source or op.name
+        for key in (op.name, ("body", body_name(op)), ("group", group), ("line", line)):
             members[key][op.name] = None
             keys[op.name].append(key)
     units = {key: tuple(names) for key, names in members.items()}

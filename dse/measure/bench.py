@@ -18,8 +18,7 @@ from dse.core.trial import Trial
 from dse.execute.binding import Binder, Bound
 from dse.measure.checking.checker import Checker
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
-from dse.measure.ranks import Ranks
-from dse.measure.ranks import TrialFailedError as TrialFailedError
+from dse.measure.ranks import Ranks, TrialFailedError
 from dse.measure.sampling import MOST_STEPS, SHORT_SECONDS, batch_size, enough, fair_iterations
 from dse.program.buffers import to_numpy
 

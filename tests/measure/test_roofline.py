@@ -18,7 +18,8 @@ from dse.execute.backends.choose import choose_executor
 from dse.execute.backends.cpu import CpuBackend
 from dse.cluster.placement import survey
 from dse.measure.roofline import loads
-from dse.measure.bench import LiveBench, TrialFailedError
+from dse.measure.bench import LiveBench
+from dse.measure.ranks import TrialFailedError
 from dse.execute.binding import Binder
 from dse.measure.heartbeat import Heartbeat
 from dse.measure.roofline.machine import measure_roofline

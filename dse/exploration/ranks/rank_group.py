@@ -6,8 +6,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from dse import mpi
 from dse.core.schedule import Schedule
-from dse.measure.bench import LiveBench, TrialFailedError
+from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import StopRequestedError
+from dse.measure.ranks import TrialFailedError
 from dse.program.ranks.fingerprint import op_parts
 
 _P = ParamSpec("_P")

@@ -14,8 +14,9 @@ from dse.exploration.playoff import play_off_and_explain
 from dse.exploration.ranks.dispatch import Dispatch, Dispatcher, RemoteDispatch
 from dse.exploration.ranks.rank_group import RankGroup, fingerprint, retime
 from dse.exploration.search import Search
-from dse.measure.bench import LiveBench, TrialFailedError
+from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import StopRequestedError
+from dse.measure.ranks import TrialFailedError
 from dse.measure.sampling import SHORT_SECONDS
 from dse.records.writer import WriteFailedError
 

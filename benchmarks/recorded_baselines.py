@@ -1,29 +1,26 @@
 """What the product is compared with: Optuna's TPE as a strategy, and a plain regression tree."""
 
+import random
 from collections.abc import Sequence
 
 import numpy as np
 import optuna
 from sklearn.tree import DecisionTreeRegressor
 
-from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
-from dse.search import Task
-from dse.search.seen import Seen, rng_for
+from dse.search import Strategy, Task
 from dse.space.base import Fork
 
 
-class OptunaSearch:
+class OptunaSearch(Strategy):
     """One categorical choice for each fork. A repeat is replaced by a new schedule beside it."""
 
     def __init__(self, task: Task) -> None:
+        super().__init__(task)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._task = task
         self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=task.seed))
-        self._seen = Seen(task)
-        self._asked: dict[Schedule, optuna.Trial] = {}
 
-    def ask(self) -> Proposal | None:
+    def propose(self, rng: random.Random) -> Proposal:
         trial = self._study.ask()
 
         def choose(fork: Fork) -> int:
@@ -32,18 +29,13 @@ class OptunaSearch:
             name = f"{len(trial.params)} {fork.kind} {options}"
             return trial.suggest_categorical(name, range(len(fork.options)))
 
-        wanted = self._task.space.follow(choose)
-        schedule = self._seen.claim(wanted, rng_for(self._task, len(self._seen)))
-        if schedule is None:
-            return None
-        self._asked[schedule] = trial
-        return Proposal(schedule)
+        self._asked = trial
+        return Proposal(self.task.space.follow(choose))
 
     def tell(self, trial: Trial) -> None:
-        self._study.tell(self._asked.pop(trial.schedule), trial.seconds)
-
-    def settled(self) -> bool:
-        return False
+        """Each proposal must be told before the next is asked for."""
+        super().tell(trial)
+        self._study.tell(self._asked, trial.seconds)
 
 
 def plain_tree(features: np.ndarray, rows: Sequence[int], seconds: np.ndarray) -> np.ndarray:

@@ -20,7 +20,8 @@ from dse.findings.recipe import edited_by
 from dse.findings.recipe_choice import choose_recipe
 from dse.findings.recipe_sampling import Conditions, ListedDraws, SteeredDraws
 from dse.findings.route import route
-from dse.model.surrogate.learner import Learner, Population
+from dse.model.surrogate.learner import Learner
+from dse.model.surrogate.population import Population
 from dse.model.threads import one_thread
 from dse.rules.arrays import Floats
 from dse.search.base import Task
@@ -103,11 +104,11 @@ def _cautious_model(
 
     def predict_logs(schedules: Sequence[Schedule]) -> Floats:
         if new := [schedule for schedule in schedules if schedule not in known]:
-            points = population.encode(new)
-            forecast = learner.predict(points)
+            forecast = learner.predict(new)
             logs = forecast.mean + np.sqrt(forecast.variance)
-            logs[learner.chance_of_working(points) < 0.7] += 1
+            logs[learner.chance_of_working(new) < 0.7] += 1
             known.update(zip(new, logs, strict=True))
+            population.forget(new)
         return np.array([known[schedule] for schedule in schedules])
 
     return predict_logs

@@ -114,7 +114,7 @@ class Model:
         return Ranks(header.structure, self.platform)  # It was fitted with one rank for all.
 
     def seconds(self, schedule: Schedule) -> float:
-        return max(self._ranks.run(schedule).seconds, 1e-12)
+        return self._ranks.seconds(schedule)
 
     def busiest_rank(self, schedule: Schedule) -> Structure:
         """The program with the costs of the rank that sets this schedule's time."""

@@ -21,7 +21,9 @@ from dse.model.timeline.tasks import deciders
 SHIPPED = Path(__file__).parents[1] / "model" / "timeline" / "platforms"
 
 
-class SimBench:
+class SimBench(Ranks):
+    """Adds noise to the `seconds` of a schedule."""
+
     def __init__(
         self,
         structure: Structure,
@@ -30,15 +32,9 @@ class SimBench:
         wiring: Wiring | None = None,
         ranks: int = 1,
     ) -> None:
-        self.platform = platform
-        self._ranks = Ranks(structure, platform, wiring, ranks)
+        super().__init__(structure, platform, wiring, ranks)
         self._seed = seed
         self._aliases = _without_message_names(structure)
-
-    def seconds(self, schedule: Schedule) -> float:
-        """With no noise."""
-        # A time of zero has no logarithm, and no ratio to others.
-        return max(self._ranks.run(schedule).seconds, 1e-12)
 
     def measure(self, schedule: Schedule) -> Trial:
         """The noise depends on the seed and the schedule alone, so a resumed run agrees."""

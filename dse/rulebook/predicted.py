@@ -1,6 +1,7 @@
 """A tree that draws on a model's predictions for the schedules that were not timed."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from dse.core.trial import Trial
 from dse.features import Embedding
 from dse.features.readability import awkward, codable
 from dse.model.surrogate.forecast import MOST_TRIALS
-from dse.model.surrogate.learner import Learner, Population
+from dse.model.surrogate.learner import Learner
+from dse.model.surrogate.population import Population
 from dse.rules import regression
 from dse.rules.arrays import Bools, Floats
 from dse.rules.tree import Tree
@@ -25,10 +27,9 @@ class RunModel:
 
     def __init__(self, population: Population, timed: Sequence[Trial], others: Sequence[Trial]):
         self._population = population
-        self._trials = [*timed, *others]
-        self._points = population.encode([trial.schedule for trial in self._trials])
-        self._count = len(timed)
-        self.embedding = Embedding(population.keys, self._points.features[: self._count] > 0)
+        self._timed, self._others = timed, others
+        self._schedules = [trial.schedule for trial in timed]
+        self.embedding = Embedding(population.keys, population.features(self._schedules) > 0)
 
     @classmethod
     def of(
@@ -44,15 +45,13 @@ class RunModel:
         return cls(population, timed, others)
 
     def guesses(self) -> Floats:
-        return self._population.guesses(self._points.compiled[: self._count])
+        return self._population.guesses(self._schedules)
 
     def fit(self, used: Bools, anchors: Sequence[int] = ()) -> Tree:
         """Rows of the tree count the timed trials that are used, and then predicted schedules."""
-        kept = [*np.flatnonzero(used), *range(self._count, len(self._trials))]
         learner = Learner(self._population, 0)
-        trials = [self._trials[index] for index in kept]
         rounds = _ROUNDS if used.all() else _FOLD_ROUNDS
-        learner.learn(trials, rounds, self._points.take(kept))
+        learner.learn([*compress(self._timed, used), *self._others], rounds)
         return model_tree(learner, anchors=anchors)
 
 
@@ -62,14 +61,14 @@ def model_tree(learner: Learner, *, anchors: Sequence[int] = ()) -> Tree:
     `anchors` are rows of timed trials whose rules must state about their measured times.
     """
     population = learner.population
-    times = {i: t.seconds for i, t in enumerate(learner.trials) if t.status == "ok" and t.seconds}
-    untried = learner.chance_of_working(population.points) > 0.5
-    untried[population.rows(trial.schedule for trial in learner.trials)] = False
-    points = learner.tried.take(list(times)).join(population.points.take(np.flatnonzero(untried)))
-    seconds = np.exp(learner.predict(points).mean)
+    timed = [trial for trial in learner.trials if trial.status == "ok"]
+    tried = {trial.schedule for trial in learner.trials}
+    working = compress(population.schedules, learner.chance_of_working(population.schedules) > 0.5)
+    schedules = [*(trial.schedule for trial in timed), *(s for s in working if s not in tried)]
+    seconds = np.exp(learner.predict(schedules).mean)
     # A forecast takes the noise out of the trials that it was fitted to, but it sees only so many.
-    measured = list(range(len(times)) if len(times) > MOST_TRIALS else anchors)
-    seconds[measured] = np.array(list(times.values()))[measured]
-    matrix = (points.features > 0) & codable(population.keys)
+    for row in range(len(timed)) if len(timed) > MOST_TRIALS else anchors:
+        seconds[row] = timed[row].seconds
+    matrix = (population.features(schedules) > 0) & codable(population.keys)
     hard = awkward(population.keys, population.structure)
     return regression.fit_tree(matrix, seconds, anchors=anchors, awkward=hard)

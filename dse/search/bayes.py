@@ -27,23 +27,23 @@ class BayesSearch(KeyedSearch):
         self._fitted_on = 0
         self._target = 0.0
 
-    def _candidates(self, rng: np.random.Generator) -> Iterator[Schedule]:
-        if len(self._seconds) > self._fitted_on * _REFIT_GROWTH:
+    def candidates(self, rng: np.random.Generator) -> Iterator[Schedule]:
+        if len(self.times) > self._fitted_on * _REFIT_GROWTH:
             self._fit(rng)
         points = self._variations(rng)
         for index in np.argsort(-self._expected_improvement(points), kind="stable"):
-            yield self._encoding.decode(points[index])
+            yield self.encoding.decode(points[index])
 
     def _fit(self, rng: np.random.Generator) -> None:
         # Normal scores of the ranks: outliers and failures count as slow, and no more.
-        scores = norm.ppf(rankdata(list(self._seconds.values())) / (len(self._seconds) + 1))
+        scores = norm.ppf(rankdata(list(self.times.values())) / (len(self.times) + 1))
         self._forest.set_params(random_state=int(rng.integers(2**32)))
-        self._forest.fit(np.array([self._keys(schedule) for schedule in self._seconds]), scores)
+        self._forest.fit(np.array([self.keys(schedule) for schedule in self.times]), scores)
         self._fitted_on, self._target = len(scores), scores.min()
 
     def _variations(self, rng: np.random.Generator) -> Keys:
-        parents = np.array([self._keys(schedule) for schedule in self._fastest(_PARENTS)])
-        shape = (_POINTS, self._encoding.size)
+        parents = np.array([self.keys(schedule) for schedule in self.fastest(_PARENTS)])
+        shape = (_POINTS, self.encoding.size)
         # The forest is least sure far from every trial, so unbounded changes end in random search.
         counts = min(shape[1], _MOST_CHANGED_KEYS) ** rng.random((_POINTS, 1))
         changed = rng.random(shape) < counts / shape[1]

@@ -16,12 +16,12 @@ _IMMIGRANTS = 2  # Random members, without which a key that all survivors share 
 class GeneticSearch(KeyedSearch):
     """The population is the fastest schedules told so far, so it needs no state of its own."""
 
-    def _candidates(self, rng: np.random.Generator) -> Iterator[Schedule]:
-        survivors = [self._keys(schedule) for schedule in self._fastest(_SURVIVORS)]
-        immigrants = rng.random((_SURVIVORS + _IMMIGRANTS - len(survivors), self._encoding.size))
+    def candidates(self, rng: np.random.Generator) -> Iterator[Schedule]:
+        survivors = [self.keys(schedule) for schedule in self.fastest(_SURVIVORS)]
+        immigrants = rng.random((_SURVIVORS + _IMMIGRANTS - len(survivors), self.encoding.size))
         children = _breed(np.vstack([*survivors, immigrants]), rng)
         for child in rng.permutation(children[: len(survivors)]):
-            yield self._encoding.decode(child)
+            yield self.encoding.decode(child)
 
 
 def _breed(population: Keys, rng: np.random.Generator) -> Keys:

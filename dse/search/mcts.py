@@ -2,36 +2,27 @@
 
 import math
 import random
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
-from dse.search.base import Task
-from dse.search.seen import rng_for
-from dse.search.tree import Branch, ForkNode, Tree
+from dse.search.base import Strategy
+from dse.search.tree import Branch, ForkNode
+from dse.space.base import draw
 from dse.space.encoding import Encoding
 
 
-class _TreeSearch(ABC):
+class _TreeSearch(Strategy):
     exploration: float
     widening: float
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._tree = Tree(task.space)
-
-    def ask(self) -> Proposal | None:
-        rng = rng_for(self._task, len(self._tree))
-        branch = self._tree.select(self._score, rng, self.widening)
-        if branch is None:
-            return None
-        return Proposal(self._roll_out(branch, rng))
+    def propose(self, rng: random.Random) -> Proposal | None:
+        branch = self.seen.tree.select(self._score, rng, self.widening)
+        return None if branch is None else Proposal(self._roll_out(branch, rng))
 
     def tell(self, trial: Trial) -> None:
-        self._tree.record(trial.schedule, trial.seconds if trial.status == "ok" else None)
-
-    def settled(self) -> bool:
-        return False
+        super().tell(trial)
+        self.seen.tree.back_up(trial.schedule, self.times[trial.schedule])
 
     def _score(self, parent: ForkNode, child: ForkNode) -> float:
         # With no time of its own, or none to compare it with, a child is given the doubt.
@@ -45,7 +36,7 @@ class _TreeSearch(ABC):
         """From 0 to 1."""
 
     def _roll_out(self, branch: Branch, rng: random.Random) -> Schedule:
-        return self._tree.roll_out(branch, lambda fork: rng.randrange(len(fork.options)))
+        return draw(self.task.space, rng, branch.prefix)
 
 
 class CoverageSearch(_TreeSearch):
@@ -72,13 +63,10 @@ class FastestSearch(_TreeSearch):
         return (parent.high - child.low) / (parent.high - parent.low)
 
     def _roll_out(self, branch: Branch, rng: random.Random) -> Schedule:
-        model = branch.node.fastest if branch.node else None
-        if model is None or len(self._tree) < self._RANDOM_ROLLOUTS:
+        if branch.fastest is None or len(self.seen) < self._RANDOM_ROLLOUTS:
             return super()._roll_out(branch, rng)
-        encoding = Encoding(self._task.space)
-        keys = encoding.encode(model)
+        encoding = Encoding(self.task.space)
+        keys = encoding.encode(branch.fastest)
         for _ in range(rng.choice((1, 2, 4))):
             keys[rng.randrange(len(keys))] = rng.random()
-        schedule = encoding.decode(keys, branch.prefix)
-        self._tree.add(schedule)
-        return schedule
+        return encoding.decode(keys, branch.prefix)

@@ -4,8 +4,8 @@ A simplex over all keys would spend a whole budget on its first corners. So each
 at the fastest schedule so far, and has a handful of axes that each move a few random keys.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize
@@ -20,35 +20,11 @@ _KEYS_PER_MOVED_KEY = 30
 _EVALUATIONS = 15  # Of one descent. Times move in steps, so a small simplex learns nothing.
 _FAILED = 1e30  # SciPy subtracts values from one another, so they must be finite.
 
-
-class _UnansweredError(Exception):
-    """Carries the point that the optimiser wants next out of SciPy."""
+_Subspace = Callable[[tuple[float, ...]], Schedule]  # The schedule at each point of one descent.
 
 
-@dataclass(eq=False)
-class _Descent:
-    start: Keys
-    axes: Keys
-    answers: list[float] = field(default_factory=list)
-    awaited: Schedule | None = None
-
-    def next_point(self) -> Keys | None:
-        """SciPy has no ask and tell, but it is deterministic: run it again on the answers."""
-        answers = iter(self.answers)
-
-        def answer(point: Keys) -> float:
-            if (known := next(answers, None)) is None:
-                raise _UnansweredError(point)
-            return known
-
-        simplex = np.eye(_AXES + 1, _AXES, -1)
-        options = {"initial_simplex": simplex, "maxfev": _EVALUATIONS, "xatol": np.inf, "fatol": 0}
-        try:
-            minimize(answer, simplex[0], method="Nelder-Mead", options=options)
-        except _UnansweredError as wanted:
-            keys: Keys = self.start + wanted.args[0] @ self.axes
-            return keys
-        return None
+class _UntimedError(Exception):
+    """Carries the schedule that the optimiser wants next out of SciPy."""
 
 
 class NelderMeadSearch(KeyedSearch):
@@ -56,28 +32,40 @@ class NelderMeadSearch(KeyedSearch):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self._descents: list[_Descent] = []
+        self._descents: list[_Subspace] = []
 
-    def _candidates(self, rng: np.random.Generator) -> Iterator[Schedule]:
-        while True:
-            descent = next((d for d in self._descents if d.awaited in self._seconds), None)
-            if descent is None:
-                descent = self._begin(rng)
-                self._descents.append(descent)
-            if descent.awaited is not None:
-                descent.answers.append(min(self._seconds[descent.awaited], _FAILED))
-            point = descent.next_point()
-            if point is None:
+    def candidates(self, rng: np.random.Generator) -> Iterator[Schedule]:
+        for descent in list(self._descents):
+            if (wanted := self._next_in(descent)) is None:
                 self._descents.remove(descent)
-            else:
-                descent.awaited = self._encoding.decode(point)
-                yield descent.awaited
+            elif wanted not in self.seen:
+                yield wanted
+        [fastest] = self.fastest(1)
+        while True:
+            self._descents.append(self._subspace(self.keys(fastest), rng))
+            yield self._next_in(self._descents[-1]) or fastest
 
-    def _begin(self, rng: np.random.Generator) -> _Descent:
-        [fastest] = self._fastest(1)
-        start = self._keys(fastest)
+    def _next_in(self, descent: _Subspace) -> Schedule | None:
+        """SciPy has no ask and tell, but it is deterministic: run it until it lacks a time."""
+
+        def seconds(point: Keys) -> float:
+            schedule = descent(tuple(point))
+            if schedule not in self.times:
+                raise _UntimedError(schedule)
+            return min(self.times[schedule], _FAILED)
+
+        simplex = np.eye(_AXES + 1, _AXES, -1)
+        options = {"initial_simplex": simplex, "maxfev": _EVALUATIONS, "xatol": np.inf, "fatol": 0}
+        try:
+            minimize(seconds, simplex[0], method="Nelder-Mead", options=options)
+        except _UntimedError as untimed:
+            wanted: Schedule = untimed.args[0]
+            return wanted
+        return None
+
+    def _subspace(self, start: Keys, rng: np.random.Generator) -> _Subspace:
         axes = np.zeros((_AXES, len(start)))
         for axis in axes:
             moved = rng.integers(len(start), size=1 + len(start) // _KEYS_PER_MOVED_KEY)
             axis[moved] = (start[moved] + rng.uniform(0.25, 0.75, len(moved))) % 1 - start[moved]
-        return _Descent(start, axes, awaited=fastest)
+        return cache(lambda point: self.encoding.decode(start + point @ axes))

@@ -2,34 +2,23 @@
 
 import random
 
-from dse.core.trial import Proposal, Trial
-from dse.search.base import Task
-from dse.search.seen import Seen, rng_for
+from dse.core.trial import Proposal
+from dse.search.base import Strategy, Task
 from dse.space.base import all_schedules, draw
 from dse.space.size import listed
 
 _REDRAWS = 20
 
 
-class ExhaustiveSearch:
+class ExhaustiveSearch(Strategy):
     """Every schedule, in the space's own order."""
 
     def __init__(self, task: Task) -> None:
-        self._seen = Seen(task)
+        super().__init__(task)
         self._queue = all_schedules(task.space)
 
-    def ask(self) -> Proposal | None:
-        for schedule in self._queue:
-            if schedule not in self._seen:
-                self._seen.add(schedule)
-                return Proposal(schedule)
-        return None
-
-    def tell(self, trial: Trial) -> None:
-        self._seen.add(trial.schedule)
-
-    def settled(self) -> bool:
-        return False
+    def propose(self, rng: random.Random) -> Proposal | None:
+        return next((Proposal(each) for each in self._queue if each not in self.seen), None)
 
 
 class RandomSearch(ExhaustiveSearch):
@@ -37,18 +26,11 @@ class RandomSearch(ExhaustiveSearch):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self._task = task
-        schedules = listed(task.space)
-        self._is_listed = schedules is not None
-        if schedules is not None:
-            self._queue = iter(random.Random(task.seed).sample(schedules, len(schedules)))
+        self._listed = listed(task.space) or ()
+        self._queue = iter(random.Random(task.seed).sample(self._listed, len(self._listed)))
 
-    def ask(self) -> Proposal | None:
-        if self._is_listed:
-            return super().ask()
-        rng = rng_for(self._task, len(self._seen))
-        for _ in range(_REDRAWS):
-            if (drawn := draw(self._task.space, rng)) not in self._seen:
-                break
-        schedule = self._seen.claim(drawn, rng)
-        return None if schedule is None else Proposal(schedule)
+    def propose(self, rng: random.Random) -> Proposal | None:
+        if self._listed:
+            return super().propose(rng)
+        draws = (draw(self.task.space, rng) for _ in range(_REDRAWS))
+        return Proposal(self.seen.first_new(draws, _REDRAWS))

@@ -1,47 +1,48 @@
 """What keeps a strategy from proposing a schedule twice."""
 
 import random
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from dse.core.schedule import Schedule
-from dse.search.base import Task
-from dse.search.tree import Tree
-from dse.space.encoding import Encoding
-
-
-def rng_for(task: Task, seen: int) -> random.Random:
-    """The generator for one proposal. A resumed run must not draw its first numbers again."""
-    return random.Random(f"{task.seed}/{seen}")
+from dse.search.tree import ForkTree
+from dse.space.base import Space, draw
 
 
 class Seen:
-    """The schedules proposed or told. A tree of them is built only once a proposal collides."""
+    """The schedules proposed or told."""
 
-    def __init__(self, task: Task) -> None:
-        self._schedules: set[Schedule] = set()
-        self._not_in_tree: list[Schedule] = []
-        self._tree = Tree(task.space)
-        self._encoding = Encoding(task.space)
+    def __init__(self, space: Space) -> None:
+        self._schedules: dict[Schedule, None] = {}
+        self._tree = ForkTree(space)
 
-    def __contains__(self, schedule: Schedule) -> bool:
+    def __contains__(self, schedule: object) -> bool:
         return schedule in self._schedules
+
+    def __iter__(self) -> Iterator[Schedule]:
+        return iter(self._schedules)
 
     def __len__(self) -> int:
         return len(self._schedules)
 
     def add(self, schedule: Schedule) -> None:
-        if schedule not in self._schedules:
-            self._schedules.add(schedule)
-            self._not_in_tree.append(schedule)
+        self._schedules[schedule] = None
 
-    def claim(self, wanted: Schedule, rng: random.Random) -> Schedule | None:
-        """Take `wanted` if it is new, else a new schedule like it. None if there is none left."""
-        if wanted in self._schedules:
-            for schedule in self._not_in_tree:
-                self._tree.add(schedule)
-            self._not_in_tree.clear()
-            branch = self._tree.beside(wanted, rng)
-            if branch is None:
-                return None
-            wanted = self._encoding.decode(self._encoding.encode(wanted), branch.prefix)
-        self.add(wanted)
-        return wanted
+    @property
+    def tree(self) -> ForkTree:
+        """It is filled only when needed, since each schedule costs a walk."""
+        for schedule in islice(self._schedules, len(self._tree), None):
+            self._tree.add(schedule)
+        return self._tree
+
+    def first_new(self, candidates: Iterable[Schedule], tries: int) -> Schedule:
+        """The first of so many candidates that is not seen, or else the last of them."""
+        for candidate in islice(candidates, tries):
+            if candidate not in self:
+                break
+        return candidate
+
+    def new_beside(self, schedule: Schedule, rng: random.Random) -> Schedule | None:
+        """A new schedule that is like a seen one. None if there is none left."""
+        branch = self.tree.beside(schedule, rng)
+        return None if branch is None else draw(self._tree.space, rng, branch.prefix)

@@ -47,9 +47,9 @@ class Space(Protocol):
         """The option taken at each fork on the way to a schedule; None if it is not here."""
 
 
-def draw(space: Space, rng: random.Random) -> Schedule:
-    """A random schedule: uniform at each fork, which is not uniform over schedules."""
-    return space.follow(lambda fork: rng.randrange(len(fork.options)))
+def draw(space: Space, rng: random.Random, prefix: Sequence[int] = ()) -> Schedule:
+    """At random: uniform at each fork after `prefix`, which is not uniform over schedules."""
+    return follow_path(space, prefix, lambda fork: rng.randrange(len(fork.options)))[0]
 
 
 def follow_path(

@@ -14,7 +14,8 @@ from dse.core.trial import Trial
 from dse.errors import InputError
 from dse.exploration.warm_start import warm_start_from
 from dse.findings.carry_over import carry_over
-from dse.model.surrogate.learner import Learner, Population
+from dse.model.surrogate.learner import Learner
+from dse.model.surrogate.population import Population
 from dse.model.timeline.matching import renamed
 from dse.records import codec
 from dse.records.observed import observed_structure
@@ -82,7 +83,7 @@ def test_what_failed_there_is_tried_less_but_not_ruled_out():
     whole = list(all_schedules(space))
     learner = Learner(Population(space, whole, 0, warm_start=warm_start_from(source, "", CUBE)), 0)
     learner.learn([Trial(schedule, seconds=1.0) for schedule in whole[:4]])
-    chances = learner.chance_of_working(learner.population.points)
+    chances = learner.chance_of_working(whole)
     assert (chances[0], 0 < chances[-1] < 0.2) == (1, True)
 
 

@@ -8,8 +8,9 @@ from scipy.optimize import check_grad
 
 from dse.core.trial import Trial
 from dse.measure.sim import SimBench, choose_platform
-from dse.model.surrogate.gaussian import Tuner
-from dse.model.surrogate.learner import Learner, Population
+from dse.model.surrogate.gaussian import Process
+from dse.model.surrogate.learner import Learner
+from dse.model.surrogate.population import Population
 from dse.model.threads import one_thread
 from dse.model.timeline.prior import Prior
 from dse.space.generated import GeneratedSpace
@@ -39,7 +40,7 @@ def learned(trials):
 
 def miss(learner, cost):
     truth = np.log([cost(schedule) for schedule in spmv_schedules()[::7]])
-    return np.sqrt(np.mean((learner.predict().mean[::7] - truth) ** 2))
+    return np.sqrt(np.mean((learner.predict(spmv_schedules()[::7]).mean - truth) ** 2))
 
 
 def unphysical(schedule):
@@ -75,7 +76,7 @@ def test_it_learns_which_schedules_fail():
         return comes_before(schedule, "y_local", "pack")
 
     trials = [Trial(s, "failed") if fails(s) else Trial(s, seconds=1.0) for s in spmv_sample(40, 1)]
-    chances = learned(trials).chance_of_working(population().points)
+    chances = learned(trials).chance_of_working(spmv_schedules())
     assert list(chances < 0.5) == list(map(fails, spmv_schedules()))
 
 
@@ -87,7 +88,7 @@ def test_the_gradient_of_the_evidence():
     rng = np.random.default_rng(0)
     features = (rng.random((15, 6)) < 0.5).astype(float)
     arguments = features, rng.standard_normal(15), np.diag(rng.random(15))
-    tuner = Tuner(np.full(6, 0.3), 1.0, 0.1)
+    process = Process(np.full(6, 0.3), 1.0, 0.1)
     point = np.array([random.Random(n).gauss(0, 0.5) for n in range(9)])
-    loss, slope = (lambda x, part=part: tuner._loss(x, *arguments)[part] for part in (0, 1))
+    loss, slope = (lambda x, part=part: process._loss(x, *arguments)[part] for part in (0, 1))
     assert check_grad(loss, slope, point) < 1e-4

@@ -15,8 +15,7 @@ from dse.records.source import read_source
 from dse.rulebook.learning import learn_rules
 from dse.search import Task
 from dse.search.guided import GuidedSearch
-from dse.search.guided.acquisition import TimeOutlook
-from dse.search.guided.climb import Costs
+from dse.search.guided.growth import Costs, most_promising
 from dse.space.base import draw
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
@@ -160,8 +159,8 @@ def test_one_tree_lasts_the_run_and_holds_the_measured_time_of_each_trial_that_g
         strategy.tell(trial)
     [tree] = trees
     assert tree.start == arrange(GeneratedSpace(SPMV, 2))
-    outlook = TimeOutlook(strategy._learner.model)
-    strategy._climb.most_promising(Costs({trial.schedule: 1e-9}, outlook), (), 0, random.Random(0))
+    costs = Costs(strategy._learner, {trial.schedule: 1e-9})
+    most_promising(tree, costs, (), 0, random.Random(0))
     assert tree.root.lowest == pytest.approx(np.log(1e-9), abs=0.05)
 
 

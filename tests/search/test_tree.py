@@ -4,8 +4,8 @@ from itertools import islice
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dse.search.tree import Branch, Tree
-from dse.space.base import all_schedules
+from dse.search.tree import ForkTree
+from dse.space.base import all_schedules, draw
 from dse.space.generated import GeneratedSpace
 from tests.structures import halo, independent, programs
 
@@ -20,7 +20,7 @@ def test_any_mix_of_moves_sees_each_schedule_once_and_counts_it(program, seed):
     space, rng = GeneratedSpace(*program), random.Random(seed)
     everything = list(islice(all_schedules(space), 200))
     assume(len(everything) < 200)
-    tree, times = Tree(space), {}
+    tree, times = ForkTree(space), {}
     while not (tree.root and tree.root.closed):
         move = rng.randrange(3) if times else 0
         if move == 0:
@@ -30,10 +30,11 @@ def test_any_mix_of_moves_sees_each_schedule_once_and_counts_it(program, seed):
                 branch = tree.select(lambda parent, child: child.low, rng, widening=0.5)
             else:
                 branch = tree.beside(rng.choice(list(times)), rng)
-            schedule = tree.roll_out(branch, lambda fork: rng.randrange(len(fork.options)))
+            schedule = draw(space, rng, branch.prefix)
         assert schedule not in times
         times[schedule] = rng.random()
-        tree.record(schedule, times[schedule])
+        tree.add(schedule)
+        tree.back_up(schedule, times[schedule])
     assert set(times) == set(everything)
     assert tree.select(lambda parent, child: 0, rng) is None
     assert tree.beside(everything[0], rng) is None
@@ -45,24 +46,27 @@ def test_any_mix_of_moves_sees_each_schedule_once_and_counts_it(program, seed):
         assert (node.low, node.high, times[node.fastest]) == (min(below), max(below), min(below))
 
 
-def test_long_paths_take_two_nodes_each_at_most():
-    space = GeneratedSpace(halo(26), 4)
-    tree = Tree(space)
-    for schedule in islice(all_schedules(space), 20):
-        tree.add(schedule)
-    assert tree.root.depth > 100
-    assert len(nodes(tree.root)) < 2 * 20
+def test_paths_get_no_nodes_below_where_they_part():
+    space, rng = GeneratedSpace(halo(26), 4), random.Random(0)
+    tree = ForkTree(space)
+    for _ in range(20):
+        tree.add(draw(space, rng))
+    assert len(tree.root.path) > 100
+    assert len(nodes(tree.root)) < 3 * 20
 
 
 def test_beside_changes_as_little_as_it_can():
-    tree = Tree(GeneratedSpace(independent(5, "host"), 1))
-    first = tree.roll_out(Branch([], None), lambda fork: 0)
-    second = tree.roll_out(tree.beside(first, random.Random(0)), lambda fork: 0)
+    space, rng = GeneratedSpace(independent(5, "host"), 1), random.Random(0)
+    tree, first = ForkTree(space), next(all_schedules(space))
+    tree.add(first)
+    second = draw(space, rng, tree.beside(first, rng).prefix)
     assert second.order == ("op0", "op1", "op2", "op4", "op3")
 
 
 def test_widening_limits_the_children_of_a_wide_fork():
-    tree, rng = Tree(GeneratedSpace(independent(40, "host"), 1)), random.Random(0)
+    space, rng = GeneratedSpace(independent(40, "host"), 1), random.Random(0)
+    tree = ForkTree(space)
     for _ in range(25):
-        tree.roll_out(tree.select(lambda parent, child: 0, rng, widening=1), lambda fork: 0)
+        branch = tree.select(lambda parent, child: 0, rng, widening=1)
+        tree.add(draw(space, rng, branch.prefix))
     assert len(tree.root.children) == 5

@@ -42,54 +42,51 @@ class Prior:
         self._markers = markers(structure.graph()) if structure.observed else set()
         self._family = self._families()
         self._detailed = len(set(self._family.values())) <= _DETAILED_FAMILIES
-        self._members: dict[str, list[Op]] = defaultdict(list)
-        for name, op in self._first.items():
-            self._members[self._family[name]].append(op)
         self._extremes = cache(self._find_extremes)
-        self._unknowns: dict[Hashable, int] = {}
-        self._meet_every_unknown()
+        # For each op and decision that may change its time, that time under each value.
+        self._scaled = {
+            (name, decision): {
+                spelling(value): Quantity("seconds", self._first[name], ((decision, value),))
+                for value in self._decisions[decision].values
+            }
+            for name, names in deciders(structure).items()
+            for decision in sorted(names & set(self._decisions))
+        }
+        self._unknowns = self._number_unknowns()
         self.size = len(self._unknowns)
-        # For each quantity: its offset, whether it is a fraction, and each unknown's weight.
-        self._table = np.empty((0, 2 + self.size))
+        self._table = np.empty((0, 2 + self.size))  # The `_row` of each of the compiler's.
 
     def values(self, unknowns: Floats, used: Rows | slice = slice(None)) -> Floats:
         """For each row of unknowns, the value of some quantities, or of all compiled so far."""
-        self._catch_up()
-        table = self._table[used]
-        offsets, fractions, weights = table[:, 0], table[:, 1], table[:, 2:].T
-        raw = np.exp(np.minimum(offsets + unknowns @ weights, 30))
-        values: Floats = raw / (1 + fractions * raw)
-        return values
+        if fresh := self.compiler.quantities[len(self._table) :]:
+            self._table = np.vstack([self._table, *map(self._row, fresh)])
+        return _evaluate(self._table[used], unknowns)
 
     def platform(self, unknowns: Floats, unit: float, description: str) -> Platform:
         """The platform that one row of unknowns describes, with its times multiplied by `unit`."""
 
         def value(quantity: Quantity) -> float:
-            offset, terms = self._describe(quantity)
-            raw = math.exp(offset + sum(unknowns[i] * w for i, w in terms if i < self.size))
-            return raw / (1 + raw) if quantity.role in FRACTIONS else raw * unit
+            [found] = _evaluate(self._row(quantity)[None], unknowns)
+            return float(found if quantity.role in FRACTIONS else found * unit)
 
         settings: dict[str, float] = {}
         ops: dict[str, dict[str, float]] = defaultdict(dict)
-        rivals: dict[tuple[str, str | None], list[Quantity]] = defaultdict(list)
+        rivals: dict[tuple[str, str], list[Quantity]] = defaultdict(list)
         for role, op, _ in self.compiler.quantities[1:]:
-            rivals[role, op.name if op else None].append(Quantity(role, op))
-        for (role, owner), like in rivals.items():
-            sizes = set(self._generic.values(like))
-            if owner is not None and role in FACTORS and len(sizes) > 1:
-                largest = max(like, key=self._generic.value)
-                ops[owner][FACTORS[role]] = value(largest) / max(sizes)
+            if op is None:
+                settings[role] = value(Quantity(role))
             else:
-                (settings if owner is None else ops[owner])[role] = value(like[0])
+                rivals[role, op.name].append(Quantity(role, op))
+        for (role, name), like in rivals.items():
+            if role in FACTORS and len(set(map(self._generic.value, like))) > 1:
+                largest = max(like, key=self._generic.value)
+                ops[name][FACTORS[role]] = value(largest) / self._generic.value(largest)
+            else:
+                ops[name][role] = value(like[0])
         scales: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
-        for name, names in deciders(self.structure).items():
-            op = self._first[name]
-            for decision in sorted(names & set(self._decisions)):
-                scales[name][decision] = {
-                    spelling(setting): value(Quantity("seconds", op, ((decision, setting),)))
-                    / value(Quantity("seconds", op))
-                    for setting in self._decisions[decision].values
-                }
+        for (name, decision), quantities in self._scaled.items():
+            plain = value(Quantity("seconds", self._first[name]))
+            scales[name][decision] = {key: value(each) / plain for key, each in quantities.items()}
         return Platform(description, settings, dict(ops), dict(scales), self.structure.name)
 
     def _families(self) -> dict[str, str]:
@@ -103,36 +100,27 @@ class Prior:
             name: key if key in kept else self._first[name].kind for name, key in family.items()
         }
 
-    def _meet_every_unknown(self) -> None:
+    def _number_unknowns(self) -> dict[Hashable, int]:
         for made in self.structure.covering():
             self.compiler.compile(Schedule.of((), *self.structure.split(made)))
-        for quantity in self.compiler.quantities:
-            self._describe(quantity)
-        for name, names in deciders(self.structure).items():
-            for decision in sorted(names & set(self._decisions)):
-                for setting in self._decisions[decision].values:
-                    self._describe(Quantity("seconds", self._first[name], ((decision, setting),)))
+        scaled = (each for quantities in self._scaled.values() for each in quantities.values())
+        timed = filter(self._takes_time, [*self.compiler.quantities, *scaled])
+        keys = dict.fromkeys(key for quantity in timed for key, _ in self._influences(quantity))
+        return {key: number for number, key in enumerate(keys)}
 
-    def _catch_up(self) -> None:
-        if fresh := self.compiler.quantities[len(self._table) :]:
-            rows = np.zeros((len(fresh), 2 + self.size))
-            for row, quantity in zip(rows, fresh, strict=True):
-                row[0], terms = self._describe(quantity)
-                row[1] = quantity.role in FRACTIONS
-                for unknown, weight in terms:
-                    if unknown < self.size:
-                        row[2 + unknown] += weight
-            self._table = np.vstack([self._table, rows])
-
-    def _describe(self, quantity: Quantity) -> tuple[float, list[tuple[int, float]]]:
+    def _takes_time(self, quantity: Quantity) -> bool:
         role, op, _ = quantity
-        if role == "nothing" or (op and op.name in self._markers):
-            return -math.inf, []
-        terms = [
-            (self._unknowns.setdefault(key, len(self._unknowns)), weight)
-            for key, weight in self._influences(quantity)
-        ]
-        return self._offset(role, op), terms
+        return role != "nothing" and not (op and op.name in self._markers)
+
+    def _row(self, quantity: Quantity) -> Floats:
+        """Its offset, whether it is a fraction, and then each unknown's weight."""
+        weights, offset = np.zeros(self.size), -math.inf
+        if self._takes_time(quantity):
+            offset = self._offset(quantity.role, quantity.op)
+            for key, weight in self._influences(quantity):
+                if key in self._unknowns:
+                    weights[self._unknowns[key]] += weight
+        return np.append([offset, quantity.role in FRACTIONS], weights)
 
     def _offset(self, role: str, op: Op | None) -> float:
         value = self._generic.value(Quantity(role, op))
@@ -142,7 +130,8 @@ class Prior:
         return math.log(max(value, 1e-8))
 
     def _find_extremes(self, role: str, family: str) -> tuple[float, float]:
-        sizes = [self._offset(role, member) for member in self._members[family]]
+        members = (op for name, op in self._first.items() if self._family[name] == family)
+        sizes = [self._offset(role, member) for member in members]
         return min(sizes), max(sizes)
 
     def _influences(self, quantity: Quantity) -> Iterator[tuple[Hashable, float]]:
@@ -184,3 +173,10 @@ class Prior:
             return [(position, 1.0)]
         knot, beyond = divmod(position * (_KNOTS - 1) / (len(decision.values) - 1), 1)
         return [(int(knot), 1 - beyond), (min(int(knot) + 1, _KNOTS - 1), beyond)]
+
+
+def _evaluate(table: Floats, unknowns: Floats) -> Floats:
+    offsets, fractions, weights = table[:, 0], table[:, 1], table[:, 2:].T
+    raw = np.exp(np.minimum(offsets + unknowns @ weights, 30))
+    values: Floats = raw / (1 + fractions * raw)
+    return values

@@ -63,6 +63,10 @@ class Ranks:
         ops = tuple(self._on_rank(op, rank) for op in self._structure.ops)
         return replace(self._structure, ops=ops)
 
+    def seconds(self, schedule: Schedule) -> float:
+        # A time of zero has no logarithm, and no ratio to others.
+        return max(self.run(schedule).seconds, 1e-12)
+
     def run(self, schedule: Schedule) -> Simulated:
         rows = self._compiler.compile(schedule)
         if fresh := self._compiler.quantities[self._values.shape[1] :]:

@@ -44,7 +44,8 @@ class RuleTests:
             self._left = holdout_size(spent * 5 // 4) if self._stable else 0
         if self._left:
             learner.learn([], rounds=2)
-            self._rules = model_tree(learner), single_time(np.exp(learner.predict().mean))
+            forecast = learner.predict(learner.population.schedules)
+            self._rules = model_tree(learner), single_time(np.exp(forecast.mean))
         return self._left > 0
 
     def test(self, learner: Learner, schedule: Schedule) -> Proposal:
@@ -52,7 +53,7 @@ class RuleTests:
         assert self._rules is not None
         tree, single = self._rules
         self._left -= 1
-        [stated] = predict(tree, learner.population.encode([schedule]).features > 0)
+        [stated] = predict(tree, learner.population.features([schedule]) > 0)
         notes = Notes(stated=float(stated), single_rule=single)
         if self._stable and not self._left:
             notes["settles"] = True
@@ -63,7 +64,8 @@ class RuleTests:
         return self._steady_checks >= 2
 
     def _check(self, learner: Learner, spent: int) -> None:
-        logs = np.log(predict(model_tree(learner), learner.population.points.features > 0))
+        features = learner.population.features(learner.population.schedules)
+        logs = np.log(predict(model_tree(learner), features > 0))
         change = np.inf if self._stated is None else np.std(logs - self._stated)
         steady = np.ptp(logs) > 0 and change < _STEADY * logs.std()
         self._steady_checks = self._steady_checks + 1 if steady else 0

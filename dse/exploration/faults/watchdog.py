@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from dse.cluster.stop import Stop
@@ -48,7 +48,9 @@ class Watchdog:
     def watching(self) -> Iterator[None]:
         """An exception, a fatal signal or an exit in the block ends the whole job."""
         self._arm_last_timer()
-        with alongside(self._watch, "dse-watchdog"):
+        with ExitStack() as cleanup:
+            cleanup.callback(faulthandler.cancel_dump_traceback_later)
+            cleanup.enter_context(alongside(self._watch, "dse-watchdog"))
             try:
                 with on_death(self._dying):
                     yield
@@ -86,7 +88,6 @@ class Watchdog:
             heard = self.box.read() if self.search and self.box.ranks > 1 else []
             if alarm := self._own_alarm() or next(iter(heard), None):
                 self._raise_alarm(alarm)
-        faulthandler.cancel_dump_traceback_later()
 
     def _awake_since(self, now: float) -> float:
         """When the process last woke from being suspended, as by `scontrol suspend`."""

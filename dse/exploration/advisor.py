@@ -1,10 +1,11 @@
-"""The last trials of a run, which test the recipe.
+"""The last trials of a run, which time the edits and then test the recipe.
 
 What to time next follows from the trials so far, so a resumed run carries on where it was.
 """
 
 import math
 import random
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
 from dse.features.keys import answers_from_json
+from dse.findings.edits import MOST_EDITS
 from dse.findings.finalists import ok_times
 from dse.findings.recipe import edited_by
 from dse.findings.recipe_choice import choose_recipe
@@ -24,9 +26,11 @@ from dse.model.surrogate.learner import Learner
 from dse.model.surrogate.population import Population
 from dse.model.threads import one_thread
 from dse.rules.arrays import Floats
-from dse.search.base import Task
+from dse.search.base import Strategy, Task
+from dse.search.guided import GuidedSearch
 from dse.space.size import listed
 
+_EDITS_SHARE = 0.6  # Of the reserve, at most.
 _MOST_TESTS = 12
 _DRAW_OPS = 30  # For each trial of the run, the ops in the draws that pick a condition.
 _LEAST_EFFORT = 0.05  # Trials for each op. With fewer, advice would cost more than the search.
@@ -36,16 +40,19 @@ _MOST_PREDICTED = 4000  # Of a listed space.
 class Advisor:
     """Has `reserve` trials, of which those at the end of the record are already spent."""
 
-    def __init__(self, record: Record, task: Task, reserve: int) -> None:
+    def __init__(self, record: Record, task: Task, reserve: int, strategy: Strategy) -> None:
         self._record, self._task, self._reserve = record, task, reserve
         self._structure = task.space.structure
         self._first = len(record.trials)
         while self._first and record.trials[self._first - 1].purpose in ("edit", "recipe"):
             self._first -= 1
         self._effort = min(self._first, 200) / max(len(self._structure.op_names), 10)
+        self._edits = deque(self._edits_to_time(strategy))
 
     def ask(self) -> Proposal | None:
         """Every earlier proposal must have its trial by now. None when the test is over."""
+        if self._edits:
+            return self._edits.popleft()
         spent = [trial.purpose for trial in self._record.trials[self._first :]]
         if len(spent) >= self._reserve or spent.count("recipe") >= _MOST_TESTS:
             return None
@@ -56,6 +63,21 @@ class Advisor:
         timed = {trial.schedule for trial in self._record.trials}
         schedule = next((each for each in tests if each not in timed), None)
         return schedule and Proposal(schedule, "recipe", {"recipe": recipe})
+
+    def _edits_to_time(self, strategy: Strategy) -> list[Proposal]:
+        """The schedules on the way from the user's own to the best."""
+        trials = self._record.trials
+        if trials[-1].purpose == "recipe":
+            return []
+        if not isinstance(strategy, GuidedSearch):
+            if self._effort < _LEAST_EFFORT:
+                return []
+            strategy = GuidedSearch(self._task)  # It grafts the other's trials on a tree of edits.
+            for trial in corrected_trials(self._record):
+                strategy.tell(trial)
+        most = min(math.ceil(_EDITS_SHARE * self._reserve), MOST_EDITS - 1)
+        spent = len(trials) - self._first
+        return strategy.stops(max(most - spent, 0))
 
     @cached_property
     def _plan(self) -> tuple[Conditions, list[Schedule]]:

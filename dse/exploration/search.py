@@ -1,19 +1,17 @@
 """Rank 0's books: the strategy, the budget and the journal, kept in step."""
 
-import math
 import os
 import socket
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dse import search as strategies
 from dse.cluster.stop import Stop
-from dse.core.drift import corrected, corrected_trials, slowdowns, usual_seconds
+from dse.core.drift import corrected, slowdowns, usual_seconds
 from dse.core.journal import End, Line, Part, Stage
 from dse.core.record import Record
 from dse.core.trial import Attempt, Proposal, Retime, Status, Trial
@@ -21,7 +19,6 @@ from dse.errors import DseError, InputError
 from dse.exploration.faults.recovery import keeps_dying, recover
 from dse.exploration.options import Options
 from dse.exploration.progress import Display
-from dse.findings.edits import MOST_EDITS
 from dse.records.codec import Entry
 from dse.records.writer import Journal, WriteFailedError
 from dse.search.base import Task
@@ -32,8 +29,6 @@ if TYPE_CHECKING:
 
 # One trial in so many is kept for the edits and the recipe.
 _ADVICE_EVERY, _MOST_ADVICE = {"rules": 6, "fastest": 10}, 24
-_EDITS_SHARE = 0.6  # Of those, at most.
-_LEAST_TRIALS_PER_OP = 0.05  # With fewer, fitting a model for the edits costs more than the search.
 _SHORT_REPLAY = 30  # It keeps none: a recording has no code to edit.
 _FAILURES_TO_GIVE_UP = 5
 _PROBLEMS_SHOWN = 3  # Of each status; the report has them all.
@@ -65,7 +60,6 @@ class Search:
         self._task = replace(task, budget=task.budget - self._reserve)
         self._strategy = strategies.create(options.strategy, self._task)
         self._advisor: Advisor | None = None
-        self._stops: deque[Proposal] | None = None
         self._settled = False
         self._queued: deque[Proposal] = deque()
         self._outdated = iter(journal.contents.outdated)
@@ -228,30 +222,9 @@ class Search:
         whole = listed(self._task.space)
         if whole is not None and len(whole) <= self._budget and not self._settled:
             return None  # Every schedule will have a time anyway.
-        if self._stops is None:
-            self._stops = deque(self._stops_on_the_way())
-        if self._stops:
-            return self._stops.popleft()
-        self._advisor = self._advisor or Advisor(self.record, self._task, self._reserve)
+        if self._advisor is None:
+            self._advisor = Advisor(self.record, self._task, self._reserve, self._strategy)
         return self._advisor.ask()
-
-    def _stops_on_the_way(self) -> list[Proposal]:
-        """For the edits. The trials of any other strategy are grafted on a tree of edits first."""
-        from dse.search.guided import GuidedSearch
-
-        trials = self.record.trials
-        if trials[-1].purpose == "recipe":
-            return []
-        spent = len(list(takewhile(lambda trial: trial.purpose == "edit", reversed(trials))))
-        most = min(math.ceil(_EDITS_SHARE * self._reserve), MOST_EDITS - 1) - spent
-        if isinstance(self._strategy, GuidedSearch):
-            return self._strategy.stops(max(most, 0))
-        if len(trials) < _LEAST_TRIALS_PER_OP * len(self._task.space.structure.op_names):
-            return []
-        guided = GuidedSearch(self._task)
-        for trial in corrected_trials(self.record):
-            guided.tell(trial)
-        return guided.stops(max(most, 0))
 
     def _catch_up(self) -> None:
         # A snapshot, since another thread may be adding results.

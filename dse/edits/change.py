@@ -80,8 +80,7 @@ class Change:
             yield RecordEarly(tuple((op, op in self.new.early) for op in self.new.order))
 
     def op(self, name: str) -> Op:
-        dag = self.builder.dag(self.after.choices)
-        return dag.ops[dag.index[name]]
+        return self.builder.dag(self.after.choices).ops[name]
 
     def _places(self) -> Iterator[tuple[str, Place]]:
         """Each op that moves goes behind the last one before it that stays."""

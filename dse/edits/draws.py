@@ -52,7 +52,7 @@ class Draws:
 
     def _loops_under(self, choices: Assignment) -> list[list[str]]:
         loops = defaultdict(list)
-        for op in self._builder.dag(choices).ops:
+        for op in self._builder.dag(choices).ops.values():
             loops[op.group or op.name].append(op.name)
         return list(loops.values())
 
@@ -110,7 +110,7 @@ class Draws:
         if rng.random() < 0.3:  # With the kernels that only follow from them, or only lead to them.
             order, tied = sketch.order, self._builder.dag(sketch.choices).predecessors
             if rng.random() < 0.5:
-                order, tied = order[::-1], self._builder.successors(sketch.choices)
+                order, tied = order[::-1], self._builder.dag(sketch.choices).successors
             for name in order:
                 kernels = [other for other in tied[name] if self._ops[other].on_stream]
                 if self._ops[name].on_stream and kernels and streams.keys() >= set(kernels):

@@ -48,7 +48,7 @@ class Restream(_Move[int]):
     def apply(self, sketch: Sketch, builder: Builder) -> Sketch:
         dag, streams = builder.dag(sketch.choices), dict(sketch.launches)
         for op, stream in self.settings:
-            if streams.get(op) is not None and dag.ops[dag.index[op]].pin is None:
+            if streams.get(op) is not None and dag.ops[op].pin is None:
                 streams[op] = stream
         return sketch._replace(launches=tuple(streams.items()))
 
@@ -96,10 +96,8 @@ class Shift(_Move[Place]):
     def apply(self, sketch: Sketch, builder: Builder) -> Sketch:
         order, streams = sketch.order, dict(sketch.launches)
         now = {op: float(place) for place, op in enumerate(order)}
-        needs, needed_by = (
-            builder.dag(sketch.choices).predecessors,
-            builder.successors(sketch.choices),
-        )
+        dag = builder.dag(sketch.choices)
+        needs, needed_by = dag.predecessors, dag.successors
         places = dict(now)
         for op, (after, anchors, distance) in self.settings:
             if op not in now:

@@ -48,7 +48,6 @@ class Builder:
     def __init__(self, structure: Structure, among: Iterable[Schedule] | None = None) -> None:
         self.structure = structure
         self.dag = lru_cache(256)(lambda choices: Dag(structure, choices))
-        self.successors = lru_cache(256)(self._successors)
         self._choices = {each.name for each in structure.decisions if each.kind == "choice"}
         self._chosen = lru_cache(256)(self._choose)
         self._completed = lru_cache(4096)(self._complete)
@@ -105,7 +104,7 @@ class Builder:
         for op in streams:  # In the order written.
             last = places.setdefault(op, (last[0], last[1] + 1))
         # The new edges may hold an op back, and then it follows what it needs.
-        graph = nx.DiGraph(self.successors(choices))
+        graph = nx.DiGraph(self.dag(choices).successors)
         order = nx.lexicographical_topological_sort(graph, places.get)
         return choices, tuple((op, streams[op]) for op in order)
 
@@ -114,7 +113,7 @@ class Builder:
     ) -> dict[str, int | None]:
         """A new op takes the stream of its pin, or else of another op from its line."""
         old = {op: stream for op, stream in launched if stream is not None}
-        were = [op for op in self.dag(before).ops if op.name in old]
+        were = [op for op in self.dag(before).ops.values() if op.name in old]
         of_line = {op.source: old[op.name] for op in were}
         of_pin = {op.pin: old[op.name] for op in were if op.pin is not None}
 
@@ -125,14 +124,8 @@ class Builder:
                 of_pin[op.pin] = next(free for free in count() if free not in of_pin.values())
             return of_pin[op.pin]
 
-        return {op.name: stream(op) if op.on_stream else None for op in self.dag(choices).ops}
-
-    def _successors(self, choices: Assignment) -> dict[str, list[str]]:
-        dag = self.dag(choices)
-        return {
-            op.name: [dag.ops[index].name for index in after]
-            for op, after in zip(dag.ops, dag.successors, strict=True)
-        }
+        ops = self.dag(choices).ops.values()
+        return {op.name: stream(op) if op.on_stream else None for op in ops}
 
     def _complete(self, choices: Assignment, parameters: Assignment) -> Schedule | None:
         """With no steps, and just the decisions that matter."""

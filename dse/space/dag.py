@@ -10,13 +10,13 @@ from dse.space.base import END, Launch
 
 
 class Dag:
-    """Holds no edge that others imply. Successors are indices into `ops`."""
+    """Holds no edge that others imply. All is keyed by the ops' names, in the order written."""
 
     def __init__(self, structure: Structure, choices: Assignment) -> None:
-        self.ops = structure.active_ops(choices)
-        self.index = {op.name: position for position, op in enumerate(self.ops)}
-        self.predecessors: dict[str, list[str]] = {name: [] for name in (*self.index, END)}
-        self.successors: list[list[int]] = [[] for _ in self.ops]
+        self.ops = {op.name: op for op in structure.active_ops(choices)}
+        self.index = {name: position for position, name in enumerate(self.ops)}
+        self.predecessors: dict[str, list[str]] = {name: [] for name in (*self.ops, END)}
+        self.successors: dict[str, list[str]] = {name: [] for name in self.ops}
         graph = structure.graph(choices)
         # Bit sets, because networkx's transitive reduction takes seconds for 2,000 ops.
         below: dict[str, int] = {}
@@ -29,11 +29,11 @@ class Dag:
                 if not indirect >> self.index[successor] & 1:
                     below[name] |= 1 << self.index[successor]
                     self.predecessors[successor].append(name)
-                    self.successors[self.index[name]].append(self.index[successor])
+                    self.successors[name].append(successor)
             if not below[name]:
                 self.predecessors[END].append(name)
         self.descendant_counts = {name: bits.bit_count() for name, bits in below.items()}
-        self._excluding = [op for op in self.ops if op.excludes]
+        self._excluding = [op for op in self.ops.values() if op.excludes]
 
     def needs(self, launches: Sequence[Launch]) -> dict[str, list[str]]:
         """What each op waits for: its predecessors, and the earlier ops that it excludes."""

@@ -50,7 +50,10 @@ class Encoding:
         key, index, forced = keys.tolist(), self.index, list(prefix)[::-1]
         launcher = _Launcher(
             {name: key[place] for name, place in index["priority"].items()},
-            {name: pick(key[place], self.space.streams) for name, place in index["stream"].items()},
+            {
+                name: _band(key[place], self.space.streams)
+                for name, place in index["stream"].items()
+            },
         )
 
         def choose(fork: Fork) -> int:
@@ -60,7 +63,7 @@ class Encoding:
             if forced or len(options) == 1:
                 return forced.pop() if forced else 0
             if kind != "decide":
-                return pick(key[index[kind][subject]], len(options))
+                return _band(key[index[kind][subject]], len(options))
             ranks = self._ranks[subject]
             wanted = key[index[kind][subject]] * len(ranks) - 0.5
             distances = [abs(ranks[value] - wanted) for value in options]
@@ -125,7 +128,7 @@ def arrange(
     return space.follow(choose)
 
 
-def pick(key: float, count: int) -> int:
+def _band(key: float, count: int) -> int:
     """Which of so many equal bands of the range a key falls in."""
     return max(min(int(key * count), count - 1), 0)
 

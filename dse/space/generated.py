@@ -53,31 +53,30 @@ class GeneratedSpace:
 
     def _launches(self, dag: Dag, choose: Choose) -> list[Launch]:
         launches: list[Launch] = []
-        waiting = [len(dag.predecessors[op.name]) for op in dag.ops]
-        ready = [index for index, count in enumerate(waiting) if not count]
+        waiting = {name: len(dag.predecessors[name]) for name in dag.ops}
+        ready = [name for name, count in waiting.items() if not count]
         pinned: dict[int, int] = {}
         used = 0
-        offers: dict[int, list[Launch]] = {}  # They hold until a stream is first used or pinned.
+        offers: dict[str, list[Launch]] = {}  # They hold until a stream is first used or pinned.
         while ready:
             options = []
-            for index in ready:
-                if index not in offers:
-                    offers[index] = self._offers(dag.ops[index], used, pinned)
-                options += offers[index]
+            for name in ready:
+                if name not in offers:
+                    offers[name] = self._offers(dag.ops[name], used, pinned)
+                options += offers[name]
             name, stream = options[choose(Fork("launch", "", options))]
             launches.append((name, stream))
-            index = dag.index[name]
-            pin = dag.ops[index].pin
+            pin = dag.ops[name].pin
             if stream is not None and (stream == used or pin is not None):
                 used = max(used, stream + 1)
                 if pin is not None:
                     pinned[pin] = stream
                 offers.clear()
-            ready.remove(index)
-            for successor in dag.successors[index]:
+            ready.remove(name)
+            for successor in dag.successors[name]:
                 waiting[successor] -= 1
                 if not waiting[successor]:
-                    insort(ready, successor)
+                    insort(ready, successor, key=dag.index.__getitem__)
         return launches
 
     def _offers(self, op: Op, used: int, pinned: Mapping[int, int]) -> list[Launch]:

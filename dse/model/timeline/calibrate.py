@@ -11,6 +11,7 @@ from dse.model.threads import one_thread
 from dse.model.timeline.fit import Ensemble
 from dse.model.timeline.platform import Platform
 from dse.model.timeline.prior import Prior
+from dse.model.timeline.tasks import Batch
 
 
 def fit_platform(record: Record, rounds: int = 5) -> Platform:
@@ -24,7 +25,7 @@ def fit_platform(record: Record, rounds: int = 5) -> Platform:
     trials.sort(key=lambda trial: trial.seconds or 0)
     places = np.linspace(0, len(trials) - 1, min(len(trials), ensemble.capacity)).round()
     sample = [trials[int(place)] for place in places]
-    batch = ensemble.prior.compiler.batch([trial.schedule for trial in sample])
+    batch = Batch.of([ensemble.prior.compiler.compile(trial.schedule) for trial in sample])
     logs = np.log([trial.seconds or 0 for trial in sample])
     errors = logs - logs.mean()
     for turn in range(rounds):

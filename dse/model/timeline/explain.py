@@ -35,27 +35,26 @@ def timeline_on(ranks: Ranks, schedule: Schedule) -> list[Span]:
 
     for task, row in enumerate(rows.tolist()):
         lane, awaited, index, delay = row[LANE], row[AWAITED], row[STEP], float(values[row[DELAY]])
-        step = schedule.steps[index]
-        label, host = step.op or str(step), "host" if task else _UNDRAWN
-        before, start, end = issued[task - 1] if task else 0.0, starts[task], ends[task]
+        step, start, end = schedule.steps[index], starts[task], ends[task]
+        label, earlier = step.op or str(step), latest.get(lane)
+        # The first task is the iteration's overhead.
+        host, called = ("host", issued[task - 1]) if task else (_UNDRAWN, 0.0)
         ready = later(finished[awaited], delay) if awaited >= 0 else None
-        earlier = latest.get(lane)
         if lane == HOST:
-            name = host
             if awaited >= 0 and rows[awaited, LANE] != CORE:
-                graph.add(Span(host, label, before, start, index, waiting=True))
+                graph.add(Span(host, label, called, start, index, waiting=True))
+            latest[HOST] = graph.add(Span(host, label, start, end, index), earlier, ready)
         else:
-            call = Span(host, f"launch {label}" if step.op else label, before, issued[task], index)
+            call = Span(host, f"launch {label}" if step.op else label, called, issued[task], index)
             latest[HOST] = graph.add(call, latest.get(HOST))
             name = {NETWORK: "messages", CORE: "host"}.get(lane, f"stream {lane - FIRST_STREAM}")
             label = f"message after {label}" if lane == NETWORK else label
-            if not row[WORK]:
-                if awaited >= 0:
-                    idle = max(issued[task], 0 if earlier is None else graph.spans[earlier].end)
-                    graph.add(Span(name, label, idle, end, index, waiting=True))
-                name = _UNDRAWN
-        launch = None if lane == HOST else later(latest[HOST], delay if awaited < 0 else 0)
-        latest[lane] = graph.add(Span(name, label, start, end, index), earlier, ready, launch)
+            if awaited >= 0:  # A stream's wait for an event.
+                idle = max(issued[task], 0 if earlier is None else graph.spans[earlier].end)
+                graph.add(Span(name, label, idle, end, index, waiting=True))
+            launch = later(latest[HOST], delay if awaited < 0 else 0)
+            work = Span(name if row[WORK] else _UNDRAWN, label, start, end, index)
+            latest[lane] = graph.add(work, earlier, ready, launch)
         finished.append(latest[lane])
     last = max(latest.values(), key=lambda span: graph.spans[span].end)
     return [span for span in graph.marked(last) if span.lane and span.end > span.start]

@@ -14,6 +14,7 @@ from dse.model.timeline.tasks import (
     COST,
     DELAY,
     FAIRNESS,
+    FIRST_STREAM,
     HOST,
     ITERATIONS,
     JITTER,
@@ -182,25 +183,39 @@ def _next_start(state: _State, issued: int) -> tuple[float, int, bool]:
 
 @inner
 def _share_device(lanes: Any, running: Any, busy: int, fairness: float) -> None:
-    """Streams of high priority share the device first, and the others share what they leave.
-
-    Each rate lies between an even slowdown for all and the first comer taking what it needs.
-    """
+    """Set each rate between an even slowdown for all and the first comer taking what it needs."""
     if busy == 1:
         lanes[running[0]].rate = 1.0
         return
-    free = 1.0
-    for urgent in (1, 0):
-        total = 0.0
-        for place in range(busy):
-            lane = lanes[running[place]]
-            if lane.urgent == urgent:
-                lane.rate = min(max((free - total) / lane.demand, _TINY), 1.0)
-                total += lane.demand
-        for place in range(busy):
-            lane = lanes[running[place]]
-            if lane.urgent == urgent:
-                lane.rate += fairness * (free / max(total, free) - lane.rate)
-            if lane.demand < _TINY:
-                lane.rate = 1.0  # It needs nothing that the others compete for.
-        free = max(free - total, _TINY)
+    total = 0.0
+    for place in range(busy):
+        lane = lanes[running[place]]
+        lane.rate = min(max((1.0 - total) / lane.demand, _TINY), 1.0)
+        total += lane.demand
+    for place in range(busy):
+        lane = lanes[running[place]]
+        lane.rate += fairness * (1.0 / max(total, 1.0) - lane.rate)
+        if lane.demand < _TINY:
+            lane.rate = 1.0  # It needs nothing that the others compete for.
+    _favour_urgent(lanes, running, busy)
+
+
+@inner
+def _favour_urgent(lanes: Any, running: Any, busy: int) -> None:
+    """Streams of high priority take what they lack from other streams' kernels."""
+    lacking = held = 0.0
+    for place in range(busy):
+        lane = lanes[running[place]]
+        if lane.urgent:
+            lacking += (1.0 - lane.rate) * lane.demand
+        elif running[place] >= FIRST_STREAM and lane.demand >= _TINY:
+            held += lane.rate * lane.demand
+    taken = min(lacking, held)
+    if taken <= 0:
+        return
+    for place in range(busy):
+        lane = lanes[running[place]]
+        if lane.urgent:
+            lane.rate += (1.0 - lane.rate) * taken / lacking
+        elif running[place] >= FIRST_STREAM and lane.demand >= _TINY:
+            lane.rate = max(lane.rate * (1.0 - taken / held), _TINY)

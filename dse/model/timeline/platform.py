@@ -1,14 +1,12 @@
 """A platform: the times and rates that the timeline model needs, for any program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from dse.core.schedule import Value
 from dse.core.structure import Op
-from dse.model.timeline.tasks import Floats, Quantity
+from dse.model.timeline.tasks import Quantity
 
 DEFAULTS = {
     # Medians of public profiles of two C++ codes on real GPUs: see docs/simulator.md.
@@ -57,9 +55,6 @@ class Platform:
 
     def __getitem__(self, key: str) -> float:
         return self.settings.get(key, DEFAULTS[key])
-
-    def values(self, quantities: Sequence[Quantity]) -> Floats:
-        return np.array([self.value(quantity) for quantity in quantities])
 
     def value(self, quantity: Quantity) -> float:
         role, op, decisions = quantity

@@ -16,17 +16,9 @@ from dse.core.schedule import Schedule
 from dse.core.structure import Op, Structure
 from dse.model.timeline.messages import markers
 from dse.model.timeline.platform import FACTORS, FRACTIONS, Platform, spelling
-from dse.model.timeline.tasks import Compiler, Floats, Quantity, Rows, deciders
+from dse.model.timeline.tasks import SYNC_ROLES, Compiler, Floats, Quantity, Rows, deciders
 
-_OVERHEADS = (
-    "launch",
-    "start_delay",
-    "record",
-    "stream_wait",
-    "stream_lag",
-    "host_wait",
-    "host_lag",
-)
+_OVERHEADS = ("launch", *SYNC_ROLES)  # They are fast or slow together.
 _DETAILED_FAMILIES = 16  # With more, only the op times themselves differ by family.
 _MOST_FAMILIES = 100  # With more, the lightest share one unknown for each kind of op.
 _KNOTS = 4  # An ordered parameter's effect is a broken line through this many points.
@@ -54,7 +46,7 @@ class Prior:
         }
         self._unknowns = self._number_unknowns()
         self.size = len(self._unknowns)
-        self._table = np.empty((0, 2 + self.size))  # The `_row` of each of the compiler's.
+        self._table = np.empty((0, 2 + self.size))  # A `_row` for each compiled quantity.
 
     def values(self, unknowns: Floats, used: Rows | slice = slice(None)) -> Floats:
         """For each row of unknowns, the value of some quantities, or of all compiled so far."""

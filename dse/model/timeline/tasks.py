@@ -24,6 +24,7 @@ Rows = NDArray[np.int32]
 LANE, AWAITED, COST, DELAY, WORK, SHARE, STEP, URGENT, ITERATIONS = range(9)
 HOST, NETWORK, CORE, FIRST_STREAM = -1, 0, 1, 2  # Lanes.
 NOTHING, FAIRNESS, JITTER = range(3)  # The quantities that every compiler starts with.
+SYNC_ROLES = ("start_delay", "record", "stream_wait", "stream_lag", "host_wait", "host_lag")
 
 
 class Quantity(NamedTuple):
@@ -63,6 +64,7 @@ class _OpTable(NamedTuple):
     posts: dict[str, list[tuple[int, int, int]]]  # The message, its latency and its progress.
     waits: dict[str, tuple[int, int]]  # The message, and the lag.
     messages: list[tuple[int, int, int]]  # How many posts, the transfer and its share.
+    general: list[int]  # The overhead, and then `SYNC_ROLES`.
     iterations: int
     prioritised: bool
 
@@ -82,21 +84,17 @@ class Compiler:
             op.kind == "sync" or op.blocking or POLLING in op.parameters for op in structure.ops
         )
 
-    def batch(self, schedules: Sequence[Schedule]) -> Batch:
-        return Batch.of([self.compile(schedule) for schedule in schedules])
-
     def compile(self, schedule: Schedule) -> Rows:
         # One table serves, whichever of the program's own syncs are deleted.
         choices = tuple((name, self._kept.get(name, value)) for name, value in schedule.choices)
-        table, (overhead, start, record, stream_wait, cross, host_wait, wake) = self._table(
-            choices, schedule.parameters
-        )
+        table = self._table(choices, schedule.parameters)
+        overhead, start, record, stream_wait, stream_lag, host_wait, host_lag = table.general
         covered, polled = self._covered_and_polled(schedule)
         rows = [(HOST, -1, overhead, 0, 0, 0, -1)]
         events: dict[int | None, int] = {}
         unposted = [message[0] for message in table.messages]
-        sent: dict[int, int] = {}
-        unattended: dict[int, int] = {}
+        sent: dict[int, int] = {}  # The row of each message that has set out.
+        unattended: dict[int, int] = {}  # The progress that MPI still owes each of those.
         for index, (kind, op, stream, event) in enumerate(schedule.steps):
             lane = HOST if stream is None else FIRST_STREAM + stream
             if kind == "record":
@@ -104,7 +102,7 @@ class Compiler:
                 cost, delay = (NOTHING, NOTHING) if index in covered else (record, start)
                 rows.append((lane, -1, cost, delay, 0, 0, index))
             elif op is None:
-                cost, delay = (host_wait, wake) if stream is None else (stream_wait, cross)
+                cost, delay = (host_wait, host_lag) if stream is None else (stream_wait, stream_lag)
                 if index in covered:
                     cost = NOTHING
                 elif index in polled:
@@ -157,14 +155,11 @@ class Compiler:
             self.quantities.append(quantity)
         return self._numbers[quantity]
 
-    def _make_table(
-        self, choices: Assignment, parameters: Assignment
-    ) -> tuple[_OpTable, list[int]]:
+    def _make_table(self, choices: Assignment, parameters: Assignment) -> _OpTable:
         made = choices + parameters
         number = self._number
-        table = _OpTable(
-            {}, {}, {}, [], self.structure.iterations(choices), HIGH in dict(made).values()
-        )
+        prioritised = HIGH in dict(made).values()
+        table = _OpTable({}, {}, {}, [], [], self.structure.iterations(choices), prioritised)
         for op in self.structure.active_ops(choices):
             used = choices + tuple(pair for pair in parameters if pair[0] in op.parameters)
             seconds = number("seconds", op, used)
@@ -184,8 +179,8 @@ class Compiler:
                 table.waits[op.name] = index, number("lag", op)
             transfer = number("transfer", priced, made), number("transfer_share", priced)
             table.messages.append((len(posts), *transfer))
-        roles = "overhead start_delay record stream_wait stream_lag host_wait host_lag"
-        return table, [number(role) for role in roles.split()]
+        table.general.extend(map(number, ("overhead", *SYNC_ROLES)))
+        return table
 
 
 def deciders(structure: Structure) -> dict[str, set[str]]:

@@ -52,10 +52,10 @@ class EditNode:
 class EditTree:
     def __init__(self, builder: Builder, start: Schedule, streams: int) -> None:
         self.builder, self.start = builder, start
-        self.root = EditNode(end=Rollout((), Sketch.of(start)))
+        self._origin = Rollout((), Sketch.of(start))
+        self.root = EditNode(end=self._origin)
         self.nodes = {start: self.root}  # Those that have a schedule.
         self._draws = Draws(builder, streams)
-        self._sketch = Sketch.of(start)
         structure = builder.structure
         choices = {each.name for each in structure.decisions if each.kind == "choice"}
         self._choices = choices.difference(structure.sync_decisions)
@@ -73,7 +73,7 @@ class EditTree:
 
     def sample(self, count: int, seed: int) -> list[Schedule]:
         """Schedules a few random moves from the root. They do not join the tree."""
-        rng, ends = random.Random(seed), [Rollout((), self._sketch)]
+        rng, ends = random.Random(seed), [self._origin]
         for _ in range(count):
             ends.append(self.roll_out(rng.choice(ends), rng))
         return [schedule for end in ends if (schedule := self.builder.schedule(end.sketch))]
@@ -91,7 +91,7 @@ class EditTree:
                     chosen, lowest = child, bound
             if chosen is None:
                 node.rollouts += 1
-                return node.end or Rollout((), self._sketch)
+                return node.end or self._origin
             node = chosen
 
     def roll_out(self, rollout: Rollout, rng: random.Random) -> Rollout:
@@ -111,7 +111,7 @@ class EditTree:
 
     def replay(self, moves: Iterable[Move]) -> Rollout:
         """From the root, less the moves that change nothing. Decisions are made first."""
-        made, sketch = [], self._sketch
+        made, sketch = [], self._origin.sketch
         for move in sorted(moves, key=lambda move: not isinstance(move, Decide)):
             if move.settings and (moved := move.apply(sketch, self.builder)) != sketch:
                 made.append(move)

@@ -8,6 +8,7 @@ import random
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from dse.core.drift import corrected_trials
 from dse.core.record import Record
 from dse.core.schedule import Schedule
 from dse.core.trial import Proposal, Trial
+from dse.features.evaluation import follows
 from dse.features.keys import answers_from_json
 from dse.findings.edits import MOST_EDITS
 from dse.findings.finalists import ok_times
 from dse.findings.recipe import edited_by
-from dse.findings.recipe_choice import choose_recipe
-from dse.findings.recipe_sampling import Conditions, ListedDraws, SteeredDraws
+from dse.findings.recipe_choice import choose_recipe, grow_recipe
+from dse.findings.recipe_sampling import Conditions, SteeredDraws
 from dse.findings.route import route
 from dse.model.surrogate.learner import Learner
 from dse.model.surrogate.population import Population
@@ -34,7 +36,7 @@ _EDITS_SHARE = 0.6  # Of the reserve, at most.
 _MOST_TESTS = 12
 _DRAW_OPS = 30  # For each trial of the run, the ops in the draws that pick a condition.
 _LEAST_EFFORT = 0.05  # Trials for each op. With fewer, advice would cost more than the search.
-_MOST_PREDICTED = 4000  # Of a listed space.
+_MOST_PREDICTED = 10_000
 
 
 class Advisor:
@@ -88,27 +90,37 @@ class Advisor:
             return recipe, self._tests(recipe)
         trials = sorted(corrected_trials(record), key=lambda trial: trial.seconds or math.inf)
         ranked, edited = [trial.schedule for trial in trials], edited_by(record, route(record))
-        logs_of = _cautious_model(trials, self._task)
-        structure, timed, some = self._structure, set(ranked), ranked[:: 1 + len(ranked) // 200]
-        source: ListedDraws | SteeredDraws = SteeredDraws(space)
-        if (whole := listed(space)) is not None:
-            fresh = [schedule for schedule in whole if schedule not in timed]
-            source = ListedDraws(structure, ranked + fresh[:: 1 + len(fresh) // _MOST_PREDICTED])
-        draws = int(np.clip(_DRAW_OPS * self._effort, 40, 160))
-        recipe = choose_recipe(structure, some, edited, source, logs_of, draws=draws, used=timed)
-        tests = self._tests(recipe) if recipe else []
-        # One that is slower than the user's own code is not printed, and so needs no test.
-        own = math.inf if record.baseline is None else ok_times(record)[record.baseline]
-        if tests and np.median(logs_of(tests[:_MOST_TESTS])) >= math.log(own):
-            tests = []
-        return recipe, tests
+        predict_logs = _cautious_model(trials, self._task)
+        if (whole := listed(space)) is None:
+            draws = int(np.clip(_DRAW_OPS * self._effort, 40, 160))
+            some = ranked[:: 1 + len(ranked) // 200]
+            recipe = grow_recipe(space, some, edited, predict_logs, draws)
+            tests = self._tests(recipe)
+            # One that is slower than the user's own code is not printed, and so needs no test.
+            own = math.inf if record.baseline is None else ok_times(record)[record.baseline]
+            is_fast = tests and np.median(predict_logs(tests)) < math.log(own)
+            return recipe, tests if is_fast else []
+        timed = set(ranked)
+        fresh = [schedule for schedule in whole if schedule not in timed]
+        if not fresh:
+            return (), []
+        fresh = fresh[:: 1 + len(fresh) // _MOST_PREDICTED]
+        slowest = max(trial.seconds or 0 for trial in trials)
+        logs = np.log([trial.seconds or slowest for trial in trials])
+        logs = np.append(logs, predict_logs(fresh))
+        untimed = np.arange(len(logs)) >= len(ranked)
+        recipe = choose_recipe(self._structure, [*ranked, *fresh], logs, edited, untimed=untimed)
+        return recipe, self._tests(recipe)
 
     def _tests(self, recipe: Conditions) -> list[Schedule]:
-        """Random schedules that follow the recipe."""
+        """Random schedules that follow the recipe. A resumed run draws the same."""
         space, rng = self._task.space, random.Random(self._task.seed)
-        whole = listed(space)
-        source = SteeredDraws(space) if whole is None else ListedDraws(self._structure, whole)
-        following = source.draw(recipe, [rng.getrandbits(64) for _ in range(4 * _MOST_TESTS)])
+        if not recipe:
+            return []
+        if (whole := listed(space)) is None:
+            seeds = [rng.getrandbits(64) for _ in range(4 * _MOST_TESTS)]
+            return SteeredDraws(space).draw(recipe, seeds)
+        following = list(compress(whole, follows(recipe, self._structure, whole)))
         return rng.sample(following, len(following))
 
 
@@ -122,15 +134,11 @@ def _cautious_model(
     learner = Learner(population, 0)
     learner.learn(some, 4)
 
-    known: dict[Schedule, float] = {}
-
     def predict_logs(schedules: Sequence[Schedule]) -> Floats:
-        if new := [schedule for schedule in schedules if schedule not in known]:
-            forecast = learner.predict(new)
-            logs = forecast.mean + np.sqrt(forecast.variance)
-            logs[learner.chance_of_working(new) < 0.7] += 1
-            known.update(zip(new, logs, strict=True))
-            population.forget(new)
-        return np.array([known[schedule] for schedule in schedules])
+        forecast = learner.predict(schedules)
+        logs = forecast.mean + np.sqrt(forecast.variance)
+        logs[learner.chance_of_working(schedules) < 0.7] += 1
+        population.forget(schedules)
+        return np.asarray(logs)
 
     return predict_logs

@@ -84,9 +84,9 @@ def _answers(key: Sequence[Any], positions: Positions) -> Any:
         case ("waits", op, waiter):
             return positions.of(Moment("stream_wait", op, waiter=waiter)) != NEVER
         case ("syncs", kind, count):
-            return [[step.kind for step in each.steps].count(kind) >= count for each in schedules]
+            return [counts[kind] >= count for counts in positions.step_counts]
         case ("late_waits",):
-            waits_late = partial(_waits_late, positions.structure.sync_pairs)
+            waits_late = partial(_waits_late, set(positions.structure.sync_pairs))
             return list(map(waits_late, schedules, positions.syncs))
         case ("eager",):
             graph = cache(positions.structure.graph)
@@ -98,17 +98,17 @@ def _answers(key: Sequence[Any], positions: Positions) -> Any:
     raise InputError(f"{list(key)!r} is not the key of a feature.")
 
 
-def _waits_late(pairs: Sequence[tuple[str, str]], schedule: Schedule, syncs: Syncs) -> bool:
+def _waits_late(needs: set[tuple[str, str]], schedule: Schedule, syncs: Syncs) -> bool:
     """Whether every host wait comes just before a host op that needs it, or at the end."""
-    needed = {(syncs.waited.get(kernel), call) for kernel, call in pairs}
-    waits: list[int] = []  # Since the last op.
+    waits: set[int] = set()  # The steps of those since the last op.
     for step, (kind, op, stream, _) in enumerate(schedule.steps):
         if kind == "host_wait":
-            waits.append(step)
+            waits.add(step)
         elif op and waits:
-            if stream is not None or any((wait, op) not in needed for wait in waits):
+            needed = {wait for kernel, wait in syncs.waited.items() if (kernel, op) in needs}
+            if stream is not None or not waits <= needed:
                 return False
-            waits = []
+            waits = set()
     return True
 
 
@@ -122,14 +122,18 @@ def hold_up(name: str, graph: nx.DiGraph) -> int:
 
 
 def _is_eager(schedule: Schedule, graph: nx.DiGraph) -> bool:
+    """Whether no op was ready at a wait, and came after it, though its `hold_up` is less."""
     issued: dict[str, int] = {}
-    waits = [-1, -1, -1]  # For each hold-up, the latest step with a greater one.
+    last_wait = [-1, -1, -1]  # By hold-up, the latest wait that such an op should have preceded.
     for step, (kind, op, _, _) in enumerate(schedule.steps):
-        level = hold_up(op, graph) if op else int(kind == "host_wait")
-        if op:
-            if max((issued.get(each, step) for each in graph.pred[op]), default=-1) < waits[level]:
+        if kind == "host_wait":
+            last_wait[0] = step
+        elif op:
+            level = hold_up(op, graph)
+            ready_since = max((issued.get(each, step) for each in graph.pred[op]), default=-1)
+            if ready_since < last_wait[level]:
                 return False
             issued[op] = step
-        if not op or level == 2:
-            waits[:level] = [step] * level
+            if level == 2:
+                last_wait[0] = last_wait[1] = step
     return True

@@ -1,7 +1,7 @@
 """Where each moment falls in each schedule, and which stream each op is on."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -95,6 +95,10 @@ class Positions:
     @cached_property
     def decisions(self) -> list[dict[str, Value]]:
         return [schedule.decisions for schedule in self.schedules]
+
+    @cached_property
+    def step_counts(self) -> list[Counter[str]]:
+        return [Counter(step.kind for step in schedule.steps) for schedule in self.schedules]
 
     def _find(self, kind: str, name: str, rank: str, waiter: str) -> Ints:
         if kind == "stream_wait":

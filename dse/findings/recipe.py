@@ -7,15 +7,13 @@ import numpy as np
 
 from dse.core.drift import timing_error
 from dse.core.record import Record
-from dse.core.schedule import Schedule
 from dse.features import Wording
 from dse.features.evaluation import follows
 from dse.features.keys import DECISION_KINDS, Answer, answers_from_json
 from dse.findings.finalists import Ranking
 from dse.findings.recipe_choice import Edited, choose_recipe, undoes
-from dse.findings.recipe_sampling import Conditions, ListedDraws
+from dse.findings.recipe_sampling import Conditions
 from dse.findings.route import Route
-from dse.rules.arrays import Floats
 from dse.space.recorded import space_of
 from dse.space.size import listed
 
@@ -87,14 +85,9 @@ def _fitted(
     # In order of time, so that the order of a table's rows plays no part.
     ranked = sorted(range(len(record.trials)), key=lambda index: times.get(index, np.inf))
     schedules = [record.trials[index].schedule for index in ranked]
-    fitted = schedules[:: 1 + len(ranked) // _MOST_FITTED]
-    seconds = {record.trials[index].schedule: time for index, time in times.items()}
-
-    def logs_of(some: Sequence[Schedule]) -> Floats:
-        return np.log([seconds.get(schedule, slowest) for schedule in some])
-
-    source = ListedDraws(structure, fitted)
-    answers = choose_recipe(structure, fitted, edited, source, logs_of, noise=noise)
+    logs = np.log([times.get(index, slowest) for index in ranked])
+    step = 1 + len(ranked) // _MOST_FITTED
+    answers = choose_recipe(structure, schedules[::step], logs[::step], edited, noise)
     return answers, [ranked[row] for row in np.flatnonzero(follows(answers, structure, schedules))]
 
 

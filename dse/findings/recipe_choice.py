@@ -1,6 +1,6 @@
-"""Pick a recipe's conditions, one at a time, by the times of the schedules that follow them."""
+"""Pick a recipe's conditions: from all schedules where they are few, and else from draws."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import compress
 from typing import NamedTuple
@@ -13,16 +13,17 @@ from dse.features import Wording, embed
 from dse.features.evaluation import follows, meets
 from dse.features.keys import Answer, groups_of
 from dse.features.readability import awkward, codable
-from dse.findings.recipe_sampling import EAGER, Conditions, ListedDraws, SteeredDraws
+from dse.findings.recipe_sampling import EAGER, Conditions, SteeredDraws
 from dse.rules.arrays import Bools, Floats
+from dse.space.base import Space
 
 _MOST_CONDITIONS, _MOST_CHARACTERS = 5, 100
 _FEWEST_SCHEDULES = 5  # That follow a recipe. Fewer would be a schedule spelt out.
-_LEADERS = 3  # Each condition holds of one of so many of the fastest schedules.
+_LEADERS = 3  # One of so many of the fastest schedules follows it.
+_BEAM = 24  # A beam of one does as well on orders and streams, but not on a kernel's parameters.
 _SHORTLIST, _MOST_DECISIONS = 4, 6
-_PRICE, _AWKWARD_PRICE = 0.002, 0.006  # What a condition must gain, as a share of the time.
+_PRICE, _AWKWARD_PRICE = 0.001, 0.003  # What a condition must gain, as a share of the time.
 _LUCK = 3  # Of many small sets of noisy times, the best is so many standard errors ahead.
-_DOUBT = 2  # Average schedules that are counted with any set, so that a lucky few do not win.
 _SURVEYED = 400  # Schedules that are enough to find the features that vary.
 
 
@@ -43,66 +44,100 @@ def undoes(answers: Sequence[Answer], structure: Structure, edited: Edited | Non
 
 def choose_recipe(
     structure: Structure,
+    schedules: Sequence[Schedule],
+    logs: Floats,
+    edited: Edited | None,
+    noise: float = 0.0,
+    untimed: Bools | None = None,
+) -> Conditions:
+    """A beam search over schedules that are all that there are, with the fastest timed ones first.
+
+    Some of the `untimed` ones must follow the recipe, so that a run can test it.
+    """
+    conditions, prices = _conditions(structure, schedules, edited)
+    met = np.ascontiguousarray(meets(conditions, structure, schedules))
+    excess = logs - logs.min()
+    leaders = np.arange(len(logs)) < _LEADERS
+    untimed = np.ones(len(logs), bool) if untimed is None else untimed
+    fewest = max(_FEWEST_SCHEDULES, len(logs) // 400)
+
+    def risk(columns: list[int], rows: Bools) -> float:
+        """Mostly the time of the slowest schedules that follow the conditions."""
+        slow = 0.7 * np.quantile(excess[rows], 0.9) + 0.3 * excess[rows].mean()
+        luck = _LUCK * noise / np.sqrt(rows.sum())
+        untested = _PRICE * max(_FEWEST_SCHEDULES - (rows & untimed).sum(), 0)
+        return float(slow + luck + untested + prices[columns].sum())
+
+    beam: list[tuple[list[int], Bools]] = [([], np.ones(len(logs), bool))]
+    best = beam[0]
+    for _ in range(_MOST_CONDITIONS):
+        grown: dict[bytes, tuple[float, list[int], Bools]] = {}
+        for columns, rows in beam:
+            scores = _typical_excess(met[rows], excess[rows]) + prices + prices[columns].sum()
+            usable = met[rows].sum(axis=0) >= fewest
+            usable &= met[rows & leaders].any(axis=0) & met[rows & untimed].any(axis=0)
+            for column in _lowest(np.where(usable, scores, np.inf), _BEAM):
+                left = rows & met[:, column]
+                grown.setdefault(left.tobytes(), (scores[column], [*columns, column], left))
+        ranked = sorted(grown.values(), key=lambda entry: entry[0])
+        beam = [(columns, rows) for _, columns, rows in ranked[:_BEAM]]
+        best = min([best, *beam], key=lambda entry: risk(*entry))
+    return tuple(conditions[column] for column in best[0])
+
+
+def grow_recipe(
+    space: Space,
     fastest_first: Sequence[Schedule],
     edited: Edited | None,
-    source: ListedDraws | SteeredDraws,
-    logs_of: Callable[[Sequence[Schedule]], Floats],
-    *,
-    draws: int = 0,
-    noise: float = 0.0,
-    used: Set[Schedule] = frozenset(),
+    predict_logs: Callable[[Sequence[Schedule]], Floats],
+    draws: int,
 ) -> Conditions:
-    """Adds the condition that does most for the schedules that follow the recipe, and again.
+    """Adds the condition that does most for schedules drawn to follow the recipe, and again.
 
     What the timed schedules share may be chance, so they only suggest conditions to try: those
-    that random ones hardly ever meet. `noise` is the error of one log time. Schedules that are
-    `used` cannot test the recipe, so some others must follow it.
+    that random draws hardly ever meet.
     """
-    prices = _prices(structure, [*fastest_first, *source.draw((), range(draws))], edited)
-    conditions = list(prices)
-    floor = logs_of(fastest_first[:_LEADERS]).min()
-    made = list(fastest_first[0].decisions.items())[:_MOST_DECISIONS]
-    always_tried = [EAGER, *((("is", name, value), True) for name, value in made)]
+    structure, steered = space.structure, SteeredDraws(space)
+    drawn = steered.draw((), range(draws))
+    conditions, prices = _conditions(structure, [*fastest_first, *drawn], edited)
+    prices *= 2  # Draws are noisier than a whole space.
+    price = dict(zip(conditions, prices, strict=True))
+    floor = predict_logs(fastest_first[:_LEADERS]).min()
 
     def suggested_by(schedules: Sequence[Schedule], optional: set[str]) -> list[Answer]:
-        met, excess = meets(conditions, structure, schedules), (logs_of(schedules) - floor).clip(0)
-        scores = _typical_excess(met, excess) + np.array(list(prices.values()))
+        met = meets(conditions, structure, schedules)
+        excess = (predict_logs(schedules) - floor).clip(0)
+        scores = _typical_excess(met, excess, doubt=len(met) / 20 + 2) + prices
         # A condition on an op that may not run would only stand in for the choice.
         scores[[not optional.isdisjoint(key[1:]) for key, _ in conditions]] = np.inf
-        best = np.argsort(scores, kind="stable")[:_SHORTLIST]
-        return [conditions[column] for column in best if scores[column] < np.inf]
-
-    def longer(recipe: Conditions) -> list[Conditions]:
-        drawn = source.draw(recipe, range(draws))
-        timed = list(compress(fastest_first, follows(recipe, structure, fastest_first)))
-        optional = _sometimes_absent(structure, drawn)
-        offered = [each for each in always_tried if each in prices]
-        for schedules in filter(None, (drawn, timed)):
-            offered += suggested_by(schedules, optional)
-        return [(*recipe, each) for each in offered if each not in recipe]
+        return [conditions[column] for column in _lowest(scores, _SHORTLIST)]
 
     @cache
     def risk(recipe: Conditions) -> float:
         # Every recipe starts from the same random keys, so that they differ by little else.
-        found = source.draw(recipe, range(draws // 4))
-        fresh = sum(schedule not in used for schedule in found)
-        if len(found) < _FEWEST_SCHEDULES or not fresh:
+        found = steered.draw(recipe, range(draws // 4))
+        if len(found) < _FEWEST_SCHEDULES:
             return np.inf
-        typical = np.sqrt(np.mean((logs_of(found) - floor).clip(0) ** 2))
-        luck = _LUCK * noise / np.sqrt(len(found))
-        untested = _PRICE / 2 * max(_FEWEST_SCHEDULES - fresh, 0)
-        return float(typical + luck + untested + sum(prices[each] for each in recipe))
+        excess = (predict_logs(found) - floor).clip(0)
+        return float(np.sqrt(np.mean(excess**2)) + sum(price[each] for each in recipe))
 
+    made = list(fastest_first[0].decisions.items())[:_MOST_DECISIONS]
+    always_tried = [EAGER, *((("is", name, value), True) for name, value in made)]
     recipe: Conditions = ()
     while True:
         # A later condition may have made an earlier one needless.
         options = [recipe[:place] + recipe[place + 1 :] for place in range(len(recipe))]
         if len(recipe) < _MOST_CONDITIONS:
-            options += longer(recipe)
+            timed = list(compress(fastest_first, follows(recipe, structure, fastest_first)))
+            optional = _sometimes_absent(structure, drawn)
+            offered = [each for each in always_tried if each in price]
+            for schedules in filter(None, (drawn, timed)):
+                offered += suggested_by(schedules, optional)
+            options += [(*recipe, each) for each in offered if each not in recipe]
         best = min([recipe, *options], key=risk)
         if best == recipe:
             return recipe
-        recipe = best
+        recipe, drawn = best, steered.draw(best, range(draws))
 
 
 def _sometimes_absent(structure: Structure, schedules: Sequence[Schedule]) -> set[str]:
@@ -113,9 +148,9 @@ def _sometimes_absent(structure: Structure, schedules: Sequence[Schedule]) -> se
     return absent - {decision.name for decision in structure.decisions}
 
 
-def _prices(
+def _conditions(
     structure: Structure, fastest_first: Sequence[Schedule], edited: Edited | None
-) -> dict[Answer, float]:
+) -> tuple[list[Answer], Floats]:
     """What a recipe may ask, and the price of each: what holds of a leader and undoes no edit."""
     leaders = fastest_first[:_LEADERS]
     sample = [*leaders, *fastest_first[:: 1 + len(fastest_first) // _SURVEYED]]
@@ -125,18 +160,22 @@ def _prices(
     holds = np.any(meets(answers, structure, leaders), axis=0).tolist()
     # No searched schedule is ever quite eager, but many that people write are.
     answers = [*compress(answers, holds), EAGER]
-    answers = list(compress(answers, ~undoes(answers, structure, edited)))
-    wording, hard = Wording(structure), awkward([key for key, _ in answers], structure)
-    return {
-        answer: _AWKWARD_PRICE if is_hard else _PRICE
-        for answer, is_hard in zip(answers, hard, strict=True)
-        if len(wording.text(*answer)) <= _MOST_CHARACTERS
-    }
+    wording, harmless = Wording(structure), ~undoes(answers, structure, edited)
+    kept = [a for a in compress(answers, harmless) if len(wording.text(*a)) <= _MOST_CHARACTERS]
+    return kept, np.where(awkward([key for key, _ in kept], structure), _AWKWARD_PRICE, _PRICE)
 
 
-def _typical_excess(met: Bools, excess: Floats) -> Floats:
-    """For each column that parts the rows, the root mean square excess of those that meet it."""
+def _typical_excess(met: Bools, excess: Floats, doubt: float = 0.0) -> Floats:
+    """For each column that parts the rows, the root mean square excess of those that meet it.
+
+    Each is given `doubt` more rows that are average, so that a few lucky ones do not win.
+    """
     counts = met.sum(axis=0)
     squares = (excess**2).astype(np.float32) @ met.astype(np.float32)
-    means = (squares + _DOUBT * np.mean(excess**2)) / (counts + _DOUBT)
+    means = (squares + doubt * np.mean(excess**2)) / (counts + doubt).clip(1)
     return np.where((counts > 0) & (counts < len(met)), np.sqrt(means), np.inf)
+
+
+def _lowest(scores: Floats, count: int) -> list[int]:
+    order: list[int] = np.argsort(scores, kind="stable")[:count].tolist()
+    return [column for column in order if scores[column] < np.inf]

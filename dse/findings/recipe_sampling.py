@@ -1,4 +1,4 @@
-"""Schedules that follow a recipe: all that there are, or random ones in too large a space.
+"""Random schedules that follow a recipe, in a space that is too large to list.
 
 A draw is random in all that the conditions leave open. It is steered to meet them, and is thrown
 away if it does not.
@@ -13,7 +13,6 @@ import networkx as nx
 import numpy as np
 
 from dse.core.schedule import Schedule
-from dse.core.structure import Structure
 from dse.features.evaluation import follows, hold_up
 from dse.features.keys import DECISION_KINDS, Answer, Moment, accepts, groups_of, moments_of
 from dse.space.base import Space
@@ -22,21 +21,6 @@ from dse.space.encoding import Encoding, Keys
 Conditions = tuple[Answer, ...]
 EAGER: Answer = ("eager",), True
 _LATE_WAITS: Answer = ("late_waits",), True
-
-
-class ListedDraws:
-    """Gives every listed schedule that follows a recipe, whatever the seeds."""
-
-    def __init__(self, structure: Structure, schedules: Sequence[Schedule]) -> None:
-        self._structure = structure
-        self._followers: dict[Conditions, list[Schedule]] = {(): list(schedules)}
-
-    def draw(self, answers: Conditions, seeds: Iterable[int]) -> list[Schedule]:
-        if answers not in self._followers:
-            others = self.draw(answers[:-1], seeds)
-            met = follows(answers[-1:], self._structure, others)
-            self._followers[answers] = list(compress(others, met))
-        return self._followers[answers]
 
 
 class SteeredDraws:

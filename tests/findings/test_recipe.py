@@ -3,15 +3,20 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from dse.features import Wording
 from dse.features.keys import Moment
 from dse.features.keys import before as before_key
 from dse.findings.findings import analyse
 from dse.findings.recipe import recipe_of
+from dse.findings.recipe_choice import grow_recipe
 from dse.findings.route import route
 from dse.report import render
+from dse.space.generated import GeneratedSpace
 from tests.report.records import MICRO, before, fail, planted, run
+from tests.rulebook.records import drawn, grouped_halo, stream_of
 
 
 def order(first, second):
@@ -72,3 +77,16 @@ def test_an_untested_recipe_is_fitted_only_to_a_whole_space():
     assert not analyse(record, validate=False).recipe.tested
     record.header = replace(record.header, candidates=None)
     assert recipe_of(record, route(record)) is None
+
+
+def test_a_recipe_for_a_space_too_large_to_list_has_just_the_conditions_that_matter():
+    structure = grouped_halo(4)
+
+    def logs(schedules):
+        packs = [f"pack_{index}" for index in range(4)]
+        shared = [stream_of(s, "interior") in [stream_of(s, op) for op in packs] for s in schedules]
+        return np.log(np.where(shared, 2.0, 1.0))
+
+    timed = sorted(drawn(structure, 3, 40), key=lambda schedule: logs([schedule])[0])
+    recipe = grow_recipe(GeneratedSpace(structure, 3), timed, None, logs, draws=60)
+    assert Wording(structure).lines(recipe) == ["keep every pack off the stream of interior"]

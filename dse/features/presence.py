@@ -3,31 +3,25 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dse.core.schedule import Assignment
-from dse.core.structure import Structure
-from dse.features.keys import Moment, groups_of
+from dse.core.schedule import Assignment, Value
+from dse.core.structure import Structure, compatible
+from dse.features.keys import Moment
 
 
 class Presence:
     def __init__(self, structure: Structure) -> None:
         self._structure = structure
         self._values = {decision.name: decision.values for decision in structure.decisions}
-        whens: dict[tuple[str, bool], list[Assignment]] = defaultdict(list)
+        whens: dict[tuple[str, bool, str], list[Assignment]] = defaultdict(list)
         for op in structure.ops:
-            whens[op.name, False].append(op.when)
-            if op.on_stream:
-                whens[op.name, True].append(op.when)
-        self._ops = {key for key, cases in whens.items() if self._always(cases)}
-        self._groups = {
-            (group, on_stream)
-            for group, members in groups_of(structure).items()
-            for on_stream in (False, True)
-            if self._always([when for member in members for when in whens[member, on_stream]])
-        }
+            for kind in ("run", "record", "host_wait") if op.on_stream else ("run",):
+                whens[op.name, False, kind].append(op.when)
+                if op.group:
+                    whens[op.group, True, kind].append(op.when)
+        self._certain = {moment for moment, cases in whens.items() if self._always(cases)}
 
     def certain(self, moment: Moment) -> bool:
-        known = self._groups if moment.rank else self._ops
-        return moment.kind != "stream_wait" and (moment.name, moment.kind != "run") in known
+        return (moment.name, bool(moment.rank), moment.kind) in self._certain
 
     def always_made(self, decision: str) -> bool:
         ops = self._structure.ops
@@ -40,13 +34,9 @@ class Presence:
         if not cases or not all(cases):
             return bool(cases)
         name = cases[0][0][0]
-        return name in self._values and all(
-            self._always(
-                [
-                    tuple(pair for pair in case if pair[0] != name)
-                    for case in cases
-                    if dict(case).get(name, value) == value
-                ]
-            )
-            for value in self._values[name]
-        )
+
+        def given(value: Value) -> list[Assignment]:
+            possible = (case for case in cases if compatible(case, {name: value}))
+            return [tuple(pair for pair in case if pair[0] != name) for case in possible]
+
+        return name in self._values and all(map(self._always, map(given, self._values[name])))

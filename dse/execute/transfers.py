@@ -23,6 +23,8 @@ from dse.program.statements import Post, Run, Statement, Stretch
 
 # The call that starts a transfer, and the one that completes it unless the first blocks.
 _Calls = tuple[Call | None, Call | None]
+# A count from here on is no C int. It needs MPI 4's calls, which are left to mpi4py.
+_LARGE_COUNT = 2**31
 
 
 def flat(memory: Memory, buffer: Buffer) -> Array:
@@ -117,6 +119,11 @@ class Transfers:
         """The array, count and datatype of a message. One with gaps is of a whole view."""
         array, datatype = self._typed(buffer)
         if not has_gaps(buffer):
+            if run.length >= _LARGE_COUNT and mpi.api().Get_version() < (4, 0):
+                raise ProgramError(
+                    f"A message of {run.length:,} elements needs MPI 4, which {mpi.library()} "
+                    f"lacks. Send '{buffer.name}' in parts of fewer than {_LARGE_COUNT:,}."
+                )
             return [array[run.start : run.start + run.length], run.length, datatype]
         for length, stride in reversed(axes_of(buffer)):
             rows = datatype.Create_hvector(length, 1, stride * buffer.dtype.itemsize)
@@ -132,6 +139,8 @@ class Transfers:
                 arguments += [self._stretch(post.local, post.runs[0]), post.runs[0].peer, tag]
             else:
                 arguments += [[np.empty(0, np.uint8), 0, mpi.api().BYTE], mpi.api().PROC_NULL, tag]
+        if any(run.length >= _LARGE_COUNT for post in posts for run in post.runs):
+            return partial(getattr(self._comm, name), *arguments)
         return self._method(self._comm, name, *arguments)
 
     def _persistent(self, post: Post, tag: int) -> _Calls:
@@ -159,8 +168,7 @@ class Transfers:
         kind, comm = post.kind, self._comm if post.comm is None else post.comm
         call = kind.blocking_call if blocking else kind.call
         values = {name: self._argument(name, value) for name, value in post.arguments().items()}
-        # Only mpi4py knows whether this library has calls for larger counts.
-        if self._native and all(buffer.size < 2**31 for buffer in post.buffers.values()):
+        if self._native and all(buffer.size < _LARGE_COUNT for buffer in post.buffers.values()):
             from dse.execute.native import messages
 
             in_c = [*(values[name] for name in kind.arguments), comm]

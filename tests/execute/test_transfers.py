@@ -3,8 +3,11 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import dse
+from dse import mpi
 from dse.core.transfers import KINDS
 from dse.measure.sim import SimBench
 from dse.model.timeline.platform import Platform
@@ -14,6 +17,7 @@ from dse.space.generated import GeneratedSpace
 from tests import jobs
 from tests.execute.cuda.devices import environment_for
 from tests.execute.transfers import CASES, build
+from tests.measure.benches import open_bench, verdict
 from tests.plans import structure_of
 
 WAYS = ("native/none", "python/none", "native/all")
@@ -42,6 +46,26 @@ def test_the_answers_are_numpys(backend, ranks):
     assert {case: buffers for case, buffers in wrong.items() if buffers} == {}
     # MPICH lists the handles that were never freed. Open MPI says that it has no UCX for windows.
     assert [line for line in job.stderr.splitlines() if line.strip() and "UCX" not in line] == []
+
+
+@pytest.mark.mpi
+def test_a_message_whose_count_is_no_int_goes_through_mpi_4_or_is_refused(monkeypatch):
+    monkeypatch.setattr("dse.execute.transfers._LARGE_COUNT", 8)
+    p = dse.Program("large")
+    x, y = p.input("x", np.arange(8.0)), p.buffer("y", 8)
+    p.exchange(x, y, to=0, source=0, blocking=True)
+    p.expect(y, np.arange(8.0))
+    monkeypatch.setattr(mpi.api(), "Get_version", lambda: (4, 0))
+    with open_bench("native", p) as (bench, space):
+        (call,) = bench.bind(arrange(space)).calls
+        assert bench.backend.executor.calls_back(call)
+        assert verdict(bench, arrange(space)) == ""
+    monkeypatch.setattr(mpi.api(), "Get_version", lambda: (3, 1))
+    with (
+        open_bench("native", p) as (bench, space),
+        pytest.raises(dse.ProgramError, match="A message of 8 elements needs MPI 4"),
+    ):
+        bench.bind(arrange(space))
 
 
 def test_every_kind_is_simulated_and_checked_for_deadlock():

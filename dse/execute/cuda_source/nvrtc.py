@@ -99,8 +99,9 @@ class Nvrtc:
         return found.raw
 
 
-def for_libclang(unit: Unit) -> Source:
-    flags = *type_flags(unit.options, [Path.cwd()]), *(f"-I{each}" for each in unit.folders)
+def for_libclang(unit: Unit, macros: Sequence[str] = ()) -> Source:
+    folders = (f"-I{each}" for each in unit.folders)
+    flags = *macros, *type_flags(unit.options, [Path.cwd()]), *folders
     return source_of(unit.file, unit.text, flags)._replace(language="cuda")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dse.errors import ProgramError
 from dse.execute.cuda_source.nvrtc import for_libclang
-from dse.execute.cuda_source.unit import Compiled, Unit
+from dse.execute.cuda_source.unit import Compiled, Unit, compilers_macros
 from dse.program.foreign.frontend.process import ask
 from dse.program.foreign.types import POINTER, VOID, CParameter, CType, DType, Prototype
 
@@ -42,7 +42,7 @@ def prototype_of(unit: Unit, compiled: Compiled, name: str) -> Prototype:
     read: list[CType] = []
     if None in kinds:
         with suppress(ProgramError):  # Then the user's own bytes are passed.
-            read = ask("prototypes:types_of", for_libclang(unit), name)
+            read = ask("prototypes:types_of", for_libclang(unit, compilers_macros(compiled)), name)
     parameters = []
     for place, (text, size, _) in enumerate(found):
         by_libclang = read[place] if len(read) == len(found) else VOID

@@ -18,7 +18,21 @@ template <class T> struct dse_sized { typedef void type(dse_parameter<T, sizeof(
 template <class... T> struct dse_sized<void(T...)> {
   typedef void type(dse_parameter<T, sizeof(T), __is_enum(T)>...);
 };
+template <int place, long value> __global__ void dse_macro() {}
 """
+# The compiler and its headers set these, and a struct may hang on them, so libclang is told.
+_MACROS = (
+    "__CUDA_ARCH__",
+    "__NVCC__",
+    "__CUDACC_RTC__",
+    "__CUDACC_DEBUG__",
+    "__CUDACC_VER_MAJOR__",
+    "__CUDACC_VER_MINOR__",
+    "CUDA_VERSION",
+    "CUDART_VERSION",
+    "CUB_VERSION",
+    "THRUST_VERSION",
+)
 # One source is one module, so there is nothing to link it with.
 _RELOCATABLE = re.compile(r"-rdc=true|--relocatable-device-code=true|-dc|--device-c")
 
@@ -64,7 +78,17 @@ def probes(names: Sequence[str], body: str = "") -> str:
         f"template __global__ void dse_probe_{place}<dse_sized<decltype({name})>::type>();\n"
         for place, name in enumerate(names)
     )
-    return f"\n{_PROBE_TYPES}{line_mark(PROBES, 1)}{''.join(lines)}"
+    macros = "".join(
+        f"#ifdef {name}\ntemplate __global__ void dse_macro<{place}, {name} + 0>();\n#endif\n"
+        for place, name in enumerate(_MACROS)
+    )
+    return f"\n{_PROBE_TYPES}{macros}{line_mark(PROBES, 1)}{''.join(lines)}"
+
+
+def compilers_macros(compiled: Compiled) -> list[str]:
+    """Those that its probes found to be set, as -D flags."""
+    found = re.findall(r"\.entry _Z9dse_macroILi(\d+)ELl(\d+)E", compiled.ptx)
+    return [f"-D{_MACROS[int(place)]}={value}" for place, value in found]
 
 
 def line_mark(file: str, line: int) -> str:

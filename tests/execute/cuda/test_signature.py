@@ -87,6 +87,23 @@ def test_structs_are_laid_out_as_the_compiler_has_them():
     ]
 
 
+def test_a_struct_follows_the_macros_that_the_compiler_sets(compiler):
+    conditions = [
+        "__CUDA_ARCH__ == 800",
+        "__CUDACC_VER_MAJOR__ >= 11",
+        "defined(__CUDACC_RTC__) || CUDART_VERSION >= 11000",
+    ]
+    # Each struct has 16 bytes whichever way its #if goes, so its size tells nothing.
+    code = "".join(
+        f"struct S{place} {{\n#if {condition}\nfloat a;\n#else\ndouble a;\n#endif\ndouble b; }};\n"
+        for place, condition in enumerate(conditions)
+    )
+    source = CudaSource(code + "__global__ void f(S0, S1, S2) {}", "f")
+    kernel = compiler_with(compiler.tools[0].name, architecture=80).kernel(source)
+    passed = kernel.arguments(Work(None, [(0.5, 2.0)] * 3, (), ()), [])
+    assert [each.tobytes()[:4] for each in passed] == [np.float32(0.5).tobytes()] * 3
+
+
 @pytest.mark.parametrize(
     ("parameters", "arguments", "words"),
     [

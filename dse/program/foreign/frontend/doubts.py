@@ -88,9 +88,8 @@ class Doubts:
         unknown = self._parsed.passed_over | (set() if self._is_settled else self._switches.guards)
         if kind in _RECORDS and words[1:] and words[-2].text.isupper():
             # libclang takes the macro in `struct {} PACKED;` for a variable.
-            unknown |= {each.spelling for each in self._parsed.of_kind("VAR_DECL")} & {
-                words[-2].text
-            }
+            variables = {each.spelling for each in self._parsed.of_kind("VAR_DECL")}
+            unknown |= variables & {words[-2].text}
         for name in sorted(self._switches.expanded(each.text for each in words) & unknown):
             if not _NO_LAYOUT.search(name):
                 return self._blame(name)

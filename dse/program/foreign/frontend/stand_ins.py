@@ -10,7 +10,9 @@ from dse.program.foreign.frontend.tokens import Token
 
 FOR_CUDA = """
 #define __CUDACC__ 1
+#ifndef __CUDA_ARCH__
 #define __CUDA_ARCH__ 900
+#endif
 #define __global__ __attribute__((global))
 #define __device__ __attribute__((device))
 #define __host__ __attribute__((host))

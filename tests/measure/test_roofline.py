@@ -61,16 +61,19 @@ assert all(other == roof for other in comm.allgather(roof))
 def no_memory(*_):
     raise MemoryError("full")
 
-if comm.rank == 1:
-    loads.allocate_at_most = no_memory
-try:
-    measure_roofline(bench, written, places)
-except TrialFailedError as error:
-    refusal = str(error)
+refusals = []
+# A GPU may have room for the arrays, and then none to load a kernel.
+for owner, name in ((loads.CpuLoads, "memory"), (loads, "allocate_at_most")):
+    if comm.rank == 1:
+        setattr(owner, name, no_memory)
+    try:
+        measure_roofline(bench, written, places)
+    except TrialFailedError as error:
+        refusals.append(str(error))
 status = bench.measure(written).status
 bench.binder.close()
 if comm.rank == 0:
-    print(json.dumps({"roof": roof, "refusal": refusal, "status": status}))
+    print(json.dumps({"roof": roof, "refusals": refusals, "status": status}))
 """
 
 
@@ -111,7 +114,8 @@ def test_the_roof_is_the_slowest_ranks_share_of_the_domains(measured):
 
 @pytest.mark.mpi
 def test_a_rank_with_no_memory_to_spare_does_not_end_the_run(measured):
-    assert "On rank 1: the roofline cannot be measured. MemoryError" in measured["refusal"]
+    refusal = "On rank 1: the roofline cannot be measured. MemoryError: full"
+    assert measured["refusals"] == [refusal] * 2
     assert measured["status"] == "ok"
 
 

@@ -98,6 +98,8 @@ def _prepare(bench: Ranks, pool: Executor, threads: int) -> CpuLoads | GpuLoads:
     problem = ""
     try:
         loads = GpuLoads(bench.backend) if bench.backend.name == "cuda" else CpuLoads(pool, threads)
+        # A GPU's kernels are compiled and loaded now, while a failure can still be agreed on.
+        loads.memory(loads.nbytes)
     except Exception as error:
         problem = f"the roofline cannot be measured. {type(error).__name__}: {error}"
     bench.fail_together(problem)

@@ -5,6 +5,7 @@ Bytecode is used, since a lambda or a notebook's cell may have no source to pars
 
 import dis
 import importlib.util
+import sys
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
@@ -39,8 +40,11 @@ def words_in(code: CodeType, *opnames: str) -> list[str]:
     return sorted(words)
 
 
-def variables_of(function: FunctionType) -> dict[str, Any]:
-    """By name. Globals and imports count only for a function of the user's."""
+def variables_of(function: FunctionType, load: bool = False) -> dict[str, Any]:
+    """By name. Globals and imports count only for a function of the user's.
+
+    With `load`, the user's modules that it would import when called are imported now.
+    """
     code, scope = function.__code__, function.__globals__
     positional = code.co_varnames[: code.co_argcount]
     found = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
@@ -55,7 +59,8 @@ def variables_of(function: FunctionType) -> dict[str, Any]:
         if name in scope:
             found[f"global.{name}" if name in found else name] = scope[name]
     for name in words_in(code, "IMPORT_NAME"):
-        found[f"import.{name}"] = _imported(name, scope.get("__package__"))
+        module = _imported(name, scope.get("__package__")) if load else sys.modules.get(name)
+        found[f"import.{name}"] = module
     # Any word in the code may name an attribute, through getattr if need be.
     return _with_modules_opened(found, words_in(code))
 
@@ -75,7 +80,7 @@ def is_users_source(module: object) -> bool:
 def _imported(name: str, package: str | None) -> ModuleType | None:
     """A module of the user's that a function imports when it is called."""
     for candidate in (name, f".{name}"):
-        with suppress(ImportError, ValueError):
+        with suppress(Exception):  # It may be for a branch that this machine never takes.
             spec = importlib.util.find_spec(candidate, package)
             if spec and is_users(spec.origin or "<frozen") and spec.has_location:
                 return importlib.import_module(candidate, package)

@@ -13,6 +13,7 @@ import dse
 from dse.exploration.building import build_without_mpi
 from dse.exploration.options import Options
 from dse.program.ranks.describe import Describer
+from dse.program.reach import members_of
 
 SOURCE = '''
 import ctypes, dataclasses, functools, os
@@ -246,6 +247,29 @@ def test_a_file_that_an_op_reads_is_compared_but_one_that_it_writes_is_not(tmp_p
     np.save(table, np.zeros(4))
     with pytest.raises(dse.InputError, match=r"run: the file table.npy changed\. "):
         explore()
+
+
+def test_a_kernel_may_name_a_module_that_cannot_be_imported_here(tmp_path, monkeypatch):
+    (tmp_path / "for_the_gpu.py").write_text("raise OSError('libcuda.so is missing')")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def with_factor(factor):
+        def scale(x):
+            if not isinstance(x, np.ndarray):
+                import for_the_gpu
+
+                for_the_gpu.prepare()
+            x *= factor
+
+        return scale
+
+    def parts(kernel):
+        describer = Describer()
+        describer.add("code of k", kernel, user="k")
+        return describer.parts
+
+    assert members_of(with_factor(2))["factor"] == 2  # As the checks look for shared state.
+    assert parts(with_factor(2)) != parts(with_factor(3))
 
 
 def test_a_library_or_an_object_that_a_kernel_calls_is_part_of_it():

@@ -173,7 +173,7 @@ def _is_users_function(value: object) -> bool:
 def _users_code(value: Any) -> object:
     """What a function or class of the user's consists of. None for anything else."""
     if _is_users_function(value):
-        variables, words = variables_of(value), words_in(value.__code__)
+        variables, words = variables_of(value, load=True), words_in(value.__code__)
         if "environ" in words or "getenv" in words:
             variables |= {
                 f"environ.{each}": os.environ[each] for each in words if each in os.environ

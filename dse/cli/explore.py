@@ -51,7 +51,7 @@ def explore(
     settings: _Settings = None,
     **flags: Any,
 ) -> None:
-    """Time schedules of a program, and print the rules that tell fast from slow."""
+    """Time schedules of a program, and print edits that speed it up, and design rules."""
     from dse.exploration.start import explore_here, needs_launch
 
     options = Options(program, parse_settings(settings or []), **flags).checked()

@@ -38,7 +38,7 @@ def diffs(
     # lack it, so there it comes as a new line once the edits rely on it.
     if closing(chain[0]) and not relies_on_closing(chain[0]) and any(map(relies_on_closing, chain)):
         steps[0] = [call for call in steps[0] if call.remark != CLOSING]
-        notes[0].append("Both times end with the device idle: a loop that ran ahead gains less.")
+        notes[0].append("Both times include a final sync: a loop that had none gains less.")
     edits = zip(pairwise(steps), moved, notes, strict=True)
     return [Diff(list(_aligned(old, new, ops)), needed) for (old, new), ops, needed in edits]
 

@@ -34,6 +34,11 @@ class Noise:
     groups: Mapping[int, float]  # Each group's reference time over the fastest group's.
     disagreements: tuple[str, ...]  # Between resumed parts.
 
+    @property
+    def is_loud(self) -> bool:
+        """So much hides most rules, and many gains."""
+        return (self.scatter or 0) > 0.1 or (self.drift or 0) > 0.3
+
 
 def progress(record: Record) -> Progress:
     header = record.header

@@ -11,7 +11,7 @@ from dse.features import Wording
 from dse.features.evaluation import follows
 from dse.features.keys import DECISION_KINDS, Answer, answers_from_json
 from dse.findings.finalists import Ranking
-from dse.findings.recipe_choice import Edited, choose_recipe, undoes
+from dse.findings.recipe_choice import Edited, at_odds, choose_recipe
 from dse.findings.recipe_sampling import Conditions
 from dse.findings.route import Route
 from dse.space.recorded import space_of
@@ -58,7 +58,11 @@ def recipe_of(record: Record, way: Route | None) -> Recipe | None:
     if record.baseline in times:
         yours = times[record.baseline]
         slower = np.median(own) > yours or own[-1] > yours * (1 + 2 * noise)
-        if slower or len(own) < len(rows) or undoes(answers, record.header.structure, edited).any():
+        if (
+            slower
+            or len(own) < len(rows)
+            or at_odds(answers, record.header.structure, edited).any()
+        ):
             return None
     elif np.median(own) >= np.quantile(list(times.values()), 0.75):
         return None

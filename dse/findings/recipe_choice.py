@@ -34,12 +34,14 @@ class Edited(NamedTuple):
     after: Schedule
 
 
-def undoes(answers: Sequence[Answer], structure: Structure, edited: Edited | None) -> Bools:
-    """Which conditions tell the user to take an edit back."""
+def at_odds(answers: Sequence[Answer], structure: Structure, edited: Edited | None) -> Bools:
+    """Which conditions the edited schedule breaks, so that the report would contradict itself."""
     if edited is None:
         return np.zeros(len(answers), bool)
     before, after = meets(answers, structure, edited)
-    return np.asarray(before & ~after)
+    # Hardly any searched schedule is eager, so that counts only if the edits gave it up.
+    binding = np.array([answer != EAGER for answer in answers], bool)
+    return np.asarray(~after & (before | binding))
 
 
 def choose_recipe(
@@ -151,7 +153,7 @@ def _sometimes_absent(structure: Structure, schedules: Sequence[Schedule]) -> se
 def _conditions(
     structure: Structure, fastest_first: Sequence[Schedule], edited: Edited | None
 ) -> tuple[list[Answer], Floats]:
-    """What a recipe may ask, and the price of each: what holds of a leader and undoes no edit."""
+    """What a recipe may ask, and the price of each: what holds of a leader and suits the edits."""
     leaders = fastest_first[:_LEADERS]
     sample = [*leaders, *fastest_first[:: 1 + len(fastest_first) // _SURVEYED]]
     values = [("is", name, value) for each in leaders for name, value in each.decisions.items()]
@@ -160,7 +162,7 @@ def _conditions(
     holds = np.any(meets(answers, structure, leaders), axis=0).tolist()
     # No searched schedule is ever quite eager, but many that people write are.
     answers = [*compress(answers, holds), EAGER]
-    wording, harmless = Wording(structure), ~undoes(answers, structure, edited)
+    wording, harmless = Wording(structure), ~at_odds(answers, structure, edited)
     kept = [a for a in compress(answers, harmless) if len(wording.text(*a)) <= _MOST_CHARACTERS]
     return kept, np.where(awkward([key for key, _ in kept], structure), _AWKWARD_PRICE, _PRICE)
 

@@ -176,9 +176,10 @@ def _access(mode: Mode, buffer: Buffer, cells: Cells) -> Access:
     if index and isinstance(given := index[0], Range):
         rows, length = given.around(given.rows), buffer.shape[0] if buffer.shape else 0
         if given.rows and (rows.start < 0 or rows.stop > length):
+            hint = " A widened range needs ghost rows at both ends." if rows != given.rows else ""
             raise refusal(
                 f"{given} covers the rows {rows.start}:{rows.stop}, but '{buffer.name}' has only "
-                f"0:{length}."
+                f"0:{length}.{hint}"
             )
         access = replace(access, rows=given).on(given.rows)
     buffer.part("", access.index)  # A bad index is refused on its own line.

@@ -79,8 +79,9 @@ def _conflicts(use: _Use, history: list[_Use]) -> Iterator[Edge]:
         if other.adds and access.adds:
             continue  # They only exclude each other.
         if (writes or wrote) and overlap(access.cells, other.cells):
+            shared = min(other.cells, access.cells, key=lambda cells: cells.size)
             reason = _REASONS[wrote, writes].format(
-                before=earlier.op.name, after=statement.op.name, buffer=other.cells.name
+                before=earlier.op.name, after=statement.op.name, buffer=shared.name
             )
             yield from _edge(earlier, statement, reason)
             always_there = set(earlier.op.when) <= set(statement.op.when)

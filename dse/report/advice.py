@@ -48,7 +48,7 @@ def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
         yield Details(f"The whole step, before and after edit {number}", [diffs.side_by_side(diff)])
     if not header.structure.observed:
         yield (
-            "Your step needs every sync of the listing, which report.html shows whole. Others can "
+            "Keep every sync of the step (report.html shows them all). Extra ones can "
             "cost the gain. dse export --trial edit1 gives edit 1 as code."
         )
     yield Picture("edits")
@@ -63,7 +63,7 @@ def _why_no_edit(findings: Findings, way: Route, best: float) -> str:
         return "."
     if len(findings.times) < FEWEST_TRIALS:
         return ", which ties with the best. Too few schedules have a time to advise from."
-    if way.seconds > _HIDDEN * best:
+    if way.seconds > _HIDDEN * best or findings.noise.is_loud:
         return ", which ties with the best. The noise could hide a gain, so try idle nodes."
     return ", which ties with the best. Change nothing."
 

@@ -11,7 +11,6 @@ from dse.findings.findings import LARGE_LAUNCH_SHARE, Findings
 from dse.report.blocks import Block, Document, Item, Picture, Warn
 from dse.report.words import count, duration, factor, listing, percent, trials
 
-_LOUD = 0.1  # Scatter between timings that hides most rules.
 _ENDINGS = {
     "budget": "The budget is spent.",
     "settled": "The search ended once its answer had settled.",
@@ -60,7 +59,7 @@ def warnings(findings: Findings) -> Iterator[Warn]:
         yield Warn(f"This run stopped early{why}, after {done}. The same command resumes it.")
     doubts = dict.fromkeys(t.message for t in record.trials if t.seconds and t.message)
     yield from map(Warn, (*list(doubts)[:3], *noise.disagreements, *findings.warnings))
-    if (noise.scatter or 0) > _LOUD or (noise.drift or 0) > 3 * _LOUD:
+    if noise.is_loud:
         yield Warn(
             f"The machine was noisy: the same schedule's time scattered by "
             f"{percent(noise.scatter or 0)} and drifted by up to {percent(noise.drift or 0)}. "
@@ -162,7 +161,9 @@ def _decisions_made(findings: Findings, best: Best) -> Iterator[str]:
         values.append(f"{name} = {value}{remark}")
     if values:
         yield f"It uses {', '.join(values)}."
-    if DELETED in syncs:
+    if syncs == [DELETED]:
+        yield "It deletes your sync."
+    elif DELETED in syncs:
         yield f"It deletes {syncs.count(DELETED)} of your {count(len(syncs), 'sync')}."
 
 

@@ -36,17 +36,18 @@ def all_rules(findings: Findings) -> Iterator[Block]:
 
 def few_rules(findings: Findings, most: int) -> Iterator[Block]:
     """The rules of the schedules that the edits join, and else the fastest and the slowest."""
-    book, rest = findings.book, "dse report --full has everything."
+    book, rest = findings.book, "dse report --full has more."
     if not book.rules:
         yield f"No rules. {book.reason} {rest}"
         return
-    wanted = dict.fromkeys([*findings.rules_met.values(), 1, len(book.rules)])
+    # With room for one, the rule to aim for says more than the one that the user's code meets.
+    wanted = dict.fromkeys([*reversed(findings.rules_met.values()), 1, len(book.rules)])
     yield from (_card(findings, number) for number in sorted(list(wanted)[:most]))
     total = f"There are {len(book.rules)} rules, fastest first"
     if accuracy := book.accuracy:
         total += (
-            f". They state {accuracy.value:.0%} of {accuracy.count:,} unseen times to within "
-            f"{accuracy.tolerance:.0%} (a single rule: {accuracy.single_rule:.0%})"
+            f". They predict {accuracy.value:.0%} of {accuracy.count:,} unseen times to within "
+            f"{accuracy.tolerance:.0%} (one fixed guess: {accuracy.single_rule:.0%})"
         )
     yield f"{_who_meets_what(findings)} {total}. {rest}".lstrip()
 

@@ -19,7 +19,6 @@ import dse
 
 def program(comm):
     p = dse.Program("fortran")
-    x = p.input("x", np.arange(4.0), host=True)
 {}
     p.expect(x, [0, 2.5, 5, 7.5])
     return p

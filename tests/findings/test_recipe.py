@@ -11,7 +11,7 @@ from dse.features.keys import Moment
 from dse.features.keys import before as before_key
 from dse.findings.findings import analyse
 from dse.findings.recipe import recipe_of
-from dse.findings.recipe_choice import grow_recipe
+from dse.findings.recipe_choice import Edited, at_odds, grow_recipe
 from dse.findings.route import route
 from dse.report import render
 from dse.space.generated import GeneratedSpace
@@ -59,6 +59,14 @@ def test_a_recipe_that_takes_an_edit_back_is_not():
     findings = analyse(record, validate=False)
     assert before(record.trials[findings.route.edits[-1].trial].schedule, "post_recv", "post_send")
     assert findings.recipe is None
+
+
+def test_a_condition_is_at_odds_with_the_edits_even_if_the_users_code_broke_it_too():
+    record = run()
+    schedule = record.trials[0].schedule
+    kept, broken = order("post_send", "y_local"), order("y_local", "post_send")
+    found = at_odds([kept, broken], record.header.structure, Edited(schedule, schedule))
+    assert found.tolist() == [False, True]
 
 
 def test_the_screen_names_the_rules_before_and_after_the_edits_and_they_state_those_times():

@@ -130,3 +130,13 @@ def test_an_expected_part_with_no_number_in_it_is_refused_wherever_it_lies(rows)
     p.expect(part, rtol=1e-3)
     with open_bench("python", p) as (bench, space):
         assert "nothing but NaN" in bench.measure(arrange(space)).message
+
+
+def test_a_result_with_no_number_is_traced_to_the_op_that_wrote_nothing():
+    p = dse.Program("returned")
+    x, (y, z) = p.input("x", np.ones(4)), p.buffers(y=4, z=4)
+    p.kernel("forgetful", lambda x, y: 2 * x, reads=x, writes=y)
+    p.kernel("double", double, reads=y, writes=z)
+    with open_bench("python", p) as (bench, space):
+        message = bench.measure(arrange(space)).message
+    assert "cells in 'z'" in message and "It starts in 'y', after forgetful" in message

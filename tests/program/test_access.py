@@ -27,7 +27,7 @@ def test_only_cells_that_meet_are_ordered(p, x, y, z):
     p.kernel("narrow", nothing, args=(dse.reads(y, dse.Range(1, 2)), dse.writes(z, np.s_[:1])))
     p.kernel("wide", nothing, args=(dse.reads(y, dse.Range(1, 2).widened(1)),))
     assert reasons(p) == {
-        ("low", "narrow"): "narrow reads 'y[0:2]', which low writes",
+        ("low", "narrow"): "narrow reads 'y[1:2]', which low writes",
         ("low", "wide"): "wide reads 'y[0:2]', which low writes",
         ("high", "wide"): "wide reads 'y[2:4]', which high writes",
     }

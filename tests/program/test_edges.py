@@ -24,6 +24,12 @@ def test_each_kind_of_conflict_has_its_reason(p, x, y, z):
     }
 
 
+def test_a_reason_names_the_smaller_of_two_parts(p, x, y, z):
+    p.kernel("make", nothing, reads=x, writes=y)
+    p.kernel("use", nothing, reads=y.part("edge", slice(1)), writes=z)
+    assert reasons(p) == {("make", "use"): "use reads 'y[edge]', which make writes"}
+
+
 def test_a_wait_follows_both_posts_of_its_own_message(p, x, y, z):
     east = p.exchange(x, y, to=0, source=0, name="east")
     p.wait(*p.exchange(x, z, to=0, source=0, name="west"), *east)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dse.core.schedule import Assignment
 from dse.execute.memory import Values
-from dse.measure.checking.cells import differing_bytes
+from dse.measure.checking.cells import cells_of, differing_bytes
 from dse.measure.checking.compared import Check, checks_of
 from dse.measure.checking.comparison import Result, Start, poisoned
 from dse.measure.checking.orders import Order
@@ -160,9 +160,28 @@ class AnswerKey:
             if all(each.get(name, True) for each in of_ranks):
                 raise TrialFailedError(
                     f"The program as written leaves nothing but NaN or never-written cells in "
-                    f"'{name}', so no schedule could be checked against it. Does an op skip it, or "
-                    f"read it without saying so? If nothing needs it, pass it to workspace()."
+                    f"'{name}', so no schedule could be checked against it. "
+                    f"{self._ranks.first(self._first_blank_write())}"
+                    f"If nothing needs that buffer, pass it to workspace()."
                 )
+
+    def _first_blank_write(self) -> str:
+        """The earliest op that leaves no number, since later ones only hand its NaNs on."""
+        for statement in self.serial.statements:
+            for part in statement.writes:
+                name = whole(part).name, ""
+                if name not in self.first.answer:
+                    continue
+                counted = cells_of(part).mask(whole(part).shape)
+                answers = self.first.answer[name], self.second.answer[name]
+                blank, total = _count_blanks(*answers, counted)
+                if total and blank == total:
+                    return (
+                        f"It starts in '{part.name}', after {statement.op.name} "
+                        f"({statement.op.source}). An op must write into its outputs, as what it "
+                        f"returns is ignored, and must declare all that it reads. "
+                    )
+        return ""
 
 
 def _count_blanks(first: Values, second: Values, counted: Values) -> tuple[int, int]:

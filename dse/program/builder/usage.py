@@ -122,5 +122,5 @@ def _check_accesses(op: Op, accesses: Sequence[Access]) -> None:
         if not buffer.host and not op.on_stream:
             raise refusal(
                 f"{op.name} runs on the host, but '{buffer.name}' is in device memory. Use copy() "
-                f"to bring it over."
+                f"to bring it over, or declare it with host=True."
             )

@@ -2,21 +2,32 @@
 
 import os
 
+OPEN_MPI_SIZE, SLURM_SIZE = "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"
+SLURM_TERMINAL = "SLURM_PTY_PORT"  # Set by `srun --pty`, and inherited by any srun typed there.
 _RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
-# These come before Slurm's count, since mpirun starts its own daemons as a step of another size.
-_SIZE = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+# Innermost launcher first: mpirun starts its own daemons as a Slurm step of another size.
+_SIZE = (OPEN_MPI_SIZE, "PMI_SIZE", SLURM_SIZE)
 
 
 def launched_rank() -> int:
-    return _first(_RANK) or 0
+    _, rank = _first(_RANK)
+    return rank
+
+
+def stated_size() -> tuple[str, int]:
+    """The variable in which a launcher counts its processes, and that count, or else 0."""
+    return _first(_SIZE)
 
 
 def launched_size() -> int | None:
     """None with no launcher. A step of one task, or on a terminal, is a shell."""
-    tasks = _first(("SLURM_STEP_NUM_TASKS",))
-    return _first(_SIZE) or (tasks if tasks != 1 and "SLURM_PTY_PORT" not in os.environ else None)
+    variable, size = stated_size()
+    is_shell = variable == SLURM_SIZE and (size == 1 or SLURM_TERMINAL in os.environ)
+    return size if size and not is_shell else None
 
 
-def _first(names: tuple[str, ...]) -> int | None:
-    values = (os.environ.get(name, "") for name in names)
-    return next((int(value) for value in values if value.isdecimal()), None)
+def _first(names: tuple[str, ...]) -> tuple[str, int]:
+    for name in names:
+        if os.environ.get(name, "").isdecimal():
+            return name, int(os.environ[name])
+    return "", 0

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from dse import mpi
-from dse.cluster.launcher_env import launched_size
+from dse.cluster.launcher_env import OPEN_MPI_SIZE, SLURM_SIZE, SLURM_TERMINAL, stated_size
 from dse.core.place import Place, core_share
 from dse.errors import InputError
 from dse.execute.backends.base import Backend
@@ -19,20 +19,23 @@ _CORES = Path("/sys/devices/system/cpu")
 _PCI = Path("/sys/bus/pci/devices")
 _BLOCKING, _QUEUES = "CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS"
 _USUAL_QUEUES, _MOST_QUEUES = 8, 32
+_LAUNCHERS = {OPEN_MPI_SIZE: "Open MPI's mpirun", SLURM_SIZE: "srun"}
 
 
 def refuse_split_launch(comm: mpi.Comm) -> None:
     """Raise if the launcher started several ranks, but MPI made each a job of its own."""
-    started = launched_size() or 1
-    if started == 1 or comm.Get_size() > 1 or mpi.api().COMM_WORLD.Get_size() > 1:
+    variable, started = stated_size()
+    if started <= 1 or comm.Get_size() > 1 or mpi.api().COMM_WORLD.Get_size() > 1:
         return
+    if variable == SLURM_SIZE and SLURM_TERMINAL in os.environ and _has_terminal():
+        return  # Typed into the shell of `srun --pty`. The tasks of a further srun have none.
     library, srun = mpi.library(), ""
-    if "SLURM_STEP_NUM_TASKS" in os.environ and "OMPI_COMM_WORLD_SIZE" not in os.environ:
+    if variable != OPEN_MPI_SIZE and SLURM_SIZE in os.environ:
         srun = f"`srun --mpi={_slurm_plugin(library)}` (see `srun --mpi=list`), or with "
-    launcher = "srun" if srun and "PMI_SIZE" not in os.environ else "The launcher"
     raise InputError(
-        f"{launcher} started {started} processes, but each is an MPI job of one rank: it does "
-        f"not match the MPI library ({library}). Launch with {srun}the mpirun of that library."
+        f"{_LAUNCHERS.get(variable, 'The launcher')} started {started} processes "
+        f"({variable}={started}), but each is an MPI job of one rank: the launcher does not match "
+        f"the MPI library ({library}). Launch with {srun}the mpirun that came with that library."
     )
 
 
@@ -117,6 +120,14 @@ def _unlink_mpich_segments() -> None:
         if file.match("/dev/shm/mpich_shm_*") or file.match("/dev/shm/mpich_vci_*"):
             with suppress(OSError):
                 file.unlink()
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open(os.ctermid(), os.O_RDONLY))
+    except OSError:
+        return False
+    return True
 
 
 def _slurm_plugin(library: str) -> str:

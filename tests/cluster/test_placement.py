@@ -14,6 +14,7 @@ from dse.errors import InputError
 from tests.jobs import run_ranks
 
 OMPI, PMI, SLURM = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
+PTY = "SLURM_PTY_PORT"
 
 
 def ranks(*bindings, host="a", gpus=None, first=0):
@@ -25,9 +26,10 @@ def ranks(*bindings, host="a", gpus=None, first=0):
 
 
 @pytest.fixture
-def launch(monkeypatch):
-    def refuse(environment, size=1, library="MPICH Version: 5"):
-        for name in (OMPI, PMI, SLURM, "SLURM_PTY_PORT"):
+def launch(monkeypatch, tmp_path):
+    def refuse(environment, size=1, library="MPICH Version: 5", terminal=False):
+        monkeypatch.setattr(os, "ctermid", lambda: os.devnull if terminal else tmp_path / "none")
+        for name in (OMPI, PMI, SLURM, PTY):
             monkeypatch.delenv(name, raising=False)
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
@@ -46,15 +48,16 @@ def launch(monkeypatch):
     ("environment", "library", "fix"),
     [
         ({SLURM: "4"}, "MPICH Version: 5", "srun --mpi=pmi2"),
-        ({SLURM: "4", PMI: "4"}, "Open MPI v5", "srun --mpi=pmix"),
+        ({PMI: "4", SLURM: "4"}, "Open MPI v5", "srun --mpi=pmix"),
         ({SLURM: "4"}, "MPI VERSION : CRAY MPICH version 8", "srun --mpi=cray_shasta"),
+        ({SLURM: "4", PTY: "40000"}, "MPICH Version: 5", "srun --mpi=pmi2"),  # From a shell.
         ({PMI: "4"}, "Open MPI v5", "Launch with the mpirun"),
         ({OMPI: "4", SLURM: "1"}, "MPICH Version: 5", "Launch with the mpirun"),
     ],
 )
 def test_a_split_launch_is_refused_with_its_fix(launch, environment, library, fix):
     message = launch(environment, library=library)
-    assert "started 4 processes" in message
+    assert f"started 4 processes ({next(iter(environment))}=4)" in message
     assert library in message
     assert fix in message
 
@@ -64,7 +67,6 @@ def test_a_split_launch_is_refused_with_its_fix(launch, environment, library, fi
     [
         ({}, 1),
         ({SLURM: "1"}, 1),
-        ({SLURM: "4", "SLURM_PTY_PORT": "40000"}, 1),  # A shell from `srun --pty`.
         ({PMI: "junk"}, 1),
         ({OMPI: "1", SLURM: "3"}, 1),  # The step is mpirun's daemons.
         ({PMI: "4"}, 4),  # A group of one rank, in a whole job.
@@ -72,6 +74,12 @@ def test_a_split_launch_is_refused_with_its_fix(launch, environment, library, fi
 )
 def test_a_true_launch_is_let_through(launch, environment, size):
     assert launch(environment, size) is None
+
+
+def test_a_shell_from_srun_is_no_launch(launch):
+    assert launch({SLURM: "4", PTY: "40000"}, terminal=True) is None
+    assert launch({SLURM: "4"}, terminal=True)
+    assert launch({PMI: "4", SLURM: "4", PTY: "40000"}, terminal=True)
 
 
 def test_a_good_placement_draws_no_warning():

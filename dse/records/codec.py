@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from inspect import signature
+from inspect import Parameter, signature
 from typing import Any, get_args
 
 from dse.core.journal import Line, OpAlone, Traced
@@ -32,6 +32,8 @@ _KINDS |= {line.kind: line for line in Line.__subclasses__()}
 _KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 _LISTED = {Op, Edge, Decision, Restriction, Span, OpAlone}  # Stored as lists of objects.
 _SPREAD = (Structure, Proposal)  # Their keys stand among those of the object that holds them.
+# Every release wrote these, and their defaults would describe another program.
+_NEVER_LEFT_OUT = {"when", "decisions", "observed"}
 
 
 def entry_to_json(entry: Entry) -> Json:
@@ -99,17 +101,17 @@ def schedule_from_json(data: Mapping[str, Any]) -> Schedule:
 
 
 @cache
-def _fields(kind: type) -> dict[str, Any]:
-    """The type of each field of a dataclass or named tuple."""
-    return {name: each.annotation for name, each in signature(kind).parameters.items()}
+def _fields(kind: type) -> Mapping[str, Parameter]:
+    """Of a dataclass or named tuple."""
+    return signature(kind).parameters
 
 
 def _to_json(item: Any) -> Json:
     kind: type = type(item)
     data: Json = {}
     spread: Json = {}  # These are long, so they go last.
-    for name, annotation in _fields(kind).items():
-        value = getattr(item, name)
+    for name, field in _fields(kind).items():
+        value, annotation = getattr(item, name), field.annotation
         if annotation is Schedule:
             spread |= schedule_to_json(value)
         elif annotation in _SPREAD:
@@ -126,13 +128,15 @@ def _to_json(item: Any) -> Json:
 def _from_json(kind: type, data: Json) -> Any:
     """Keys that a later release added are passed over."""
     values: Json = {}
-    for name, annotation in _fields(kind).items():
+    for name, field in _fields(kind).items():
+        annotation = field.annotation
         if annotation is Schedule:
             values[name] = schedule_from_json(data)
         elif annotation in _SPREAD:
             values[name] = _from_json(annotation, data)
         elif name not in data:
-            continue
+            if field.default is field.empty or name in _NEVER_LEFT_OUT:
+                raise KeyError(name)
         elif _LISTED.intersection(get_args(annotation)):
             values[name] = tuple(_from_json(get_args(annotation)[0], each) for each in data[name])
         elif annotation is bytes:

@@ -111,6 +111,18 @@ def test_a_damaged_trace_is_named_by_its_line(tmp_path, span):
         read_folder(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "place", ["name", "ops", "decisions", "observed", "ops when", "edges when"]
+)
+def test_a_header_that_lacks_a_key_of_the_program_names_it(tmp_path, place):
+    data = json.loads((ROOT / "tests/fixtures/format-1/run.json").read_text())
+    *within, key = place.split()
+    del (data[within[0]][0] if within else data)[key]
+    (tmp_path / "run.json").write_text(json.dumps(data))
+    with pytest.raises(InputError, match=f"is damaged .'{key}' is missing"):
+        read_folder(tmp_path)
+
+
 def test_every_line_of_a_released_run_is_read_and_written_back_alike():
     for line in (ROOT / "tests/fixtures/format-1/trials.jsonl").read_text().splitlines():
         stored = json.loads(line)

@@ -80,7 +80,8 @@ def _arguments(before: Listing, after: Listing) -> Iterator[str]:
 def _resources(earlier: Sequence[Listing], after: Listing) -> Iterator[str]:
     known = {call.event for step in earlier for call in step.calls}
     if new := [call.event for call in after.calls if call.event and call.event not in known]:
-        yield f"Create {_some(new, f'the {len(new)} new events')} with cudaEventDisableTiming."
+        names = _some(new, f"the {len(new)} new events")
+        yield f"Create {names} with cudaEventDisableTiming."
     # The first listing is the user's code, which may have got by with pageable memory.
     pinned = {name for step in earlier[1:] for name in _overlapped_copies(step)}
     if new := [name for name in _overlapped_copies(after) if name not in pinned]:

@@ -67,7 +67,8 @@ def _unblocked(change: Change) -> Iterator[str]:
     old, new = change.old.order, change.new.order
 
     def in_a_row(ops: Sequence[str], order: list[str]) -> bool:
-        return order[order.index(ops[0]) :][: len(ops)] == list(ops)
+        first = order.index(ops[0])
+        return order[first : first + len(ops)] == list(ops)
 
     groups = change.builder.structure.blocking_groups(change.after.choices)
     if parted := [ops[0] for ops in groups if in_a_row(ops, old) and not in_a_row(ops, new)]:
@@ -119,9 +120,9 @@ def _names(change: Change, given: Sequence[str]) -> str:
             return f"every {op.group}"
         if bodies[body_name(op)] == whole_bodies[body_name(op)] > 1:
             return f"each {body_name(op)}"
-        return (
-            f"{groups[op.group]} {op.group} ops" if op.group and groups[op.group] > 2 else op.name
-        )
+        if op.group and groups[op.group] > 2:
+            return f"{groups[op.group]} {op.group} ops"
+        return op.name
 
     names = list(dict.fromkeys(map(name, ops)))
     if len(names) > _MOST_NAMED:

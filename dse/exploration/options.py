@@ -40,7 +40,7 @@ class Options:
     backend: str = choice("auto", "--backend", "Where schedules run", "auto cuda cpu sim replay")
     staging: str = choice("auto", "--staging", "Messages via host memory", _STAGINGS, _BUILT)
     executor: str | None = choice(
-        None, "--executor", "What issues the steps; by default the first", "native python", _LIVE
+        None, "--executor", "What issues steps; a new run takes the first", "native python", _LIVE
     )
     streams: int | None = option(
         None,

@@ -69,10 +69,11 @@ def _named(record: Record, name: str) -> int | None:
         raise unknown_name("trial", name, ("best", "baseline", "written", "edited", "edit1"))
     if name == "best":
         return best_trial(record)
-    written = (index for index, each in enumerate(record.trials) if each.purpose == "written")
-    own = {"baseline": record.baseline, "written": next(written, None)}.get(name)
-    if own is not None:
-        return own
+    if name == "baseline" and record.baseline is not None:
+        return record.baseline
+    written = [index for index, each in enumerate(record.trials) if each.purpose == "written"]
+    if name == "written" and written:
+        return written[0]
     from dse.findings.route import route
 
     if name == "written" or (way := route(record)) is None:

@@ -97,7 +97,8 @@ def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> 
     gap = best.seconds - bound.seconds
     fix = _REMEDIES.get(bound.kind) or _speed_up(floor, bound, findings.roofline)
     if not bound.valid:
-        return f"That chain fills the time, so reordering has little to give. Instead, {fix}."
+        verdict = "The longest chain fills the time, so reordering has little to give."
+        return f"{verdict} Instead, {fix}."
     if gap <= _NEAR * bound.seconds:
         return f"Stop reordering, which can save {duration(gap)} at most. To go faster, {fix}."
     if findings.progress.reason == "exhausted":

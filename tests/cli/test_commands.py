@@ -87,6 +87,7 @@ def test_everything_but_a_live_run_works_with_no_mpi_and_no_gpu(tmp_path):
         ("explore spvm --backend sim", "Did you mean 'spmv'"),
         ("explore spmv --backend sim --set row=5", "'rows'"),
         ("explore spmv --strategy mcts-covrage", "Did you mean 'mcts-coverage'"),
+        ("--", "Missing command"),
         ("explore spmv --budget 0", "--budget: It must be from 1"),
         ("explore spmv --seed -1", "--seed: It must be from 0"),
         ("explore spmv --budget 1e9", "to 100,000"),
@@ -206,9 +207,19 @@ def test_a_replay_learns_only_what_it_pays_for(dse_command, data_dir):
     assert sum(hits) / len(hits) > 0.8
 
 
+def test_a_replay_is_not_resumed_on_other_times(dse_command):
+    table, replay = Path("table.csv"), ("explore", "--replay", "table.csv", "--out", "run")
+    row = '0|1e-05|{}|9e-05|9e-05|9e-05|0|{{"name": "a"}}|{{"name": "b"}}\n'
+    table.write_text(row.format("2e-05"))
+    dse_command(*replay)
+    table.write_text(row.format("3e-05"))
+    assert "holds another run" in dse_command(*replay, status=2).err
+
+
 def test_output_never_replaces_measurements(dse_command):
     dse_command(*SIM, "--budget", 2, "--out", "run")
-    assert "would overwrite" in dse_command("report", "run", "--out", "run/run.json", status=2).err
+    for name in ("run/run.json", "run/trials.jsonl"):
+        assert "would overwrite" in dse_command("report", "run", "--out", name, status=2).err
 
 
 @pytest.fixture

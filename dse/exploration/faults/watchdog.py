@@ -133,9 +133,8 @@ class Watchdog:
             time.sleep(_REPORT_PATIENCE if alarm.kind == "late" else 5)
             # With no line in the journal, a hang must count as a crash to be launched again.
             status = STOPPED if alarm.kind == "late" else 1
-            abort(
-                status, "" if alarm.kind == "crash" else f"dse: rank {self.box.rank}: {alarm.text}"
-            )
+            told = alarm.kind == "crash"  # It was printed as it happened.
+            abort(status, "" if told else f"dse: rank {self.box.rank}: {alarm.text}")
         alarms = [alarm]
         if alarm.kind == "hang":
             time.sleep(3 * _TICK)  # The rank that is really stuck may be a tick behind.

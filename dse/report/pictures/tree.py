@@ -1,6 +1,7 @@
 """The decision tree as an outline, since its questions are too long for boxes."""
 
 from dse.features import Wording
+from dse.features.keys import Answer
 from dse.findings.findings import Findings
 from dse.report.pictures import canvas
 from dse.report.pictures.canvas import Drawing
@@ -13,9 +14,14 @@ def decision_tree(findings: Findings) -> Drawing | None:
     rules, wording = findings.book.rules, Wording(findings.record.header.structure)
     if not rules:
         return None
-    # A branch is the answers that lead to it. It follows its parent, and any faster sibling.
+    # A branch is the answers that lead to it. Those of the fastest rules are found first.
     found = [rule.path[:depth] for rule in rules for depth in range(len(rule.path) + 1)]
-    branches = sorted(set(found), key=lambda b: [found.index(b[: n + 1]) for n in range(len(b))])
+
+    def place(branch: tuple[Answer, ...]) -> list[int]:
+        """Sorts a branch after its parent, and after all that is under a faster sibling."""
+        return [found.index(branch[:depth]) for depth in range(len(branch) + 1)]
+
+    branches = sorted(set(found), key=place)
     heights = {branch: 12 + row * _ROW for row, branch in enumerate(branches)}
     figure = canvas.new_figure(_ROW * len(branches) + 6)
     axes, colours = canvas.pixel_axes(figure), canvas.class_colours(findings.book)

@@ -9,6 +9,8 @@ from dse.files import holds_users_work, write_atomically
 
 def show(text: str, out: Path | None = None) -> None:
     """Write to `out`, or else to stdout in whatever encoding that has."""
+    from dse.records.reader import JOURNAL
+
     if text and not text.endswith("\n"):
         text += "\n"
     if out is None:
@@ -18,7 +20,8 @@ def show(text: str, out: Path | None = None) -> None:
         return
     # Such as /dev/stdout, which may lead to a log.
     is_stream = out.absolute().parts[1:2] in (("dev",), ("proc",)) and "shm" not in out.parts
-    if not is_stream and holds_users_work(out):
+    # A journal is empty when its run begins, and would lose all the trials to come.
+    if not is_stream and (holds_users_work(out) or (out.name == JOURNAL and out.exists())):
         raise InputError(
             f"--out would overwrite {out}, which dse did not write as a report. Choose another."
         )

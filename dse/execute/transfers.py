@@ -19,7 +19,8 @@ from dse.program.buffers import Array, Buffer, has_gaps, is_fortran, whole
 from dse.program.kernels import Call
 from dse.program.layout import axes_of, first_cell
 from dse.program.planning.plan import Plan
-from dse.program.statements import Post, Run, Statement, Stretch
+from dse.program.post import Post, Run, Stretch
+from dse.program.statements import Statement
 
 # The call that starts a transfer, and the one that completes it unless the first blocks.
 _Calls = tuple[Call | None, Call | None]

@@ -218,7 +218,8 @@ def test_a_replay_is_not_resumed_on_other_times(dse_command):
 
 def test_output_never_replaces_measurements(dse_command):
     dse_command(*SIM, "--budget", 2, "--out", "run")
-    for name in ("run/run.json", "run/trials.jsonl"):
+    Path("trials.jsonl").touch()
+    for name in ("run/run.json", "run/trials.jsonl", "trials.jsonl"):
         assert "would overwrite" in dse_command("report", "run", "--out", name, status=2).err
 
 

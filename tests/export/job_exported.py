@@ -15,7 +15,8 @@ from dse.measure.checking.comparison import Start
 from dse.program.buffers import Buffer
 from dse.program.kernels import CudaSource, bind_function
 from dse.program.parameters import Parameter
-from dse.program.statements import Copy, HostCall, Launch, Post
+from dse.program.post import Post
+from dse.program.statements import Copy, HostCall, Launch
 from tests.execute.cuda.ranks import bench_of, bundled, report, varied_schedules, world
 from tests.export.records import record_of
 

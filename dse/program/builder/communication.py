@@ -15,7 +15,8 @@ from dse.program.buffers import Buffer
 from dse.program.builder import posts
 from dse.program.builder.posts import Comm, Counts, Peers, Runs
 from dse.program.builder.recorder import Recorder
-from dse.program.statements import Post, Request, Statement, Wait
+from dse.program.post import Post
+from dse.program.statements import Request, Statement, Wait
 from dse.program.user_code import caller, located, refusal
 
 _MAKERS: dict[str, Callable[..., Post]] = {

@@ -10,7 +10,7 @@ import numpy as np
 from dse.core.transfers import KINDS
 from dse.program.buffers import Buffer, has_gaps, whole
 from dse.program.builder import arguments
-from dse.program.statements import Post, Run
+from dse.program.post import Post, Run
 from dse.program.user_code import refusal
 
 Comm = Any  # mpi4py's, or a stand-in. None is for the one that the program was given.

@@ -9,7 +9,8 @@ from dse.program.extents import overlapping
 from dse.program.foreign.calls import CCall
 from dse.program.kernels import CudaSource
 from dse.program.layout import axes_of
-from dse.program.statements import Copy, Draft, Post, Statement, written_by
+from dse.program.post import Post
+from dse.program.statements import Copy, Draft, Statement, written_by
 
 
 def check_inputs(draft: Draft) -> None:

@@ -9,7 +9,8 @@ from dse.core.schedule import Assignment
 from dse.core.structure import Op, compatible
 from dse.errors import ProgramError
 from dse.program.buffers import whole
-from dse.program.statements import Draft, Post, Statement, Wait, written_by
+from dse.program.post import Post
+from dse.program.statements import Draft, Statement, Wait, written_by
 
 # By message and sender: the count that this rank is sent, under each alternative.
 _Incoming = Mapping[tuple[str | None, int], list[tuple[Assignment, int]]]

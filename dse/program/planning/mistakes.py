@@ -11,7 +11,8 @@ from dse.core.structure import Structure, holds
 from dse.core.transfers import KINDS
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer, overlap, whole
-from dse.program.statements import Draft, Post, Statement, Wait
+from dse.program.post import Post
+from dse.program.statements import Draft, Statement, Wait
 
 MAX_OPS = 2_000
 

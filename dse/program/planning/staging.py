@@ -9,7 +9,8 @@ from dse.core.structure import Op
 from dse.core.transfers import Side, TransferKind
 from dse.program.buffers import Buffer, view, whole
 from dse.program.planning.membership import with_posts
-from dse.program.statements import Copy, Post, Statement
+from dse.program.post import Post
+from dse.program.statements import Copy, Statement
 
 Staging = Literal["none", "reductions", "collectives", "all"]
 LEVELS: tuple[Staging, ...] = get_args(Staging)  # Each stages what those before it do, and more.

@@ -10,8 +10,9 @@ from dse.core.digest import digest
 from dse.program.buffers import is_fortran, to_numpy
 from dse.program.foreign.calls import c_calls
 from dse.program.planning.plan import Plan
+from dse.program.post import Post
 from dse.program.ranks.describe import ARGS, Describer
-from dse.program.statements import HostCall, Launch, Post
+from dse.program.statements import HostCall, Launch
 
 # Two fingerprints compare only if they agree in this part. Each Python has its own bytecode.
 METHOD = "method"

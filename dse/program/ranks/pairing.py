@@ -11,7 +11,8 @@ import networkx as nx
 from dse.core.structure import Op, compatible
 from dse.errors import ProgramError
 from dse.program.buffers import Buffer
-from dse.program.statements import Post, Statement
+from dse.program.post import Post
+from dse.program.statements import Statement
 
 
 class Transfer(NamedTuple):

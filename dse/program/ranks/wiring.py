@@ -12,18 +12,9 @@ from dse.program.foreign.values import is_pointer, pointer_value
 from dse.program.layout import axes_of, blocks_of, first_cell
 from dse.program.parameters import mapped
 from dse.program.planning.plan import Plan
+from dse.program.post import Post, Stretch
 from dse.program.ranks.wiring_calls import Member, signature, written_out
-from dse.program.statements import (
-    Copy,
-    HostCall,
-    Launch,
-    Post,
-    Statement,
-    Stretch,
-    Sync,
-    Wait,
-    written_by,
-)
+from dse.program.statements import Copy, HostCall, Launch, Statement, Sync, Wait, written_by
 
 _Row = dict[str, Any]
 

@@ -59,9 +59,9 @@ class Display:
         if ranking.times:
             best = ranking.seconds(ranking.best)
             how = record.header.how_timed
-            # The play-off's time is the fairer one, and often the longer.
-            label = "best in the play-off" if ranking.finalists else "best"
-            text += f", {label} {best * 1e6:,.1f} us ({how}, {record.header.backend})"
+            text += f", best {best * 1e6:,.1f} us ({how}, {record.header.backend})"
+            if ranking.finalists:  # This time is fairer than the line before, and often longer.
+                text += " in the play-off"
         if count > first and not final:
             left = (now - began) / (count - first) * max(0, budget - count)
             text += f", {timedelta(seconds=round(left))} left"

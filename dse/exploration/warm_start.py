@@ -18,7 +18,7 @@ from dse.space.base import END
 from dse.space.encoding import Encoding
 from dse.space.generated import GeneratedSpace
 
-_MOST_KEPT, _FASTEST_KEPT = 250, 60
+_MOST_KEPT, _FASTEST_KEPT = 250, 60  # The model is fitted to no more, and they go into run.json.
 
 
 def warmed(header: Header, source: Path | None, folder: Path) -> Header:

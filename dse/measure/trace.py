@@ -19,7 +19,8 @@ from dse.measure.bench import LiveBench
 from dse.program.kernels import Call
 from dse.space.instructions import Instruction
 
-_MAX_RUNS, _SECONDS = 15, 0.1
+_MAX_RUNS, _SECONDS = 15, 0.1  # The quickest run is kept, as the least disturbed.
+# Stamps are spread over passes, so that they slow each by at most this share.
 _DISTORTION, _MAX_PASSES = 0.05, 12
 _Interval = tuple[float, float]
 

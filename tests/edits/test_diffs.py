@@ -52,7 +52,7 @@ def test_a_new_stream_comes_with_every_sync_and_with_the_wait_for_the_next_step(
     ]
     assert "Create stream 1 with cudaStreamNonBlocking" in edit.notes
     assert "Create right_done with cudaEventDisableTiming" in edit.notes
-    assert "a loop that ran ahead gains less" in edit.notes
+    assert "a loop that had none gains less" in edit.notes
 
 
 def test_a_stream_keeps_its_number_when_the_first_op_leaves_it():

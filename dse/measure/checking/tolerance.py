@@ -10,7 +10,7 @@ from dse.measure.checking.compared import Check
 from dse.measure.checking.other_inputs import Inputs
 
 Field = tuple[str, str, str]  # A check's name, and a field of its records.
-_NUDGES = 8
+_NUDGES = 8  # In a single nudged run, a cell's changes may cancel by chance.
 _SAMPLE = 2**16
 
 

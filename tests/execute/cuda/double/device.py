@@ -24,7 +24,9 @@ _GUARD, _JUNK = 256, 0xFF  # Fresh memory reads as NaN or -1.
 
 slow_calls = Counter()  # What may not happen inside the timer, by kind.
 ranges = []  # NVTX: the name of each range that was opened, and None for each that was closed.
-calls = []  # What the streams were given, and what the host waited for.
+# What the streams were last given, and what the host waited for. The checks search all that a
+# kernel can reach, this log included, so it must not grow with the timing loops.
+calls = deque(maxlen=1000)
 handles = weakref.WeakValueDictionary()  # Events and kernels, as the driver knows them.
 registered = {}  # Host memory that was pinned where it lies.
 _numbers = itertools.count(1)

@@ -11,6 +11,7 @@ import pytest
 import dse
 from dse.execute.backends.choose import choose_executor
 from dse.execute.c_calls import bind_c
+from dse.measure import sampling
 from dse.program.foreign.calls import c_calls
 from dse.program.planning.plan import finish
 from dse.space.encoding import arrange
@@ -156,7 +157,10 @@ def test_refusals_come_as_the_program_is_written(words):
 @executors
 @pytest.mark.parametrize("host", [False, True])
 @pytest.mark.parametrize("calls_before", [0, 20])  # In the check, and in the timing.
-def test_a_status_fails_its_trial_alone(executor, host, calls_before):
+def test_a_status_fails_its_trial_alone(executor, host, calls_before, monkeypatch):
+    # A busy machine would else stop sampling before the call that fails.
+    monkeypatch.setattr(sampling, "MIN_SAMPLES", calls_before + 3)
+    monkeypatch.setattr(sampling, "SETTLED_SAMPLES", calls_before + 20)
     p = dse.Program("failing")
     y, when = p.buffer("y", 4, host=host), p.categorical("when", [calls_before, -1])
     add = p.host if host else p.kernel

@@ -4,7 +4,7 @@ import ctypes
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,9 +120,20 @@ class Compiler:
             if not module.is_variable(name):
                 raise _not_found(source, name)
         module.check(source.function, source.constants, beside)
-        declared, *variables = (prototype_of(unit, module.compiled, name) for name in wanted)
+        confirms = partial(self._confirms, unit, module.compiled)
+        declared, *variables = (
+            prototype_of(unit, module.compiled, name, confirms) for name in wanted
+        )
         constants = {each.name: each.parameters[0].type for each in variables}
         return CompiledKernel(module.compiled, declared, constants, module.has_state(declared.name))
+
+    def _confirms(self, unit: Unit, compiled: Compiled, claims: str) -> bool:
+        """Whether the compiler that made `compiled` takes these claims too."""
+        try:
+            again = self._module(unit._replace(claims=claims), list(compiled.symbols))
+        except CompileError:
+            return False
+        return again.compiled.compiler == compiled.compiler
 
     def _together(self, unit: Unit, wanted: list[str], beside: Sequence[str]) -> Module:
         if set(wanted) < set(beside):  # Not so for a template with other arguments than as written.
@@ -133,7 +144,8 @@ class Compiler:
     def _module(self, unit: Unit, names: list[str]) -> Module:
         headers = included(unit.file, unit.text, unit.options)
         tools = [each.identity for each in self.tools]
-        key = digest([unit.text, unit.options, headers, names, self._architecture, tools])
+        given = unit.text + unit.claims, unit.options, headers, names
+        key = digest([*given, self._architecture, tools])
         if key not in self._modules:
             self._modules[key] = Module(cache.load(key) or self._compile(unit, names, key))
         return self._modules[key]

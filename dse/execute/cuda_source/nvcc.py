@@ -44,7 +44,7 @@ class Nvcc:
             source, ptx, cubin, read = (
                 Path(folder, f"dse_unit.{kind}") for kind in ("cu", "ptx", "cubin", "d")
             )
-            source.write_text(unit.text + probes(names, _TAKE_ADDRESS), "utf-8")
+            source.write_text(unit.text + probes(names, _TAKE_ADDRESS) + unit.claims, "utf-8")
             options = [f"-arch=sm_{architecture}", *_OPTIONS, *unit.options]
             self._run(unit, *options, "-ptx", source, "-o", ptx, "-MD", "-MF", read)
             text = ptx.read_text("utf-8", errors="replace")

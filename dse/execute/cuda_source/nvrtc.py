@@ -73,7 +73,8 @@ class Nvrtc:
         target = f"sm_{architecture}" if is_known else f"compute_{self._newest}"
         options = [*unit.options, "--device-as-default-execution-space", f"-arch={target}"]
         options += [f"-I{each}" for each in (*unit.folders, *self._folders)]
-        code, contents = (text + probes(names)).encode(), _strings(list(headers.values()))
+        code = (text + probes(names) + unit.claims).encode()
+        contents = _strings(list(headers.values()))
         nvrtc.nvrtcCreateProgram(
             ctypes.byref(program), code, None, len(headers), contents, _strings(list(headers))
         )

@@ -2,11 +2,13 @@
 
 import ctypes
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
 from dse.errors import ProgramError
+from dse.execute.cuda_source.members import layout_claims
 from dse.execute.cuda_source.nvrtc import for_libclang
 from dse.execute.cuda_source.unit import Compiled, Unit, compilers_macros
 from dse.program.foreign.frontend.process import ask
@@ -34,7 +36,9 @@ def demangled(symbol: str) -> str:
     return str((demangle(symbol.encode(), None, None, None) or symbol.encode()).decode())
 
 
-def prototype_of(unit: Unit, compiled: Compiled, name: str) -> Prototype:
+def prototype_of(
+    unit: Unit, compiled: Compiled, name: str, confirms: Callable[[str], bool]
+) -> Prototype:
     """A variable is given as one parameter. Only the members of a struct need libclang."""
     probe = rf"\.entry (_Z\d+dse_probe_{list(compiled.symbols).index(name)}I\w+)"
     found = _PARAMETER.findall(demangled(re.findall(probe, compiled.ptx)[0]))
@@ -43,10 +47,17 @@ def prototype_of(unit: Unit, compiled: Compiled, name: str) -> Prototype:
     if None in kinds:
         with suppress(ProgramError):  # Then the user's own bytes are passed.
             read = ask("prototypes:types_of", for_libclang(unit, compilers_macros(compiled)), name)
+    if len(read) != len(found):
+        read = [VOID] * len(found)
+    structs = {
+        place: each.dtype
+        for place, each in enumerate(read)
+        if kinds[place] is None and each.to is None and each.dtype is not None
+    }
+    is_confirmed = bool(structs) and confirms(layout_claims(name, structs))
     parameters = []
     for place, (text, size, _) in enumerate(found):
-        by_libclang = read[place] if len(read) == len(found) else VOID
-        kind = kinds[place] or _with_layout(text, int(size), by_libclang)
+        kind = kinds[place] or _with_layout(text, int(size), read[place], is_confirmed)
         parameters.append(CParameter("", text, kind, name, place + 1))
     text = f"__global__ void {name}({', '.join(each.text for each in parameters)})"
     return Prototype(name, text, VOID, tuple(parameters))
@@ -70,11 +81,10 @@ def _plain(text: str, size: int, is_enum: bool) -> CType | None:
     return _pointer_to(text, dtype) if stars else CType((name,), dtype)
 
 
-def _with_layout(text: str, size: int, read: CType) -> CType:
-    """libclang's layout counts only if it has the compiler's size."""
+def _with_layout(text: str, size: int, read: CType, is_confirmed: bool) -> CType:
     if re.search(r"\*$|\(\*\)[^<>]*$", text):
         return _pointer_to(text, read.to.dtype if read.to else None)
-    if read.dtype is not None and read.dtype.itemsize == size:
+    if is_confirmed and read.dtype is not None:
         return read
     return CType((text,), np.dtype(f"V{size}"))
 

@@ -42,6 +42,7 @@ class Unit(NamedTuple):
     text: str
     options: tuple[str, ...]
     folders: tuple[Path, ...]  # Where headers are looked for.
+    claims: str = ""  # Follows the text, and compiles only if it is true.
 
 
 class Compiled(NamedTuple):

@@ -105,6 +105,36 @@ def test_a_struct_follows_the_macros_that_the_compiler_sets(compiler):
 
 
 @pytest.mark.parametrize(
+    ("by_libclang", "by_the_compiler"),
+    [
+        ("int a, b;", "int b, a;"),
+        ("int a, b;", "float a; int b;"),
+        ("short a; int b;", "int a, b;"),
+    ],
+)
+def test_a_struct_that_the_compiler_sees_otherwise_takes_only_bytes(
+    compiler, by_libclang, by_the_compiler
+):
+    code = f"struct In {{\n#ifdef __clang__\n{by_libclang}\n#else\n{by_the_compiler}\n#endif\n}};"
+    code += "struct S { In all[1]; }; __global__ void f(int, S) {}"
+    kernel = compiler.kernel(CudaSource(code, "f"))
+    with pytest.raises(ProgramError, match="whose layout dse cannot tell"):
+        kernel.arguments(Work(None, [0, ([{"a": 1, "b": 2}],)], (), ()), [])
+    own = np.array([1, 2], np.int32)
+    assert kernel.arguments(Work(None, [0, own], (), ()), [])[1].tobytes() == own.tobytes()
+
+
+def test_members_may_be_private_qualified_or_in_a_standard_array(compiler):
+    code = """#include <array>
+    struct In { const int a; volatile float b; };
+    class S { double c; std::array<In, 1> d; };
+    __global__ void f(S) {}"""
+    kernel = compiler.kernel(CudaSource(code, "f"))
+    (passed,) = kernel.arguments(Work(None, [(0.5, [(1, 2)])], (), ()), [])
+    assert passed.tobytes() == np.array((0.5, 1, 2), "f8, i4, f4").tobytes()
+
+
+@pytest.mark.parametrize(
     ("parameters", "arguments", "words"),
     [
         ("int n", (1, 2), "has 1 parameters, but is given 2"),

@@ -71,7 +71,7 @@ def _hidden_changes(structure: Structure, schedules: Sequence[Schedule]) -> set[
     for decision in structure.decisions:
         name = decision.name
         values = {schedule.decisions.get(name, decision.default) for schedule in schedules}
-        if len(values) == 1 or name == POLLING:
+        if len(values) == 1 or name == POLLING or decision.cuts:  # Those show in the calls.
             continue
         names = {frozenset(op.name for op in structure.ops if (name, v) in op.when) for v in values}
         same_names = len(names) < len(values)  # As under any two values of a parameter.

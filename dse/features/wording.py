@@ -71,6 +71,24 @@ class Wording:
                 return f"make {waiter} wait for {_bound(count, truth, 'event')}"
         return self._decided([(key, truth)])
 
+    def topic(self, key: Key) -> str:
+        """What a feature asks about, with neither answer favoured. Empty for a sync's place."""
+        match key:
+            case ("same_stream", op, other):
+                return f"whether {op} and {other} share a stream"
+            case ("shares", group, _, op):
+                return f"how many of the {group} ops share a stream with {op}"
+            case ("spread", group, _):
+                return f"how many streams {f'the {group} ops use' if group else 'are used'}"
+            case ("before" | "next", *_) if all(each.kind == "run" for each in moments_of(key)):
+                names = sorted(f"the {m.name} ops" if m.rank else m.name for m in moments_of(key))
+                return f"the order of {listing(names)}"
+            case (kind, name, *_) if kind in DECISION_KINDS:
+                if self._is_action(name):
+                    return f"whether to {self.settings({name: self._decisions[name].values[-1]})}"
+                return f"the value of {name}"
+        return ""
+
     def ops(self, key: Key) -> set[str]:
         """The ops that a feature mentions, with the members of any group."""
         if key[0] in ("before", "next"):
@@ -120,6 +138,11 @@ class Wording:
             objects.setdefault(verb, []).append(rest)
         return ", and ".join(f"{verb} {listing(each)}" for verb, each in objects.items())
 
+    def _is_action(self, name: str) -> bool:
+        """Whether dse named the decision, so that its name and values mean little to the user."""
+        decision = self._decisions[name]
+        return name in self._priorities or bool(decision.cuts) or decision.of_syncs
+
     def _instruction(self, name: str, value: Value) -> tuple[str, str]:
         """A verb, and what follows it."""
         decision = self._decisions[name]
@@ -150,6 +173,9 @@ class Wording:
     def _sequence(self, first: Moment, later: Sequence[Moment], link: str = "before") -> str:
         """One moment ahead of others, which are all of one kind."""
         subject, kind = _noun(first, _EARLIER), later[0].kind
+        before_member = any(Moment("run", op) in later for op in self._members(first))
+        if before_member and (first.kind, first.rank) == ("run", "last"):
+            subject = f"every other {first.name}"
         objects = listing([_noun(moment, _LATER) for moment in later], "and")
         verb = "launch" if self._launched(first) else "call"
         head = {
@@ -181,12 +207,13 @@ class Wording:
             return f"{name} is unused"
         low, high = decision.values.index(left[0]), decision.values.index(left[-1])
         a_range = decision.ordered and high - low == len(left) - 1
-        is_action = name in self._priorities or decision.cuts or decision.of_syncs
+        few_left_out = len(decision.values) - len(left) < _MOST_LISTED
+        is_action = self._is_action(name)
         if is_action and len(left) == 1:
             text = self.settings({name: left[0]})
         elif decision.op:
             text = f"{decision.op} uses the {listing(map(shown, left), 'or')} kernel"
-        elif not a_range and len(left) > _MOST_LISTED > len(decision.values) - len(left):
+        elif not a_range and few_left_out and len(left) > _MOST_LISTED:
             others = (value for value in decision.values if value not in left)
             text = f"{name} is anything but {listing(map(shown, others), 'or')}"
         elif not a_range or len(left) == 1 or isinstance(left[0], str | tuple):

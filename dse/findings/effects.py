@@ -9,8 +9,8 @@ from scipy.special import stdtrit
 
 from dse.core.schedule import Schedule
 from dse.core.structure import Structure
-from dse.features import Key, Wording, embed, evaluate
-from dse.features.keys import DECISION_KINDS, moments_of
+from dse.features import Wording, embed, evaluate
+from dse.features.keys import Answer
 from dse.rulebook.types import RuleBook
 from dse.rules.arrays import Bools, Floats
 
@@ -61,11 +61,13 @@ def leading_effects(
         usual = (answers[:, columns] == advised).mean(axis=0)
         return bool(np.all(theirs >= np.minimum(usual, 0.5)))
 
+    # Two thresholds on one count or parameter are one decision.
+    wording = Wording(structure)
+    subjects = [key[:2] if key[0] == "syncs" else wording.topic(key) or key for key in asked]
     chosen: list[int] = []
     while len(chosen) < _LEADING:
-        # Two thresholds on one count or parameter are one decision.
-        taken = {_subject(asked[column]) for column in chosen}
-        fresh = [n for n, key in enumerate(asked) if supported[n] and _subject(key) not in taken]
+        taken = {subjects[column] for column in chosen}
+        fresh = [n for n, subject in enumerate(subjects) if supported[n] and subject not in taken]
         fresh = [column for column in fresh if suits_the_fastest([*chosen, column])]
         if not fresh:
             break
@@ -76,7 +78,7 @@ def leading_effects(
         chosen.append(column)
     effects = []
     for column, weight in zip(chosen, fit(chosen)[0], strict=True):
-        advice = Wording(structure).text(asked[column], bool(weight < 0))
+        advice = wording.text(asked[column], bool(weight < 0))
         follow = answers[:, column] == (weight < 0)
         share = float(np.expm1(abs(weight)))
         cost = share * float(np.median(seconds[follow]))
@@ -85,21 +87,25 @@ def leading_effects(
 
 
 def without_effect(
-    book: RuleBook, structure: Structure, schedules: Sequence[Schedule], seconds: Floats
+    book: RuleBook,
+    recipe: Sequence[Answer],
+    structure: Structure,
+    schedules: Sequence[Schedule],
+    seconds: Floats,
 ) -> tuple[str, ...]:
-    """Decisions that no rule mentions and that, within a rule, are shown not to move the time.
+    """Decisions in no rule or recipe that, within a rule, are shown not to move the time.
 
     Finding no effect is not enough: the effect's whole interval must be negligible.
     """
     if len(schedules) < 2 * _FEWEST:
         return ()
     survey = schedules[:: max(1, len(schedules) // _SURVEYED)]
-    keys = embed(structure, survey, every_sync=False).keys
-    topics = {key: topic for key in keys if (topic := _topic(key))}
+    keys, wording = embed(structure, survey, every_sync=False).keys, Wording(structure)
+    topics = {key: topic for key in keys if (topic := wording.topic(key))}
     matrix = evaluate(list(topics), structure, schedules)
     bounds = _effect_bounds(matrix, np.log(seconds), book.assign(structure, schedules))
     unproven = set(compress(topics.values(), bounds >= NEGLIGIBLE))
-    unproven.update(_topic(key) for key, _ in book.questions)
+    unproven.update(wording.topic(key) for key, _ in (*book.questions, *recipe))
     return tuple(topic for topic in dict.fromkeys(topics.values()) if topic not in unproven)
 
 
@@ -118,23 +124,3 @@ def _effect_bounds(matrix: Bools, logs: Floats, rules: Sequence[int]) -> Floats:
     variance = np.maximum(residuals @ residuals - effects**2 * information, 0) / freedom
     bounds = np.abs(effects) + stdtrit(freedom, 0.95) * np.sqrt(variance / information)
     return np.where(usable, bounds, np.inf)
-
-
-def _subject(key: Key) -> Key | str:
-    return key[:2] if key[0] == "syncs" else _topic(key) or key
-
-
-def _topic(key: Key) -> str:
-    """What a feature asks about, with neither answer favoured. Empty for the place of a sync."""
-    if key[0] in DECISION_KINDS:
-        return f"the value of {key[1]}"
-    if key[0] == "same_stream":
-        return f"whether {key[1]} and {key[2]} share a stream"
-    if key[0] == "shares":
-        return f"how many of the {key[1]} ops share a stream with {key[3]}"
-    if key[0] == "spread":
-        return f"how many streams {f'the {key[1]} ops use' if key[1] else 'are used'}"
-    if key[0] == "before" and all(moment.kind == "run" for moment in moments_of(key)):
-        names = sorted(f"the {m.name} ops" if m.rank else m.name for m in moments_of(key))
-        return f"the order of {names[0]} and {names[1]}"
-    return ""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ _FEWEST_ROUNDS = 8  # Fewer say too little about their own scatter.
 _PLACEMENT = 0.01
 _CONTRADICTION = 3  # Standard errors between two figures for one ratio.
 _WORTH_SETTLING = 0.03  # An unproven gain of this size is worth more rounds.
+_LUCK = 4  # The errors of one timing by which luck alone may put the best ahead.
+# Where the times look like noise, whatever their stated errors, a gain must be so many times their
+# scatter. The best of a few hundred is about three ahead of the middle.
+_CLEAR = 7
 
 
 class Speedup(NamedTuple):
@@ -63,8 +68,8 @@ def best_trial(record: Record) -> int | None:
     return ranking.best if ranking.times else None
 
 
-def find_best(record: Record) -> Best | None:
-    ranking = Ranking(record)
+def find_best(record: Record, only_noise: bool = False) -> Best | None:
+    ranking = Ranking(record, only_noise)
     if not ranking.times:
         return None
     rivals = sorted(set(ranking.finalists or ranking.times) - {ranking.best}, key=ranking.seconds)
@@ -85,7 +90,8 @@ def find_best(record: Record) -> Best | None:
 class Ranking:
     """A record's `ok` trials by speed. Every time is on the run's one scale."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, only_noise: bool = False) -> None:
+        """`only_noise` says that the times were tested, and could be noise alone."""
         self.times = _ok(searched_trials(record))  # From the search alone.
         self._play_off = play_off = record.play_off
         self.finalists = {i: time for i, time in play_off_times(record).items() if i in self.times}
@@ -96,7 +102,7 @@ class Ranking:
         self._error = timing_error(record)
         # The best is picked after the fact, so a level must hold for every pair after every heat.
         self._chances = math.comb(len(self.finalists), 2) * MOST_HEATS
-        self._measured = record.header.measured
+        self._header, self._only_noise = record.header, only_noise
 
     def seconds(self, trial: int) -> float:
         """The time to show: a finalist's is that of the play-off."""
@@ -106,7 +112,11 @@ class Ranking:
         """Of the best over this trial."""
         if trial in self.finalists:
             return self._compare(trial, self.best, self._chances)
-        return self._compare(trial, self.best, len(self.times) if self._measured else 1)
+        found = self._compare(trial, self.best, len(self.times) if self._header.measured else 1)
+        if trial == self.best or not self._luck:
+            return found
+        low, high = found.interval or (found.value, found.value * math.exp(self._luck))
+        return found._replace(interval=(min(low, found.value / math.exp(self._luck)), high))
 
     def is_faster(self, trial: int, than: int) -> bool:
         """Whether a gain is real, between two trials that were picked beforehand."""
@@ -122,6 +132,18 @@ class Ranking:
         samples = self._play_off.samples[trial]
         rests_on_stall = np.mean(samples) > (1 + _WORTH_SETTLING) * estimate(samples)[0]
         return speedup.tie or bool(rests_on_stall)
+
+    @cached_property
+    def _luck(self) -> float:
+        """How far the best may be ahead by chance, in log time, if it was timed only once."""
+        error = self._error or 0.0
+        if not self._only_noise:
+            return _LUCK * error
+        if self._header.backend == "sim":  # Its stated errors are the true ones.
+            return _CLEAR * error
+        logs = np.log(list(self.times.values()))
+        scatter = 1.48 * np.median(np.abs(logs - np.median(logs)))  # As a standard deviation.
+        return _CLEAR * float(scatter)
 
     def _compare(self, slow: int, fast: int, comparisons: int) -> Speedup:
         from scipy.special import ndtri, stdtrit

@@ -40,9 +40,8 @@ class Findings:
 
     def decisions(self, trial: int) -> dict[str, Value]:
         """A trial's choices and parameters, less those that have only one value."""
-        fixed = {
-            each.name for each in self.record.header.structure.decisions if not each.values[1:]
-        }
+        decisions = self.record.header.structure.decisions
+        fixed = {each.name for each in decisions if len(each.values) == 1}
         made = self.record.trials[trial].schedule.decisions
         return {name: value for name, value in made.items() if name not in fixed}
 
@@ -75,7 +74,8 @@ class Findings:
 
     @cached_property
     def without_effect(self) -> tuple[str, ...]:
-        return effects.without_effect(self.book, self.record.header.structure, *self._ranked)
+        asked = self.recipe.answers if self.recipe else ()
+        return effects.without_effect(self.book, asked, self.record.header.structure, *self._ranked)
 
     @cached_property
     def tied_values(self) -> dict[str, list[Value]]:
@@ -176,7 +176,7 @@ def analyse(record: Record, method: str = "default", *, validate: bool = True) -
         health.launch_warnings(record),
         book,
         way,
-        find_best(record),
+        find_best(record, book.only_noise),
     )
 
 

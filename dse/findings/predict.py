@@ -35,7 +35,7 @@ def following(
     report: dict[str, Any], ours: Structure, theirs: Structure, schedules: Sequence[Schedule]
 ) -> list[int]:
     if report["recipe"] is None:
-        raise InputError("The run has no recipe, since nothing in its times stands out.")
+        raise InputError("The run has no recipe. Leave out --recipe to apply its rules.")
     return list(map(int, follows(_answers(report["recipe"], ours, theirs), theirs, schedules)))
 
 

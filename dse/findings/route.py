@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from dse.core.drift import timing_error
 from dse.core.record import Record
 from dse.core.schedule import MAX_STREAMS, Schedule, streams_by_op
 from dse.edits.diff import Diff, diffs
@@ -12,11 +9,6 @@ from dse.findings.edits import Edit, Way, starting_point
 from dse.findings.finalists import Ranking
 from dse.space.encoding import arrange
 from dse.space.generated import GeneratedSpace
-
-# Where the times look like noise, whatever their stated errors, a gain must be so many times their
-# scatter. The best of a few hundred is about three ahead of the middle.
-_CLEAR = 7
-_LUCK = 4  # Elsewhere, the errors of one timing by which luck alone may put the best ahead.
 
 
 class Route(NamedTuple):
@@ -33,20 +25,13 @@ class Route(NamedTuple):
 
 def route(record: Record, only_noise: bool = False) -> Route | None:
     """None if the schedule to start from has no time."""
-    ranking, wanted = Ranking(record), starting_point(record)
+    ranking, wanted = Ranking(record, only_noise), starting_point(record)
     start = next((i for i in ranking.times if record.trials[i].schedule == wanted), None)
     if start is None:
         return None
-    behind = ranking.speedup(start)
-    logs = np.log(list(ranking.times.values()))
-    scatter = 1.48 * np.median(np.abs(logs - np.median(logs)))
-    if record.header.backend == "sim":  # Its stated errors are the true ones.
-        scatter = timing_error(record) or 0.0
-    luck = _CLEAR * scatter if only_noise else _LUCK * (timing_error(record) or 0)
-    lucky = not behind.rounds and np.log(behind.value) < luck
-    if behind.tie or lucky:
-        return Route(start, behind.seconds, tie=True)
-    return Route(start, ranking.seconds(start), False, Way(record, ranking, start).edits())
+    tie = ranking.speedup(start).tie
+    edits = () if tie else Way(record, ranking, start).edits()
+    return Route(start, ranking.seconds(start), tie, edits)
 
 
 def route_diffs(record: Record, way: Route) -> tuple[Diff, ...]:

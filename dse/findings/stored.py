@@ -10,7 +10,7 @@ from dse.core.record import Record
 from dse.files import expanded
 
 # Raise this when the same record would be reported otherwise, so that old reports are not shown.
-_EDITION = 3
+_EDITION = 4
 
 
 def basis(record: Record) -> int:

@@ -6,7 +6,7 @@ from dse.findings.findings import Findings
 from dse.findings.route import Route
 from dse.report import diffs
 from dse.report.blocks import Block, Details, EditCard, Item, Picture
-from dse.report.words import count, duration, settings
+from dse.report.words import count, decisions, duration
 from dse.rulebook.learning import FEWEST_TRIALS
 
 _MOST_SPELT_OUT = 240  # Characters, of a schedule that stands in for the user's.
@@ -74,7 +74,7 @@ def own_schedule(findings: Findings, trial: int) -> str:
     if trial == record.baseline:
         return "Your baseline" if trial == record.users_baseline else "The program as written"
     schedule = record.trials[trial].schedule
-    parts = [settings(findings.decisions(trial))]
+    parts = [decisions(record.header.structure, findings.decisions(trial))]
     if len(schedule.order) > 1:
         parts.append(f"{', '.join(schedule.order)}, on {count(schedule.stream_count, 'stream')}")
     shape = "; ".join(filter(None, parts))

@@ -9,7 +9,7 @@ from dse.findings.carry_over import carry_over
 from dse.findings.finalists import Best, Speedup
 from dse.findings.findings import LARGE_LAUNCH_SHARE, Findings
 from dse.report.blocks import Block, Document, Item, Picture, Warn
-from dse.report.words import count, duration, factor, listing, percent, trials
+from dse.report.words import count, cut_kernels, duration, factor, listing, percent, trials
 
 _ENDINGS = {
     "budget": "The budget is spent.",
@@ -152,15 +152,20 @@ def _verdict(findings: Findings, best: Best) -> Iterator[str]:
 
 def _decisions_made(findings: Findings, best: Best) -> Iterator[str]:
     made = findings.decisions(best.trial)
-    of_syncs = findings.record.header.structure.sync_decisions
-    syncs = [made.pop(name) for name in of_syncs if name in made]
-    values = []
+    structure = findings.record.header.structure
+    syncs = [made.pop(name) for name in structure.sync_decisions if name in made]
+    values, cuts = [], []
     for name, value in made.items():
         tied = [str(each) for each in findings.tied_values.get(name, ())]
         remark = f" (a tie with {listing(tied, 3)})" if tied else ""
-        values.append(f"{name} = {value}{remark}")
+        if kernel := cut_kernels(structure).get(name):
+            cuts.append(f"{kernel} {value}{remark}")
+        else:
+            values.append(f"{name} = {value}{remark}")
     if values:
         yield f"It uses {', '.join(values)}."
+    if cuts:
+        yield f"It launches {listing(cuts)}."
     if syncs == [DELETED]:
         yield "It deletes your sync."
     elif DELETED in syncs:

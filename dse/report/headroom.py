@@ -6,7 +6,7 @@ from dse.findings.finalists import Best
 from dse.findings.findings import Findings
 from dse.findings.floor import Floor, LowerBound, Roofline
 from dse.report.blocks import Block, Details, Picture, Table
-from dse.report.words import count, duration, listing, percent, rate, settings
+from dse.report.words import count, decisions, duration, listing, percent, rate
 
 _NEAR = 0.15  # Of the floor: closer than this, reordering has little left to give.
 _OVERSHOOT = 2  # Ops that take so much longer alone were timed in other conditions.
@@ -57,8 +57,8 @@ def _floor(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> s
     if bound.kind == "chain":
         chain = " → ".join(bound.ops) if len(bound.ops) <= 10 else count(len(bound.ops), "op")
         what += f" ({chain})"
-    made = settings(findings.decisions(floor.trial))
-    if made and made == settings(findings.decisions(best.trial)):
+    made = decisions(findings.record.header.structure, findings.decisions(floor.trial))
+    if made and findings.decisions(floor.trial) == findings.decisions(best.trial):
         made = "the same choices and parameters"
     scope = f"schedule with {made}" if made else "schedule"
     if floor.modelled:

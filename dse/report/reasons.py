@@ -11,6 +11,7 @@ from dse.report.words import count, duration, factor, listing, percent
 
 _MOST_STEPS = 30  # That are worth reading as a sentence.
 _MOST_LINKS = 10
+_LEAST_SHARE = 0.01  # Of a critical path. What takes less is not worth naming.
 
 
 def best_schedule(findings: Findings) -> Iterator[Block]:
@@ -48,24 +49,34 @@ def length(line: Timeline) -> str:
 
 
 def _critical_path(line: Timeline) -> str:
+    least = _LEAST_SHARE * line.seconds
     runs = groupby((link for link in line.path if link.name), key=lambda link: link.name)
     links = [(name, sum(part.seconds for part in parts)) for name, parts in runs]
-    chain = " → ".join(f"{name} ({duration(seconds)})" for name, seconds in links)
-    if len(links) > _MOST_LINKS:
-        families = defaultdict(list)
-        for name, seconds in links:
-            op = line.ops.get(name)
-            families[(op.group or name) if op else "message"].append((name, seconds))
-        totals = []
-        for family, members in families.items():
-            name = f"{len(members)} x {family}" if len(members) > 1 else members[0][0]
-            totals.append((sum(seconds for _, seconds in members), name))
-        longest = sorted(totals, key=lambda total: -total[0])[: _MOST_LINKS // 2]
-        parts = [f"{name} ({duration(seconds)})" for seconds, name in longest]
-        chain = f"{len(links)} ops and messages, chiefly {listing(parts)}"
+    is_long = len(links) > _MOST_LINKS
+    shown = _longest_families(line, links) if is_long else links
+    named = [f"{name} ({duration(seconds)})" for name, seconds in shown if seconds >= least]
+    if not named:
+        chain = f"no op takes as much as {_LEAST_SHARE:.0%} of it"
+    elif is_long:
+        chain = f"{len(links)} ops and messages, chiefly {listing(named)}"
+    else:
+        chain = " → ".join(named)
     shares = [
         f"{percent(seconds / line.seconds)} {activity}"
         for activity, seconds in line.activities.items()
-        if seconds >= 0.01 * line.seconds
+        if seconds >= least
     ]
-    return f"{chain or 'no op lies on it'}. Its {length(line)} are {listing(shares)}."
+    return f"{chain}. Its {length(line)} are {listing(shares)}."
+
+
+def _longest_families(line: Timeline, links: list[tuple[str, float]]) -> list[tuple[str, float]]:
+    """The links of a group are added up, and so are all messages."""
+    families = defaultdict(list)
+    for name, seconds in links:
+        op = line.ops.get(name)
+        families[(op.group or name) if op else "message"].append((name, seconds))
+    totals = []
+    for family, members in families.items():
+        name = f"{len(members)} x {family}" if len(members) > 1 else members[0][0]
+        totals.append((name, sum(seconds for _, seconds in members)))
+    return sorted(totals, key=lambda total: -total[1])[: _MOST_LINKS // 2]

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from dse.core.structure import Structure
+
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
 _PREFIXES = (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1.0))
 
@@ -39,8 +41,21 @@ def listing(words: Sequence[str], limit: int = 8) -> str:
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
-def settings(values: Mapping[str, object], link: str = " = ") -> str:
+def settings(values: Mapping[str, object], link: str) -> str:
     return ", ".join(f"{name}{link}{value}" for name, value in values.items() if value is not None)
+
+
+def cut_kernels(structure: Structure) -> dict[str, str]:
+    """By the name of each choice over a cut, its kernel."""
+    return {each.name: each.cuts for each in structure.decisions if each.cuts}
+
+
+def decisions(structure: Structure, made: Mapping[str, object]) -> str:
+    cuts = cut_kernels(structure)
+    return ", ".join(
+        f"{cuts[name]} launched {value}" if name in cuts else f"{name} = {value}"
+        for name, value in made.items()
+    )
 
 
 def trials(indices: Iterable[int]) -> str:

@@ -100,7 +100,7 @@ def test_a_schedule_that_ties_with_the_best_is_left_alone():
     assert "ties with the best. Change nothing." in " ".join(render(record).split())
 
 
-def test_noise_yields_no_edit_and_no_recipe():
+def test_noise_yields_no_edit_no_speed_up_and_no_recipe():
     record = whole_spmv(lambda _: 100, noise=0.05)
     # The stated errors are far too small, and the program as written had bad luck.
     record.trials[:] = [replace(trial, error=1e-8) for trial in record.trials]
@@ -109,6 +109,7 @@ def test_noise_yields_no_edit_and_no_recipe():
     findings = analyse(record)
     assert route(record).edits
     assert (findings.route.edits, findings.recipe) == ((), None)
+    assert findings.best.over_written.tie
 
 
 def test_few_simulated_times_that_are_far_apart_still_give_their_edit():

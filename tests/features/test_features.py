@@ -193,6 +193,12 @@ def test_no_schedules_and_unknown_keys():
             "launch the first pack before the last post_recv",
         ),
         (
+            grouped_halo(3),
+            before(run("pack_1"), run("pack", "last")),
+            "launch pack_1 before the last pack",
+            "launch every other pack before pack_1",
+        ),
+        (
             structures.tuned(),
             before(run("upload"), run("store")),
             "launch upload before store",

@@ -120,8 +120,14 @@ def test_equal_finalists_tie_and_the_interval_covers_the_true_speed_up():
 def test_without_a_play_off_the_interval_comes_from_the_errors():
     best = find_best(timed(120, 100, 100.2, 103))
     assert (best.trial, best.ties, best.rounds) == (1, (2,), 0)
-    assert best.over_written.interval == pytest.approx((1.189, 1.211), abs=1e-3)
+    assert best.over_written.interval == pytest.approx((1.186, 1.211), abs=1e-3)
     assert find_best(timed(120, 100, error=None)).over_written.interval is None
+
+
+@pytest.mark.parametrize("backend", ["sim", "replay"])
+def test_the_luckiest_of_equal_schedules_is_no_speed_up(backend):
+    records = (run(60, lambda _: 100, backend=backend, seed=seed) for seed in range(20))
+    assert sum(not find_best(record).over_written.tie for record in records) <= 2
 
 
 def test_the_written_program_and_the_baseline_each_get_a_speed_up():

@@ -40,6 +40,15 @@ def test_a_tested_recipe_that_beats_the_users_code_is_printed():
     assert (recipe.lines, recipe.tested) == (("launch y_local before post_send",), True)
 
 
+def test_what_a_recipe_asks_is_not_also_said_to_make_no_difference():
+    record, topic = run(), "the order of pack and post_recv"
+    assert topic in analyse(record, validate=False).without_effect
+    with_test_of(record, "pack", "post_recv", lambda each: planted(each) == 100)
+    findings = analyse(record, validate=False)
+    assert findings.recipe.lines == ("launch pack before post_recv",)
+    assert topic not in findings.without_effect
+
+
 def test_a_recipe_that_is_slower_than_the_users_code_is_not():
     record = with_test_of(run(), "y_local", "post_send")
     record.trials[0] = replace(record.trials[0], seconds=95 * MICRO)

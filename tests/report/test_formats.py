@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from dse.core.journal import End, Part, Roof
+from dse.core.journal import End, Part, Roof, Traced
+from dse.core.spans import Span
 from dse.core.trial import Retime
 from dse.errors import InputError
 from dse.findings.findings import analyse
@@ -24,6 +25,8 @@ from dse.report.page import as_html
 from dse.report.sections import document
 from dse.report.text import as_text
 from tests import structures
+from tests.edits import subjects
+from tests.plans import structure_of
 from tests.report.awkward import NAMES, awkward_run
 from tests.report.records import MICRO, fail, live, play_off, run, with_roofline
 
@@ -120,6 +123,13 @@ def lucky():
     return play_off(live(run(2)), {0: [900] * 10, 1: [100] * 2 + [1000] * 8})
 
 
+def cut():
+    def micros(schedule):
+        return 150 if "sweep" in schedule.order else 100
+
+    return live(run(6, micros, structure_of(subjects.swept, 2, {})))
+
+
 CASES = {
     "no trial": (lambda: run(0), "No schedule has been timed yet"),
     "one trial": (lambda: live(run(1)), "Only one schedule has a time"),
@@ -137,6 +147,7 @@ CASES = {
     "no traces": (lambda: run(4), "critical path, predicted by the timeline model"),
     "no roofline": (lambda: run(4), "By the timeline model (predicted, not measured)"),
     "choices": (lambda: live(run(20, lambda _: 100, structures.tuned())), "It uses place = "),
+    "cut": (cut, "It launches sweep in pieces."),
     "large": (lambda: live(run(3, lambda _: 900, structures.halo(26))), "with 158 ops"),
 }
 
@@ -160,6 +171,14 @@ def test_no_simulated_schedule_of_a_random_program_beats_a_bound(program):
     # A report leaves out a bound that is beaten, so those count here too.
     for bound in reports.findings.floor.bounds:
         assert bound.seconds <= reports.data["best"]["seconds"] * (1 + 1e-9), bound
+
+
+def test_the_critical_path_names_no_op_that_costs_next_to_nothing():
+    record = with_roofline(run(1, lambda _: 100, structures.chain(2, "host")), {})
+    spans = [Span("host", "op0", 0, 4e-10, 0), Span("host", "op1", 4e-10, 1e-4, 1)]
+    record.entries.append(Traced(0, [span._replace(critical=True) for span in spans]))
+    prose = " ".join(render(record, full=True).split())
+    assert "outside the timer: op1 (100 µs). Its 100 µs are 100% host work." in prose
 
 
 def test_a_wrong_schedule_comes_first_and_is_not_ranked():

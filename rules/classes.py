@@ -46,9 +46,11 @@ def told_apart(bounds: Floats, stated: Floats, seconds: Floats) -> Floats:
     that leaves one class, it is parted at the widest gap between the times that the rules state.
     """
     stated = np.unique(stated)
-    kept = bounds[(bounds > stated[0]) & (bounds <= stated[-1])]
-    if len(kept) or len(stated) < 2:
-        return kept if len(kept) else bounds
+    kept: Floats = bounds[(bounds > stated[0]) & (bounds <= stated[-1])]
+    if len(kept):
+        return kept
+    if len(stated) < 2:
+        return bounds
     widest = int(np.argmax(stated[1:] / stated[:-1]))
     middle = np.sqrt(stated[widest : widest + 1] * stated[widest + 1])
     return middle if seconds.min() < middle[0] <= seconds.max() else bounds

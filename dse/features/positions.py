@@ -108,7 +108,7 @@ class Positions:
         steps = self.of_group(kind, name)
         first: Ints = steps.min(axis=0)
         last = np.where(steps == NEVER, -1, steps).max(axis=0)
-        return first if rank == "first" else np.maximum(first, last)
+        return first if rank == "first" else np.where(first == NEVER, NEVER, last)
 
     def _table(self, kind: str) -> dict[str, Ints]:
         if kind not in self._tables:

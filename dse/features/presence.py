@@ -31,8 +31,10 @@ class Presence:
 
     def _always(self, cases: Sequence[Assignment]) -> bool:
         """Whether some case holds under every set of choices."""
-        if not cases or not all(cases):
-            return bool(cases)
+        if not cases:
+            return False
+        if () in cases:  # It has no condition left.
+            return True
         name = cases[0][0][0]
 
         def given(value: Value) -> list[Assignment]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations
+from itertools import chain, combinations, permutations, zip_longest
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -124,11 +124,9 @@ def compare(records: Sequence[tuple[str, Record]]) -> Comparison:
     sides = tuple(Side(*each) for each in matched)
     names = [set(side.structure.op_names) for side in sides]
     unshared = set.union(*names) - set.intersection(*names)
-    ranked = [
-        pair for origin in range(len(sides)) for pair in enumerate(_claims(sides, origin, unshared))
-    ]
+    turns = zip_longest(*(_claims(sides, origin, unshared) for origin in range(len(sides))))
     claims: dict[object, Claim] = {}
-    for _, claim in sorted(ranked, key=lambda pair: pair[0]):
+    for claim in filter(None, chain.from_iterable(turns)):
         # Equal outcomes in every run mean the same schedules, however the conditions are worded.
         claims.setdefault(claim.outcomes, claim)
     pairs = permutations(range(len(sides)), 2)

@@ -72,15 +72,15 @@ class Way:
         """Small edits that gain much come first. They end once the rest gains nothing."""
         ranking, path = self._ranking, [self._start]
         while ranking.is_faster(target, than=path[-1]):
-            stops = [
-                stop for stop in stops if len(path) < MOST_EDITS and self._leads(path, stop, target)
-            ]
-            path.append(max([target, *stops], key=lambda stop: self._yield(path[-1], stop)))
-        if path[2:] and self._gain(*path[-2:]) < min(
-            _LINE_GAIN * self._size(*path[-2:]), _SURE_GAIN
-        ):
+            has_room = len(path) < MOST_EDITS
+            stops = [stop for stop in stops if has_room and self._leads(path, stop, target)]
+            path.append(max([target, *stops], key=lambda stop: self._merit(path[-1], stop)))
+        if len(path) > 2 and not self._is_worth_typing(path[-2], path[-1]):
             path.pop()
         return path
+
+    def _is_worth_typing(self, before: int, after: int) -> bool:
+        return self._gain(before, after) >= min(_LINE_GAIN * self._size(before, after), _SURE_GAIN)
 
     def _leads(self, path: Sequence[int], stop: int, target: int) -> bool:
         last = path[-1]
@@ -100,7 +100,7 @@ class Way:
     def _size(self, before: int, after: int) -> int:
         return max(len(self._change(before, after).parts), 1)
 
-    def _yield(self, before: int, after: int) -> float:
+    def _merit(self, before: int, after: int) -> float:
         return self._gain(before, after) / self._size(before, after) ** 2
 
     def _gain(self, before: int, after: int) -> float:

@@ -58,11 +58,8 @@ def recipe_of(record: Record, way: Route | None) -> Recipe | None:
     if record.baseline in times:
         yours = times[record.baseline]
         slower = np.median(own) > yours or own[-1] > yours * (1 + 2 * noise)
-        if (
-            slower
-            or len(own) < len(rows)
-            or at_odds(answers, record.header.structure, edited).any()
-        ):
+        some_failed = len(own) < len(rows)
+        if slower or some_failed or at_odds(answers, record.header.structure, edited).any():
             return None
     elif np.median(own) >= np.quantile(list(times.values()), 0.75):
         return None

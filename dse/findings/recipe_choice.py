@@ -145,8 +145,8 @@ def grow_recipe(
 def _sometimes_absent(structure: Structure, schedules: Sequence[Schedule]) -> set[str]:
     """The names of the ops and groups that some of the schedules lack."""
     members = {name: [name] for name in structure.op_names} | groups_of(structure)
-    kinds = {frozenset(schedule.order) for schedule in schedules}
-    absent = {name for name, ops in members.items() if any(run.isdisjoint(ops) for run in kinds)}
+    op_sets = {frozenset(schedule.order) for schedule in schedules}
+    absent = {name for name, ops in members.items() if any(ran.isdisjoint(ops) for ran in op_sets)}
     return absent - {decision.name for decision in structure.decisions}
 
 

@@ -79,9 +79,9 @@ def _learn(record: Record, method: str, validate: bool, shown: Mapping[int, floa
     if default:
         # A trial's own error misses what changes between timings, so the run's is a floor.
         stated = np.array([trial.error or 0 for trial in timed]) / times
-        real = error is not None and noise.beyond_errors(times, np.maximum(stated, error))
+        differ = error is not None and noise.beyond_errors(times, np.maximum(stated, error))
         guesses = model.guesses() if model else None
-        if refusal := _without_pattern(no_rules, embedding, times, real, guesses):
+        if refusal := _without_pattern(no_rules, embedding, times, differ, guesses):
             return refusal
 
     def fit(used: Bools, anchors: Sequence[int] = ()) -> Tree:
@@ -110,20 +110,20 @@ def _learn(record: Record, method: str, validate: bool, shown: Mapping[int, floa
 
 
 def _without_pattern(
-    no_rules: RuleBook, embedding: Embedding, times: Floats, real: bool, guesses: Floats | None
+    no_rules: RuleBook, embedding: Embedding, times: Floats, differ: bool, guesses: Floats | None
 ) -> RuleBook | None:
     """The book to give if the schedules do not explain the times, and else None.
 
-    `real` says that the times differ by more than their own errors.
+    `differ` says that the times differ by more than their own errors.
     """
     count = len(times)
     # Few schedules show any one pair of neighbours, so those would only blunt a small test.
     tested = [count >= _MANY_TRIALS or key[0] != "next" for key in embedding.keys]
     chance = noise.chance_of_noise(embedding.matrix[:, tested], times, guesses)
-    trusted = real and count < _SMALL_SAMPLE
+    trusted = differ and count < _SMALL_SAMPLE
     if chance <= (_LENIENT if trusted else noise.FALSE_ALARMS):
         return None
-    if real:
+    if differ:
         reason = f"These {count:,} times differ by more than their errors, but no rule explains how"
     elif count < _FEW_TRIALS:
         reason = f"These {count} schedules are too few to tell rules from noise"

@@ -67,7 +67,8 @@ def model_tree(learner: Learner, *, anchors: Sequence[int] = ()) -> Tree:
     schedules = [*(trial.schedule for trial in timed), *(s for s in working if s not in tried)]
     seconds = np.exp(learner.predict(schedules).mean)
     # A forecast takes the noise out of the trials that it was fitted to, but it sees only so many.
-    for row in range(len(timed)) if len(timed) > MOST_TRIALS else anchors:
+    as_measured = range(len(timed)) if len(timed) > MOST_TRIALS else anchors
+    for row in as_measured:
         seconds[row] = timed[row].seconds
     matrix = (population.features(schedules) > 0) & codable(population.keys)
     hard = awkward(population.keys, population.structure)

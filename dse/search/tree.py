@@ -81,8 +81,9 @@ class ForkTree:
 
     def back_up(self, schedule: Schedule, seconds: float) -> None:
         """Give a time, which is infinite for a failure, to the nodes that hold a schedule."""
-        path = self._paths[schedule]
-        for node in [] if path is None else self._nodes_along(path, expand=False):
+        if (path := self._paths[schedule]) is None:
+            return
+        for node in self._nodes_along(path, expand=False):
             if seconds == math.inf:
                 node.failures += 1
             else:
@@ -109,8 +110,10 @@ class ForkTree:
         return None if self.root else Branch([])
 
     def _nodes_along(self, path: Sequence[int], expand: bool) -> list[ForkNode]:
-        nodes = [self.root] if self.root else []
-        for option in path if nodes else ():
+        if self.root is None:
+            return []
+        nodes = [self.root]
+        for option in path:
             if expand:
                 nodes[-1].expand()
             if option not in nodes[-1].children:

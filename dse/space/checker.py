@@ -14,10 +14,9 @@ from dse.core.structure import Op, Structure
 def violations(structure: Structure, schedule: Schedule) -> list[str]:
     """Why the schedule could race, hang or compute something else. Empty if it is safe."""
     ops = {op.name: op for op in structure.active_ops(schedule.choices)}
-    return list(_wrong_decisions(structure, schedule)) or (
-        list(_wrong_ops(ops, schedule))
-        or [*_races(structure, ops, schedule), *_deadlocks(ops, schedule), *_pins(ops, schedule)]
-    )
+    if malformed := list(_wrong_decisions(structure, schedule)) or list(_wrong_ops(ops, schedule)):
+        return malformed
+    return [*_races(structure, ops, schedule), *_deadlocks(ops, schedule), *_pins(ops, schedule)]
 
 
 def _wrong_decisions(structure: Structure, schedule: Schedule) -> Iterator[str]:

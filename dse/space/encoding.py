@@ -48,20 +48,18 @@ class Encoding:
     def decode(self, keys: Keys, prefix: Sequence[int] = ()) -> Schedule:
         """The keys answer every fork after the first few, which `prefix` answers."""
         key, index, forced = keys.tolist(), self.index, list(prefix)[::-1]
-        launcher = _Launcher(
-            {name: key[place] for name, place in index["priority"].items()},
-            {
-                name: _band(key[place], self.space.streams)
-                for name, place in index["stream"].items()
-            },
-        )
+        priorities = {op: key[place] for op, place in index["priority"].items()}
+        bands = {op: _band(key[place], self.space.streams) for op, place in index["stream"].items()}
+        launcher = _Launcher(priorities, bands)
 
         def choose(fork: Fork) -> int:
             kind, subject, options, _ = fork
             if kind == "launch":
                 return launcher.choose(options, forced.pop() if forced else None)
-            if forced or len(options) == 1:
-                return forced.pop() if forced else 0
+            if forced:
+                return forced.pop()
+            if len(options) == 1:
+                return 0
             if kind != "decide":
                 return _band(key[index[kind][subject]], len(options))
             ranks = self._ranks[subject]

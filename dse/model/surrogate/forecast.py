@@ -137,7 +137,8 @@ class Surrogate:
         if len(seconds) <= most:
             return list(range(len(seconds)))
         priority = self._rng.random(len(seconds))
-        priority[np.argsort(seconds)[: most // 8]] = priority[-most // 8 :] = -1
+        fastest, latest = np.argsort(seconds)[: most // 8], slice(-most // 8, None)
+        priority[fastest] = priority[latest] = -1
         return sorted(np.argsort(priority)[:most])
 
     def _fit_timeline(self, schedules: Sequence[Schedule], logs: Floats, given: Floats) -> None:

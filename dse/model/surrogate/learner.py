@@ -45,7 +45,8 @@ class Learner:
     def _rounds_due(self, fresh: int) -> int:
         if fresh > 10 + self._last_refit:  # As on a resume.
             return 3
-        return int(fresh > self._last_refit // (3 if self.population.costly else 15))
+        # A refit is due once the trials have grown by a third, or by a fifteenth.
+        return 1 if fresh > self._last_refit // (3 if self.population.costly else 15) else 0
 
     def _fit_failures(self) -> None:
         trials = [*self.trials, *self._old]

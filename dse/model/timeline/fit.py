@@ -12,8 +12,9 @@ from dse.model.timeline.prior import Prior
 from dse.model.timeline.tasks import Batch, Floats
 
 _PROBE = 0.1  # Wide, so that a path that is nearly critical has a slope too.
-_WORK = 3e6
-_DAMPINGS = np.array([0.1, 1.0, 10.0])
+_WORK = 3e6  # The most that one step of a fit should cost, in simulated ops.
+_DAMPINGS = np.array([0.1, 1.0, 10.0])  # Each step tries these multiples of a member's damping.
+_NEXT_DAMPING = np.array([0.2, 0.7, 4, 30])  # Its factor after each of those wins, or none does.
 _TEMPERATURE = 6.0  # Losses differ by luck too, so they count for less than their face value.
 _PULL = 0.7  # Anchors are drawn this much narrower than the prior.
 
@@ -78,7 +79,7 @@ class Ensemble:
             winners = losses.argmin(axis=1)
             self.unknowns = tried[members, winners]
             self.losses = losses[members, winners]
-            self._damping = np.clip(self._damping * np.array([0.2, 0.7, 4, 30])[winners], 0.1, 1e4)
+            self._damping = np.clip(self._damping * _NEXT_DAMPING[winners], 0.1, 1e4)
 
     def renew(self) -> None:
         """Restart the worst members: most beside good members, and the rest from the prior."""

@@ -40,12 +40,10 @@ def messages(structure: Structure, choices: Assignment = ()) -> list[Message]:
 
 def markers(graph: nx.DiGraph) -> set[str]:
     """The host ops that come before all other ops, or after all: a table's start and end."""
-    ends = (
-        [n for n, count in degrees if not count] for degrees in (graph.in_degree, graph.out_degree)
-    )
-    return {
-        names[0] for names in ends if len(names) == 1 and graph.nodes[names[0]]["op"].kind == "host"
-    }
+    firsts = [name for name in graph if not graph.pred[name]]
+    lasts = [name for name in graph if not graph.succ[name]]
+    alone = {names[0] for names in (firsts, lasts) if len(names) == 1}
+    return {name for name in alone if graph.nodes[name]["op"].kind == "host"}
 
 
 def _inferred(structure: Structure, choices: Assignment) -> list[Message]:

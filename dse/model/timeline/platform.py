@@ -62,8 +62,8 @@ class Platform:
             return 0.0 if role == "nothing" else self[role]
         # What is stated of a kernel holds for its pieces, but for their share of its time.
         name = op.piece_of or op.name
-        names = (name, (op.group or name).removesuffix(".edges"))
-        stated = {**self.ops.get(names[1], {}), **self.ops.get(names[0], {})}
+        group = (op.group or name).removesuffix(".edges")
+        stated = {**self.ops.get(group, {}), **self.ops.get(name, {})}
         if op.piece_of and "seconds" in stated:
             least = min(self["least_kernel"], stated["seconds"])
             stated["seconds"] = least + op.portion * (stated["seconds"] - least)
@@ -73,7 +73,7 @@ class Platform:
         if value is None:
             value = self._estimate(role, op) * stated.get(FACTORS.get(role, ""), 1.0)
         for decision, setting in decisions:
-            tables = (self.scales.get(name, {}).get(decision) for name in names)
+            tables = (self.scales.get(each, {}).get(decision) for each in (name, group))
             value *= next(filter(None, tables), {}).get(spelling(setting), 1.0)
         return value
 

@@ -1,6 +1,5 @@
 """Read platform files, which are TOML."""
 
-import math
 import re
 import tomllib
 from collections.abc import Mapping
@@ -134,6 +133,6 @@ def _number(where: str, key: str, value: object) -> float:
         high = 1.0
     elif key.endswith(("_rate", "_bandwidth")):
         low = 1.0
-    if not low <= value <= high or math.isnan(value):
+    if not low <= value <= high:
         raise InputError(f"The value of {where} must be from {low:g} to {high:g}, not {value!r}.")
     return float(value)

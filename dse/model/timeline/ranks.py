@@ -135,15 +135,13 @@ class Ranks:
     def _find_partners(self, choices: Assignment) -> dict[str | None, set[frozenset[int]]]:
         """For each post, the sets of ranks that must all have posted its message."""
         of_message: dict[str | None, set[frozenset[int]]] = defaultdict(set)
-        posts = [op for op in self._structure.active_ops(choices) if op.transfer]
+        posts = [op for op in self._structure.active_ops(choices) if op.kind == "post"]
         for op in posts:
             of_message[op.message].update(self._who_meets(op))
         return {op.name: of_message[op.message] for op in posts}
 
     def _who_meets(self, op: Op) -> list[frozenset[int]]:
         terms, kind, ranks = self._terms[op.name, op.when], op.transfer_kind, range(self._count)
-        if op.kind == "wait":
-            return []
         if kind.family == "message":
             runs = terms["runs"]
             return [

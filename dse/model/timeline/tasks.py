@@ -135,8 +135,9 @@ class Compiler:
                         rows.append((NETWORK, -1, 0, latency, transfer, share, index))
         compiled = np.zeros((len(rows), ITERATIONS + 1), np.int32)
         compiled[:, :URGENT], compiled[:, ITERATIONS] = rows, table.iterations
-        for stream in self.structure.urgent_streams(schedule) if table.prioritised else ():
-            compiled[compiled[:, LANE] == FIRST_STREAM + stream, URGENT] = 1
+        if table.prioritised:
+            for stream in self.structure.urgent_streams(schedule):
+                compiled[compiled[:, LANE] == FIRST_STREAM + stream, URGENT] = 1
         return compiled
 
     def _covered_and_polled(self, schedule: Schedule) -> tuple[set[int], set[int]]:
@@ -170,15 +171,15 @@ class Compiler:
             else:
                 table.ops[op.name] = seconds, NOTHING, NOTHING
         for index, message in enumerate(self._messages(choices)):
-            posts, waits, priced = *message, message.transfer
-            for op in posts:
+            for op in message.posts:
                 # These follow the last post, since MPI treats an unexpected message differently.
                 delays = number("latency", op), number("progress", op)
                 table.posts.setdefault(op.name, []).append((index, *delays))
-            for op in waits:
+            for op in message.waits:
                 table.waits[op.name] = index, number("lag", op)
+            priced = message.transfer
             transfer = number("transfer", priced, made), number("transfer_share", priced)
-            table.messages.append((len(posts), *transfer))
+            table.messages.append((len(message.posts), *transfer))
         table.general.extend(map(number, ("overhead", *SYNC_ROLES)))
         return table
 

@@ -66,10 +66,11 @@ def most_promising(
         return tree.nodes[schedule].cost
 
     costs.back_up(tree, list(tree.nodes))
-    # The model's hopes would draw every rollout away from the trial that has done best.
+    # The first wave starts at the fastest trial, which the model's hopes would draw it away from.
     start = min((each for each in tree.nodes if each in costs.times), key=cost, default=None)
     for done in range(0, rounds, _WAVE):
-        costs.back_up(tree, tree.grow(min(_WAVE, rounds - done), rng, None if done else start))
+        costs.back_up(tree, tree.grow(min(_WAVE, rounds - done), rng, start))
+        start = None
     fresh = sorted((each for each in tree.nodes if each not in seen), key=cost)
     dropped = _least_promising(tree, [each for each in fresh if each != tree.start])
     for schedule in dropped:

@@ -41,7 +41,8 @@ class RuleTests:
             self._left = self._total - spent
         elif may_settle and not self._stable and spent >= self._next_check:
             self._check(learner, spent)
-            self._left = holdout_size(spent * 5 // 4) if self._stable else 0
+            if self._stable:  # The tests will be about a fifth of the run.
+                self._left = holdout_size(spent * 5 // 4)
         if self._left:
             learner.learn([], rounds=2)
             forecast = learner.predict(learner.population.schedules)

@@ -76,9 +76,10 @@ class GuidedSearch(Strategy):
             if self._rule_tests.are_due(self._learner, spent, not self._rules_settled):
                 return self._rule_tests.test(self._learner, self._at_random(rng))
             gain_every = _GAIN_EVERY if self._listed else _GAIN_EVERY_UNLISTED
-        rounds = self._rounds * min(gain_every, 2)
-        gaining = None if (spent + 1) % gain_every else self._gaining(rounds, rng)
-        return Proposal(gaining or self._learning(rng))
+        if (spent + 1) % gain_every != 0:
+            return Proposal(self._learning(rng))
+        rounds = self._rounds * min(gain_every, 2)  # Rarer gains can afford more each.
+        return Proposal(self._gaining(rounds, rng) or self._learning(rng))
 
     def tell(self, trial: Trial) -> None:
         if trial.schedule not in self.seen:
@@ -108,7 +109,7 @@ class GuidedSearch(Strategy):
         """The tree's most promising new schedule after so many more rollouts, if it has any."""
         by_rank = self.task.goal == "fastest" and self._learner.model.trust < 0.5
         costs, spent = Costs(self._learner, self.times, by_rank), len(self.seen)
-        if by_rank and spent >= self._last_gain + _STALL and spent % 3:
+        if by_rank and spent >= self._last_gain + _STALL and spent % 3 != 0:
             varied = {d.name for d in self.task.space.structure.decisions if len(d.values) > 1}
             made = self.fastest(1)[0].decisions.items()
             costs = costs._replace(shunned=frozenset(pair for pair in made if pair[0] in varied))
@@ -119,7 +120,8 @@ class GuidedSearch(Strategy):
         fresh = [each for each in schedules if each not in self.seen]
         if not fresh:
             return self._at_random(rng)
-        picked, sample = (rng.sample(each, min(len(each), _SAMPLE)) for each in (fresh, schedules))
+        picked = rng.sample(fresh, min(len(fresh), _SAMPLE))
+        sample = rng.sample(schedules, min(len(schedules), _SAMPLE))
         pending = [each for each in self.seen if each not in self.times]
         told = _information(self._learner.model, picked, sample, pending)
         return picked[np.argmax(told * self._learner.chance_of_working(picked))]
@@ -128,6 +130,9 @@ class GuidedSearch(Strategy):
         if self._listed is None:
             return draw(self.task.space, rng)
         return rng.choice([s for s in self._listed if s not in self.seen] or self._listed)
+
+    def _within_space(self, count: int) -> int:
+        return min(count, len(self._listed)) if self._listed else count
 
     def _catch_up(self) -> None:
         if fresh := self._trials[len(self._learner.trials) :]:
@@ -171,7 +176,7 @@ class GuidedSearch(Strategy):
         """The rollouts for each trial of the run."""
         structure = self.task.space.structure
         size = len(structure.op_names) + len(structure.decisions)
-        return min(_ROLLOUT_OPS // (size + _ROLLOUT_OVERHEAD) + 1, len(self._listed or ()) or 1000)
+        return self._within_space(_ROLLOUT_OPS // (size + _ROLLOUT_OVERHEAD) + 1)
 
     @cached_property
     def _learner(self) -> Learner:
@@ -184,7 +189,7 @@ class GuidedSearch(Strategy):
 
     @cached_property
     def _rule_tests(self) -> RuleTests:
-        return RuleTests(min(self.task.budget, len(self._listed or ()) or self.task.budget))
+        return RuleTests(self._within_space(self.task.budget))
 
     @cached_property
     def _carried_over(self) -> list[Schedule]:

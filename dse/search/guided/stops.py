@@ -18,7 +18,8 @@ def stops(tree: EditTree, learner: Learner, best: Schedule) -> list[Schedule]:
     last, gains = tree.start, {}
     for each in path[1:]:
         if logs[last] - logs[each] > _WORTH_TIMING:
-            last, gains[each] = each, logs[last] - logs[each]
+            gains[each] = logs[last] - logs[each]
+            last = each
     return sorted(gains, key=gains.__getitem__, reverse=True)
 
 

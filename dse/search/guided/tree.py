@@ -66,8 +66,8 @@ class EditTree:
     def grow(
         self, rounds: int, rng: random.Random, start: Schedule | None = None
     ) -> list[Schedule]:
-        """The new schedules, for which the caller must back up a time. `start` spares selection."""
-        given = start and self.nodes[start].end
+        """New schedules, whose costs the caller backs up. All start at `start`, if it is given."""
+        given = self.nodes[start].end if start else None
         ends = [self.roll_out(given or self.select(), rng) for _ in range(rounds)]
         return [schedule for end in ends if (schedule := self._add(end))]
 

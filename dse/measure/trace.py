@@ -127,10 +127,10 @@ def _spans(
         call = Span("host", label, called, returned, index, waits)
         latest["host"] = issued = add(call, latest["host"], awaited if waits else None)
         if instruction in streams:
-            # Stamps from different runs may overlap a little, which work on one stream cannot.
+            # Stamps from different runs may overlap, which work that is in order cannot.
             before = latest[stream]
             start = max(streams[instruction][0], called, 0 if before is None else spans[before].end)
-            end = max(streams[instruction][1], start)
+            end = max(streams[instruction][1], start, 0 if awaited is None else spans[awaited].end)
             work = Span(f"stream {stream}", label, start, end, index, op is None)
             latest[stream] = add(work, issued, before, awaited)
         elif kind == "record":

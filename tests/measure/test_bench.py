@@ -5,16 +5,18 @@ import random
 import threading
 import tracemalloc
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
 
 import dse
 from dse import mpi
+from dse.execute.binding import Bound
 from dse.exploration.baselines import baselines
 from dse.measure import sampling
 from dse.measure.heartbeat import Heartbeat, StopRequestedError
-from dse.measure.trace import trace
+from dse.measure.trace import _spans, trace
 from dse.program.planning.plan import finish
 from dse.programs.spmv import spmv
 from dse.space.base import draw
@@ -28,6 +30,21 @@ pytestmark = pytest.mark.mpi
 @pytest.fixture(params=["native", "python"])
 def bench_for(request):
     return partial(open_bench, request.param)
+
+
+@pytest.fixture
+def each_run_takes(monkeypatch):
+    """Fixes the clocks, which decide how many runs and samples the bench makes."""
+
+    def fix(seconds):
+        def timed_exactly(bound, iterations=1, run=Bound.run):
+            run(bound, iterations)
+            return iterations * seconds
+
+        monkeypatch.setattr(Bound, "run", timed_exactly)
+        monkeypatch.setattr("dse.measure.bench.perf_counter", count(step=1e-3).__next__)
+
+    return fix
 
 
 def doubling(kernel, expect=True, **options):
@@ -125,7 +142,8 @@ def test_an_unsafe_schedule_never_runs(bench_for):
     assert "not safe" in trial.message
 
 
-def test_state_is_restored_for_every_sample_and_the_users_array_is_kept(bench_for):
+def test_state_is_restored_for_every_sample_and_the_users_array_is_kept(bench_for, each_run_takes):
+    each_run_takes(1e-5)
     mine, seen = np.ones(3), set()
 
     def step(state):
@@ -186,7 +204,8 @@ def test_the_reference_takes_turns_with_a_trial_and_cannot_answer_for_it(bench_f
         assert bench.measure(arrange(space, {"double": "tires"}), reference).status == "wrong"
 
 
-def test_a_race_gives_every_entrant_a_sample_in_every_round(bench_for):
+def test_a_race_gives_every_entrant_a_sample_in_every_round(bench_for, each_run_takes):
+    each_run_takes(1e-3)
     log = []
     rivals = {name: lambda x, y, name=name: log.append(name) for name in "ab"}
     with bench_for(doubling(rivals)) as (bench, space):
@@ -206,7 +225,8 @@ def solver(step):
     return p
 
 
-def test_a_solver_is_timed_over_several_steps_after_its_first(bench_for):
+def test_a_solver_is_timed_over_several_steps_after_its_first(bench_for, each_run_takes):
+    each_run_takes(1e-5)
     timed = []
 
     def step(u):
@@ -225,7 +245,8 @@ def test_a_solver_is_timed_over_several_steps_after_its_first(bench_for):
 
 @pytest.mark.parametrize("sound", [1, 3])
 @pytest.mark.parametrize("fault", ["raises", "overflows"])
-def test_a_solver_runs_no_further_than_it_can(bench_for, fault, sound):
+def test_a_solver_runs_no_further_than_it_can(bench_for, each_run_takes, fault, sound):
+    each_run_takes(1e-5)
     seen = []
 
     def step(u):
@@ -257,6 +278,17 @@ def test_a_trace_has_every_op_and_a_critical_path_to_the_end(bench_for):
     assert on_host[0].critical and on_host[-1].critical and on_host[-1].waiting
     work = {span.label: span for span in spans if span.lane.startswith("stream")}
     assert work["y_sum"].start >= max(work["y_local"].end, work["y_remote"].end)
+
+
+def test_no_op_is_drawn_ahead_of_one_that_it_waits_for_though_their_stamps_are_from_two_runs():
+    with open_bench("python", spmv(mpi.api().COMM_SELF, rows=50)) as (bench, space):
+        bound = bench.bind(arrange(space, streams={"y_local": 1}))
+    host = {each: (n, n + 1) for n, each in enumerate(bound.instructions)}
+    streams = {each: host[each] for each in bound.instructions if each.occupies_stream}
+    (delayed,) = (each for each in streams if each.stream == 1)
+    streams[delayed] = (len(host) - 1, len(host))
+    work = {s.label: s for s in _spans(bound.schedule, host, streams) if s.lane != "host"}
+    assert work["y_sum"].start >= work["y_local"].end == len(host)
 
 
 def test_sampling_ends_early_only_when_the_estimate_is_tight():

@@ -16,6 +16,14 @@ settings.register_profile(
 settings.load_profile("dse")
 
 
+@pytest.fixture
+def rng():
+    """One for each test, whose numbers then do not depend on what its worker ran before."""
+    import numpy as np  # Not before the variables above are set.
+
+    return np.random.default_rng(0)
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder with `tenzing/` and `matrices/`, which are not part of the repository."""

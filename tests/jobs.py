@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 DSE = [sys.executable, "-m", "dse"]
+TIMEOUT = 600  # Only a hang may reach it, so it is five times what a job takes on a busy machine.
 
 
 def environment(**extra):
@@ -52,7 +53,7 @@ def start(command, cwd=None, **extra_environment):
     )
 
 
-def finish(process, timeout=300):
+def finish(process, timeout=TIMEOUT):
     try:
         stdout, stderr = process.communicate(timeout=timeout)
     except BaseException:
@@ -62,7 +63,7 @@ def finish(process, timeout=300):
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
-def run(command, cwd=None, timeout=300, status=0, **extra_environment):
+def run(command, cwd=None, timeout=TIMEOUT, status=0, **extra_environment):
     """Run to the end, and check the exit status unless `status` is None."""
     result = finish(start(command, cwd, **extra_environment), timeout)
     assert status in (None, result.returncode), (

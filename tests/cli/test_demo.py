@@ -12,7 +12,6 @@ from tests.export.building import need
 
 @pytest.mark.mpi
 @pytest.mark.slow
-@pytest.mark.timeout(400)
 def test_the_demo_prints_the_readmes_sample(tmp_path):
     need("make")
     (tmp_path / "docs").mkdir()
@@ -20,7 +19,7 @@ def test_the_demo_prints_the_readmes_sample(tmp_path):
         shutil.copy(jobs.ROOT / name, tmp_path / name)
     venv = jobs.BIN.parent
     command = ["make", "demo", f"VENV={venv}", f"--assume-old={venv}/.demo"]
-    printed = jobs.run(command, tmp_path, timeout=350, PYTHONIOENCODING="utf-8").stdout
+    printed = jobs.run(command, tmp_path, PYTHONIOENCODING="utf-8").stdout
 
     assert re.search(r"(\d+) of \1 schedules gave the right answer on 2 real MPI ranks", printed)
     report = json.loads((tmp_path / "runs/demo-sim/report.json").read_text())

@@ -76,8 +76,7 @@ comm = mpi.api().COMM_WORLD
 mpi.claims_cuda_support = claims_cuda_support
 probe.Binder = FaultyBinder
 diagnosis.choose_backend = lambda name, comm, executor: Chosen(Device(executor), "as asked")
-if FAULT == "hang":
-    probe.PATIENCE_SECONDS = 0.5
+probe.PATIENCE_SECONDS = 0.5 if FAULT == "hang" else 300
 problems = diagnose(comm, "cuda", lambda text: print(text, end="", flush=True))
 assert all(each == problems for each in comm.allgather(problems))
 if comm.rank == 0:

@@ -112,7 +112,6 @@ def loops(tmp_path_factory):
 
 @pytest.mark.mpi
 @pytest.mark.slow
-@pytest.mark.timeout(600)
 class TestInALoop:
     @pytest.mark.parametrize("case", [*CASES, "carried", "halos"])
     def test_any_edit_gives_the_right_answer(self, loops, case):

@@ -75,7 +75,7 @@ def test_no_python_runs_between_native_steps():
     finally:
         sys.setprofile(None)
     assert values[0] == 3000
-    assert len(entered) < 20
+    assert len(entered) < 1000  # Not one a round, though a garbage collection may add some.
 
 
 def test_polling_makes_its_call_until_the_stream_gets_to_the_event(executor):

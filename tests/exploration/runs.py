@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from tests.jobs import DSE, finish
+from tests.jobs import DSE, TIMEOUT, finish
 
 SUBJECTS = Path(__file__).with_name("subjects.py")
 
@@ -33,7 +33,7 @@ def snapshot(folder):
     return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
 
 
-def wait_for(condition, process, timeout=90):
+def wait_for(condition, process, timeout=TIMEOUT):
     deadline = time.monotonic() + timeout
     while not condition():
         assert process.poll() is None, process.communicate()

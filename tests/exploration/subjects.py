@@ -6,13 +6,32 @@ import sys
 import threading
 import time
 import traceback
+from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 import dse
+from dse import mpi
+from dse.cluster import stop
+from dse.execute.binding import Bound
+from dse.exploration.faults.watchdog import DEFAULT_HANG_SECONDS, Watchdog
+from dse.measure import bench
+from tests.exploration.runs import lines
 
 TRAP = ("c", "a", "b")
+
+
+def _impatient_only_while(condition):
+    """A test's --hang-timeout is so short that compiling, or a busy machine, would exceed it."""
+    given = Watchdog._patience.fget
+    Watchdog._patience = property(lambda dog: given(dog) if condition() else DEFAULT_HANG_SECONDS)
+
+
+def _some_thread_is_in(function):
+    stacks = map(traceback.walk_stack, sys._current_frames().values())
+    return any(frame.f_code.co_name == function for stack in stacks for frame, _ in stack)
 
 
 def trap(
@@ -28,6 +47,11 @@ def trap(
     p = dse.Program("trap")
     rank, size = comm.Get_rank(), comm.Get_size()
     seen = []
+    if marker:  # Through it, the victim's peers learn of the hang too.
+        Path(marker).unlink(missing_ok=True)
+        _impatient_only_while(Path(marker).exists)
+    else:
+        _impatient_only_while(lambda: _some_thread_is_in("_spring"))
 
     def note(out, name):
         seen.append(name)
@@ -40,9 +64,7 @@ def trap(
         seen.clear()
         time.sleep(pause)
         if sprung:
-            if marker:
-                Path(marker).touch()
-            ACTIONS[action](out)
+            _spring(action, out, marker)
 
     parts = [p.buffer(f"from_{name}", 1, host=True) for name in ops]
     out, into = p.buffer("out", 1, host=True), p.buffer("into", 1, host=True)
@@ -54,6 +76,12 @@ def trap(
     p.expect(into, float(sum(map(ord, ops))))
     p.workspace(*parts, out)
     return p
+
+
+def _spring(action, out, marker=""):
+    if marker:
+        Path(marker).touch()
+    ACTIONS[action](out)
 
 
 def _raise(out):
@@ -70,28 +98,22 @@ ACTIONS = {
 }
 
 
-class _Machine:
-    """Stands for the hardware, which is no part of a program's fingerprint."""
-
-    slowdown = 1.0
-
-    def __getstate__(self):
-        return None
-
-
 def sleeper(comm, ops: int = 6, seconds: float = 0.002):
-    """Independent sleeps. SLOWDOWN stretches them, on the job's rank SLOW_RANK or on all."""
-    from dse import mpi
-
+    """Independent sleeps. Their time is exact, and SLOWDOWN times as long on SLOW_RANK or all."""
     p = dse.Program("sleeper")
-    machine, slow_rank = _Machine(), os.environ.get("SLOW_RANK")
-    if slow_rank is None or int(slow_rank) == mpi.api().COMM_WORLD.Get_rank():
-        machine.slowdown = float(os.environ.get("SLOWDOWN", 1))
+    rank, run = str(mpi.api().COMM_WORLD.Get_rank()), Bound.run
+    is_slow = os.environ.get("SLOW_RANK", rank) == rank
+    slowdown = float(os.environ.get("SLOWDOWN", 1)) if is_slow else 1
+
+    def timed_exactly(bound, iterations=1):
+        run(bound, iterations)
+        return iterations * ops * seconds * slowdown
 
     def nap(out):
-        time.sleep(seconds * machine.slowdown)
+        time.sleep(seconds)
         out[0] = 1
 
+    Bound.run = timed_exactly
     for index in range(ops):
         out = p.buffer(f"out{index}", 1, host=True)
         p.host(f"nap{index}", nap, writes=out)
@@ -99,9 +121,27 @@ def sleeper(comm, ops: int = 6, seconds: float = 0.002):
     return p
 
 
-def _some_thread_is_in(function):
-    stacks = map(traceback.walk_stack, sys._current_frames().values())
-    return any(frame.f_code.co_name == function for stack in stacks for frame, _ in stack)
+def shared_out(comm, folder: str):
+    """Groups of one rank. None ends its second trial before all have begun one."""
+    world, enough = mpi.api().COMM_WORLD, bench.enough
+
+    def enough_and_fair(samples, spent):
+        begun = Counter(line["group"] for line in lines(Path(folder), "start"))
+        is_ahead = begun[world.Get_rank()] >= 2 and len(begun) < world.Get_size()
+        return enough(samples, spent) and not is_ahead
+
+    bench.enough = enough_and_fair
+    return sleeper(comm)
+
+
+def overruns(comm, folder: str, leap: float):
+    """With the first trial, the clock that deadlines go by leaps ahead by so many seconds."""
+
+    def monotonic():
+        return time.monotonic() + (leap if lines(Path(folder), "trial") else 0)
+
+    stop.time = SimpleNamespace(monotonic=monotonic, time=time.time, sleep=time.sleep)
+    return sleeper(comm)
 
 
 def stalls(comm):
@@ -117,21 +157,30 @@ def stalls(comm):
 
 
 def dozes(comm, marker: str):
-    """One schedule makes no progress until a file named `awake` appears beside the marker."""
+    """One schedule stands still until the watchdog has twice seen `awake` beside the marker."""
+    asked, two_looks = [], 4  # In each look, it asks twice how long to wait.
+
+    def has_just_woken():
+        if Path(marker).with_name("awake").exists():
+            asked.append(True)
+        return 0 < len(asked) <= two_looks
 
     def doze(out):
-        while not Path(marker).with_name("awake").exists():
+        while len(asked) <= two_looks:
             time.sleep(0.01)
 
     ACTIONS["doze"] = doze
-    return trap(comm, "doze", marker=marker)
+    program = trap(comm, "doze", marker=marker)
+    _impatient_only_while(has_just_woken)
+    return program
 
 
 def hangs_in_the_play_off(comm):
     def hang(out):
         if _some_thread_is_in("race"):
-            time.sleep(3600)
+            _spring("hang", out)
 
+    _impatient_only_while(lambda: _some_thread_is_in("_spring"))
     p = dse.Program("flaky")
     out = p.buffer("out", 1, host=True)
     p.host("fill", lambda out: out.fill(1), writes=out)
@@ -159,14 +208,14 @@ def spins(comm):
         while out[0] > 0:
             out[0] = np.random.random() + 1  # noqa: NPY002  (The only kind that Numba sets up.)
 
-    p = dse.Program("spins")
-    p.host("spin", spin, writes=p.buffer("out", 1, host=True))
+    p, cell = dse.Program("spins"), np.zeros(1)
+    p.host("spin", spin, writes=p.borrow("out", cell, host=True, scratch=True))
+    _impatient_only_while(lambda: cell[0] >= 1)
     return p
 
 
 def alone_with_mpi(comm):
     """Prints the thread level, and fails if the thread that serves groups outlives the search."""
-    from dse import mpi
 
     def look(out):
         assert "dse-dispatch" not in [thread.name for thread in threading.enumerate()]

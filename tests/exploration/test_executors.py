@@ -34,7 +34,7 @@ def test_a_run_resumes_on_the_executor_that_it_began_with(tmp_path):
 
 @pytest.mark.slow
 def test_a_hang_in_compiled_code_is_caught_and_named(tmp_path):
-    run(explore("spins", tmp_path, "--hang-timeout", 8), status=STOPPED)
+    run(explore("spins", tmp_path, "--hang-timeout", 2), status=STOPPED)
     (trial,) = lines(tmp_path, "trial")
     assert trial["status"] == "timeout"
     assert "step 1 (spin)" in trial["message"]

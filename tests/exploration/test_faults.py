@@ -2,9 +2,13 @@ import json
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from dse.cluster.stop import Stop
+from dse.exploration.faults.watchdog import Watchdog
+from dse.measure.heartbeat import Heartbeat
 from tests.exploration.runs import explore, lines, order, ranks_of, wait_for
 from tests.exploration.subjects import TRAP
 from tests.jobs import finish, mpirun, run, start
@@ -23,15 +27,34 @@ def the_trap(folder):
 
 @pytest.mark.slow
 def test_a_hang_inside_an_mpi_wait_is_named_recorded_and_skipped(tmp_path):
-    command = explore("trap", tmp_path, "-n", 2, "--hang-timeout", 3, action="hang", victim=1)
-    result = run(command)
-    trapped = the_trap(tmp_path)
+    folder, hang = tmp_path / "run", {"action": "hang", "victim": 1, "marker": tmp_path / "stuck"}
+    result = run(explore("trap", folder, "-n", 2, "--hang-timeout", 3, **hang))
+    trapped = the_trap(folder)
     assert trapped["status"] == "timeout"
     assert "Rank 0 made no progress" in trapped["message"]
     assert "step 7 (wait_recv)" in trapped["message"]
     assert "step 4 (gather)" in trapped["message"]
     assert "1. c\n  2. a\n  3. b" in result.stderr
-    assert len(lines(tmp_path, "part")) >= 2  # A busy machine can add a hang of its own.
+    assert len(lines(folder, "part")) == 2
+
+
+def test_only_the_time_since_the_last_progress_counts_as_a_hang(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, process_time=lambda: clock.now)
+    monkeypatch.setattr("dse.exploration.faults.watchdog.time", clock)
+    monkeypatch.setattr("dse.measure.heartbeat.time", clock)
+    heartbeat = Heartbeat()
+    watchdog = Watchdog(SimpleNamespace(rank=0), heartbeat, Stop(False), limit=3, search=None)
+
+    def alarm_after(seconds):
+        clock.now += seconds
+        return watchdog._own_alarm()
+
+    for _ in range(3):
+        heartbeat.beat("working")
+        assert alarm_after(2) is None
+    assert alarm_after(2).text == "no progress for 4 s, working"
+    heartbeat.rest()
+    assert alarm_after(100) is None
 
 
 @pytest.mark.slow
@@ -44,11 +67,10 @@ def test_a_suspended_job_has_not_hung(tmp_path):
         for pid in ranks:
             os.kill(pid, signal.SIGSTOP)
         time.sleep(5)
+        marker.with_name("awake").touch()
     finally:
         for pid in ranks:
             os.kill(pid, signal.SIGCONT)
-    time.sleep(0.5)  # The watchdog looks while the step is still unfinished.
-    marker.with_name("awake").touch()
     result = finish(job)
     assert result.returncode == 0, result.stderr
     assert [trial["status"] for trial in lines(folder, "trial")] == ["ok"] * 6
@@ -76,11 +98,10 @@ def test_dse_relaunches_past_a_segmentation_fault(tmp_path):
     assert result.stderr.count("launching it again") == 2
 
 
-@pytest.mark.timeout(400)
 @pytest.mark.slow
 def test_dse_gives_up_with_the_cause_when_every_schedule_crashes(tmp_path):
     command = explore("trap", tmp_path, "-n", 1, "--budget", 2, action="raise", always=True)
-    result = run(command, status=1, timeout=300)
+    result = run(command, status=1)
     assert "the trap was sprung" in result.stderr.partition("No schedule works")[2]
     assert [trial["status"] for trial in lines(tmp_path, "trial")] == ["failed"] * 2
 
@@ -105,7 +126,9 @@ def test_a_set_up_error_on_one_rank_gives_one_message_and_status_2(tmp_path):
 
 def test_a_stall_that_ends_blames_no_other_schedule(tmp_path):
     run(explore("stalls", tmp_path, "--hang-timeout", 2), status=75)
-    assert [trial["status"] for trial in lines(tmp_path, "trial")] == ["timeout"]
+    (trial,) = lines(tmp_path, "trial")
+    assert trial["status"] == "timeout"
+    assert "step 6 (gather)" in trial["message"]
 
 
 @pytest.mark.slow

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.mpi
 
 @pytest.mark.slow
 def test_groups_share_one_search_and_a_slow_group_is_corrected_for(tmp_path):
-    command = explore("sleeper", tmp_path, "--groups", 3, "--budget", 30, strategy="random")
+    flags = ("--groups", 3, "--budget", 30)
+    command = explore("shared_out", tmp_path, *flags, strategy="random", folder=tmp_path)
     run([*mpirun(3), *command], SLOWDOWN=6, SLOW_RANK=2)
     trials = lines(tmp_path, "trial")
     assert len({order(trial) for trial in trials}) == len(trials) == 30
@@ -23,7 +24,7 @@ def test_groups_share_one_search_and_a_slow_group_is_corrected_for(tmp_path):
         slow, quick = (median(row[column] for row in rows if row["group"] == g) for g in (2, 1))
         return slow / quick
 
-    assert ratio("seconds") < ratio("raw_seconds") / 2
+    assert (ratio("raw_seconds"), ratio("seconds")) == pytest.approx((6, 1))
 
 
 @pytest.mark.slow

@@ -10,7 +10,6 @@ from tests.jobs import mpirun, run, start
 pytestmark = pytest.mark.mpi
 
 
-@pytest.mark.timeout(600)
 @pytest.mark.slow
 def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
     folder, rng = tmp_path / "run", random.Random(4)
@@ -70,17 +69,18 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path):
         "if 'CRAMPED' in os.environ:\n"
         "    resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))\n"
     )
-    command = explore("sleeper", folder, "--budget", 12)
+    budget = 20  # So many lines overflow the limit, however few samples they hold.
+    command = explore("sleeper", folder, "--budget", budget)
     command[command.index("explore") + 1] = f"{program}:sleeper"
     result = run(command, status=75, CRAMPED=1, PYTHONDONTWRITEBYTECODE=1)
     assert "cannot be written" in result.stderr
     assert (folder / "trials.jsonl").read_bytes().endswith(b"\n")
     kept = lines(folder, "trial")
-    assert 0 < len(kept) < 12
+    assert 0 < len(kept) < budget
     run(command)
     trials = lines(folder, "trial")
     assert trials[: len(kept)] == kept
-    assert [trial["status"] for trial in trials] == ["ok"] * 12
+    assert [trial["status"] for trial in trials] == ["ok"] * budget
 
 
 @pytest.mark.slow

@@ -44,15 +44,18 @@ def test_a_signal_to_any_process_stops_all_ranks_in_order(tmp_path, number, targ
 
 def test_the_time_limit_stops_the_run(tmp_path):
     folder = tmp_path / "run"
-    command = explore("sleeper", folder, "--budget", 700, "--time-limit", "00:00:03")
+    command = explore("overruns", folder, "--time-limit", "01:00:00", folder=folder, leap=3600)
     assert_stopped(folder, run([*mpirun(2), *command], status=None), "time limit")
+    assert len(lines(folder, "trial")) == 1
 
 
 def test_the_run_stops_before_the_allocation_ends(tmp_path):
     folder = tmp_path / "run"
-    slurm = {"SLURM_JOB_ID": 1, "SLURM_JOB_END_TIME": int(time.time()) + 18, "PATH": tmp_path}
-    result = run(explore("sleeper", folder, "--budget", 700), status=None, **slurm)
+    slurm = {"SLURM_JOB_ID": 1, "SLURM_JOB_END_TIME": int(time.time()) + 3600, "PATH": tmp_path}
+    # The leap ends inside the two minutes that are kept for the report.
+    result = run(explore("overruns", folder, folder=folder, leap=3481), status=None, **slurm)
     assert_stopped(folder, result, "allocation")
+    assert len(lines(folder, "trial")) == 1
 
 
 @pytest.mark.slow

@@ -37,4 +37,4 @@ def check_with_nvcc(folder):
     need("nvcc")
     mpi = ["-isystem", Path(sys.prefix, "include"), "-DOMPI_SKIP_MPICXX"]
     strict = ["-std=c++17", "-Werror", "all-warnings"]
-    jobs.run(["nvcc", *strict, *mpi, "-x", "cu", "-c", "main.cpp"], cwd=folder, timeout=450)
+    jobs.run(["nvcc", *strict, *mpi, "-x", "cu", "-c", "main.cpp"], cwd=folder)

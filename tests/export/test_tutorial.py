@@ -90,7 +90,7 @@ def followed(tmp_path_factory):
     """The folder in which the page's commands ran, and what they printed."""
     need("cmake", "make", "g++", "mpicxx")
     folder = tmp_path_factory.mktemp("host")
-    return folder / "docs/cpp", jobs.run(tutorial.command(folder), timeout=450).stdout
+    return folder / "docs/cpp", jobs.run(tutorial.command(folder)).stdout
 
 
 def errors(printed):
@@ -107,7 +107,6 @@ def typed(folder, report):
 
 @pytest.mark.mpi
 @pytest.mark.slow
-@pytest.mark.timeout(600)
 class TestFollowed:
     def test_the_commands_give_the_right_answer(self, followed):
         folder, printed = followed
@@ -135,7 +134,7 @@ class TestFollowed:
         # The same build shows that the check notices a ghost row that is never filled.
         plain = folder / "plain.h"
         plain.write_text(plain.read_text().replace("s.exchange(v, 1,", "// "))
-        jobs.run(["cmake", "--build", "build", "--target", "timing"], folder, timeout=300)
+        jobs.run(["cmake", "--build", "build", "--target", "timing"], folder)
         found = errors(jobs.run([*jobs.mpirun(2), "build/timing"], folder, status=1).stdout)
         assert found["overlapped"] < 1e-12 < 1e-3 < found["plain"]
 
@@ -144,7 +143,7 @@ class TestFollowed:
         build = tmp_path / "docs/cpp/build"
         build.mkdir(parents=True)
         shutil.copy(followed[0] / "build/best.hpp", build)
-        jobs.run(tutorial.command(tmp_path, gpu=True, only="cmake"), timeout=300)
+        jobs.run(tutorial.command(tmp_path, gpu=True, only="cmake"))
         assert b".nv_fatbin" in (build / "libjacobi.so").read_bytes()
         assert b"cudaMemcpyAsync\0" in (build / "timing").read_bytes()
         # The description finds its functions in that build too.

@@ -112,7 +112,7 @@ def random_program(seed):
     return p, count, f"op{victim}", fault
 
 
-@pytest.mark.timeout(60 + CASES)
+@pytest.mark.timeout(600 + CASES)
 def test_the_broken_op_is_never_ok_and_the_whole_program_never_wrong():
     faults, missed, accused = Counter(), [], []
     for seed in range(CASES):

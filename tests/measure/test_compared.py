@@ -18,7 +18,6 @@ from tests.measure.benches import open_bench, verdict
 from tests.measure.rivals import double, first_row, rivals, verdicts
 
 pytestmark = pytest.mark.mpi
-RNG = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("dtype", [float, int])
@@ -60,9 +59,9 @@ def test_an_alternative_must_leave_the_results_but_may_use_scratch_in_its_own_wa
 
 
 @pytest.mark.parametrize("read", [False, True])
-def test_a_buffer_that_only_an_alternative_has_is_checked_against_its_first_kernel(read):
+def test_a_buffer_that_only_an_alternative_has_is_checked_against_its_first_kernel(read, rng):
     p = dse.Program("own")
-    x, y = p.input("x", RNG.random((9, 4))), p.buffer("y", (1, 4))
+    x, y = p.input("x", rng.random((9, 4))), p.buffer("y", (1, 4))
     for way in p.alternatives("way", ["direct", "staged"]):
         if way == "staged":
             v = p.buffer("v", x.shape)
@@ -105,8 +104,8 @@ def test_neither_a_reader_nor_an_expect_hides_a_buffer_but_the_users_word_does(b
     assert verdicts(with_norm(between, word=True), "step", "rival", "whole") == ["", ""]
 
 
-def test_an_expect_of_a_part_leaves_the_rest_checked():
-    p, x = dse.Program("part"), RNG.random((9, 4))
+def test_an_expect_of_a_part_leaves_the_rest_checked(rng):
+    p, x = dse.Program("part"), rng.random((9, 4))
     y = p.buffer("y", x.shape)
     p.kernel("op", {"whole": double, "rival": first_row}, reads=p.input("x", x), writes=y)
     p.expect(y.part("row", slice(1)), 2 * x[:1])
@@ -120,8 +119,8 @@ def test_the_summary_names_what_is_compared_with_what():
     assert line.endswith("Workspace, not compared: y.")
 
 
-def test_the_applications_own_result_may_be_both_the_memory_and_the_reference():
-    p, x = dse.Program("own"), RNG.random((9, 4))
+def test_the_applications_own_result_may_be_both_the_memory_and_the_reference(rng):
+    p, x = dse.Program("own"), rng.random((9, 4))
     y = p.borrow("y", result := 2 * x, scratch=True)
     p.kernel("op", {"whole": double, "rival": first_row}, reads=p.input("x", x), writes=y)
     p.expect(y, result)
@@ -129,8 +128,8 @@ def test_the_applications_own_result_may_be_both_the_memory_and_the_reference():
     assert "32 of 36" in rival and whole == ""
 
 
-def test_checks_keep_no_more_memory_as_trials_go_on():
-    x, noise = RNG.random(50_000), iter(range(1000))
+def test_checks_keep_no_more_memory_as_trials_go_on(rng):
+    x, noise = rng.random(50_000), iter(range(1000))
 
     def unsteady(x, y):
         np.multiply(x, 2 + next(noise) * 1e-15, out=y)

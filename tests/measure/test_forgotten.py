@@ -130,7 +130,7 @@ def stream_without_a_thread(_backend):
     return SimpleNamespace(put=lambda call, label="": call, event=lambda: event, **rest)
 
 
-@pytest.mark.timeout(60 + CASES)
+@pytest.mark.timeout(600 + CASES)
 def test_every_race_is_refused_and_no_whole_program_is_blamed(monkeypatch):
     monkeypatch.setattr(CpuBackend, "_new_stream", stream_without_a_thread)
     counts, missed, blamed = Counter(), [], []

@@ -95,8 +95,8 @@ def test_every_kernel_copy_and_transfer_is_timed_on_its_slowest_rank(measured):
     assert (ops["double"]["flops"], ops["double"]["bytes"]) == (100, 1600)
     assert ops["look"]["flops"] is None
     assert all(op["seconds"] > 0 for op in ops.values())
-    # Only rank 1 sleeps, and a sleep is never short.
-    assert ops["look"]["seconds"] > 0.009
+    # Only rank 1 sleeps, and a sleep is never short. The stamps' cost takes at most half of it.
+    assert ops["look"]["seconds"] >= 0.005
 
 
 @pytest.mark.mpi

@@ -9,7 +9,6 @@ from tests.measure.benches import open_bench
 from tests.measure.rivals import double, rivals, verdict_on_rival, verdicts
 
 pytestmark = pytest.mark.mpi
-RNG = np.random.default_rng(0)
 
 
 SPOILERS = {
@@ -44,12 +43,12 @@ def test_an_op_that_changes_what_it_reads_is_named_and_blames_nobody(spoiler, re
 
 
 @pytest.mark.parametrize("stated", [False, True])
-def test_with_a_wrong_first_kernel_only_references_can_judge_a_rival(stated):
+def test_with_a_wrong_first_kernel_only_references_can_judge_a_rival(stated, rng):
     def spoils(x, y):
         double(x, y)
         x.sort()
 
-    x = RNG.random(50)
+    x = rng.random(50)
     program = rivals(x, spoils, double, **({"reference": 2 * x} if stated else {}))
     with open_bench("python", program) as (bench, space):
         rival, written = (bench.measure(arrange(space, {"op": op})) for op in ("rival", "whole"))

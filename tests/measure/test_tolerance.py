@@ -7,11 +7,10 @@ import dse
 from tests.measure.rivals import double, verdict_on_rival, verdicts
 
 pytestmark = pytest.mark.mpi
-RNG = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_small_step_may_be_reordered_but_not_skipped(dtype):
+def test_a_small_step_may_be_reordered_but_not_skipped(dtype, rng):
     def step(order, rows=slice(None)):
         def kernel(terms, w):
             for term in terms[order]:
@@ -19,9 +18,9 @@ def test_a_small_step_may_be_reordered_but_not_skipped(dtype):
 
         return kernel
 
-    terms = RNG.uniform(0.01, 0.02, (10, 100)) * np.finfo(dtype).eps ** 0.5
+    terms = rng.uniform(0.01, 0.02, (10, 100)) * np.finfo(dtype).eps ** 0.5
     p, ahead = dse.Program("step"), slice(None)
-    terms, w = p.inputs(terms=terms.astype(dtype), w=1 + RNG.random(100, dtype))
+    terms, w = p.inputs(terms=terms.astype(dtype), w=1 + rng.random(100, dtype))
     ways = {
         "whole": step(ahead),
         "back": step(slice(None, None, -1)),
@@ -45,8 +44,8 @@ def test_huge_values_that_no_input_moves_do_not_excuse_the_others():
 
 @pytest.mark.parametrize("huge_columns", [1, 32, 63])
 @pytest.mark.parametrize("factor", [0, 1 + 1e-6])
-def test_huge_values_do_not_excuse_the_others(huge_columns, factor):
-    x = 1 + RNG.random((64, 64))
+def test_huge_values_do_not_excuse_the_others(huge_columns, factor, rng):
+    x = 1 + rng.random((64, 64))
     x[:, :huge_columns] = 1e20
 
     def masked(x, y):
@@ -61,8 +60,8 @@ def test_huge_values_do_not_excuse_the_others(huge_columns, factor):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("cancelled", [0, 1, 100, 200])
-def test_a_sum_may_be_reordered_but_not_lose_a_term(dtype, cancelled):
-    x = RNG.standard_normal((200, 500))
+def test_a_sum_may_be_reordered_but_not_lose_a_term(dtype, cancelled, rng):
+    x = rng.standard_normal((200, 500))
     x[:cancelled] -= x[:cancelled].mean(axis=1, keepdims=True)
     x = x.astype(dtype)
 
@@ -90,8 +89,8 @@ def test_a_fill_value_excuses_neither_zeros_nor_cells_that_no_input_moves(others
     assert f"differs in {others.size} of 100" in found
 
 
-def test_a_fill_value_that_is_masked_out_excuses_nothing():
-    x, fill = 1 + RNG.random(10_000, np.float32), np.float32(1e20)
+def test_a_fill_value_that_is_masked_out_excuses_nothing(rng):
+    x, fill = 1 + rng.random(10_000, np.float32), np.float32(1e20)
     x[7] = fill
 
     def mean(factor):
@@ -102,8 +101,8 @@ def test_a_fill_value_that_is_masked_out_excuses_nothing():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", [(1, 200_000), (100, 2_000)])
-def test_long_sums_of_large_products_may_cancel_in_any_order(dtype, shape):
-    half = RNG.uniform(1e6, 2e6, shape)
+def test_long_sums_of_large_products_may_cancel_in_any_order(dtype, shape, rng):
+    half = rng.uniform(1e6, 2e6, shape)
     x = np.hstack([half, -half[:, ::-1]]).astype(dtype)
 
     def pairwise(x, y):

@@ -27,7 +27,7 @@ RANKS = [2, *(pytest.param(count, marks=pytest.mark.slow) for count in (1, 3, 4)
 def job(request, tmp_path_factory):
     ranks, folder = request.param, tmp_path_factory.mktemp("job")
     write_inputs(folder)
-    run_ranks(ranks, Path(__file__).with_name("job.py"), folder, timeout=450)
+    run_ranks(ranks, Path(__file__).with_name("job.py"), folder)
     outcomes = pickle.loads((folder / f"{ranks}.pickle").read_bytes())
     return SimpleNamespace(ranks=ranks, folder=folder, outcomes=outcomes)
 

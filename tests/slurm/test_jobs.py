@@ -13,7 +13,7 @@ import pytest
 
 from tests.jobs import DSE, ROOT, run
 
-pytestmark = [pytest.mark.slurm, pytest.mark.mpi, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slurm, pytest.mark.mpi]
 
 NAPPING = f"{Path(__file__).with_name('napping.py')}:napping"
 BUDGET = 40
@@ -111,7 +111,9 @@ def unwarned_job(tmp_path_factory):
     """Slurm counts in minutes, so this starts first and naps while the other tests run."""
     options = ["--time=2", "--signal=URG@1"]  # SIGURG is ignored.
     job = explore(tmp_path_factory.mktemp("unwarned"), "srun", *SLOW, options=options)
-    return job.await_trial()  # Its clock is running, so it has the cores to itself until then.
+    job.await_trial()  # Its clock is running, so it has the cores to itself until then.
+    job.limit(30)  # dse has read the first limit. Once requeued, the job must not be hurried.
+    return job
 
 
 def test_slurms_warning_stops_a_job_which_is_requeued_until_done(tmp_path_factory):

@@ -1,11 +1,13 @@
 """What the batch scripts do with each exit status, against stand-ins for Slurm's commands."""
 
 import os
+import re
 import signal
-import time
+from pathlib import Path
 
 import pytest
 
+from tests.exploration.runs import wait_for
 from tests.jobs import ROOT, finish, start
 
 SCRIPTS = {"explore.sbatch": "7", "explore-mpirun.sbatch": "7", "sizes.sbatch": "5_1"}
@@ -42,14 +44,18 @@ def test_arguments_reach_dse_as_typed(tmp_path, script):
     assert result.stdout.splitlines()[-2:] == awkward
 
 
+def catches(process, number):
+    mask = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+    return int(mask, 16) >> (number - 1) & 1
+
+
 def test_the_mpirun_script_passes_the_warning_on_and_waits_for_the_report(tmp_path):
     launcher = (
-        "trap 'sleep 0.2; touch reported; exit 75' USR1; sleep 0.2; touch ready\n"
-        "for _ in {1..600}; do sleep 0.05; done"
+        "trap 'sleep 0.2; touch reported; exit 75' USR1; touch ready\n"
+        "for _ in {1..6000}; do sleep 0.05; done"
     )
     job = begin(tmp_path, "explore-mpirun.sbatch", launcher)
-    while not (tmp_path / "ready").exists() and job.poll() is None:
-        time.sleep(0.02)
+    wait_for(lambda: (tmp_path / "ready").exists() and catches(job, signal.SIGUSR1), job)
     job.send_signal(signal.SIGUSR1)
     assert finish(job).returncode == 75
     assert (tmp_path / "reported").stat().st_mtime_ns <= (tmp_path / "requeued").stat().st_mtime_ns

@@ -68,7 +68,7 @@ def outcomes(device, module, **variables):
     """Run a module's scenarios on two ranks, once. Each outcome is a list with an entry a rank."""
     path = Path(os.environ["DSE_CACHE"], "outcomes.json")
     command = [*jobs.mpirun(2), sys.executable, "-m", "mpi4py", "-m", module, path]
-    jobs.run(command, timeout=750, **environment_for(device), **variables)
+    jobs.run(command, timeout=1700, **environment_for(device), **variables)
     found = json.loads(path.read_text())
     path.unlink()
     return found

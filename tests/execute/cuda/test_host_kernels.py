@@ -11,8 +11,6 @@ from tests.execute.cuda.double.arrays import asarray
 from tests.execute.cuda.double.kernels import RawKernel
 from tests.jobs import ROOT
 
-RNG = np.random.default_rng(0)
-
 
 @pytest.fixture(params=[(1, 32), (3, 96), (2, 1024)], ids=str)
 def launch(request):
@@ -39,32 +37,32 @@ def close(actual, expected):
 
 
 @pytest.mark.parametrize("function", ["csr_thread", "csr_warp"])
-def test_products(launch, function):
+def test_products(launch, function, rng):
     # Rows of every length from none to over four warps.
-    dense = RNG.normal(size=(131, 140)) * (RNG.permuted(np.tri(131, 140, -1), axis=1))
-    matrix, x = sparse.csr_array(dense), RNG.normal(size=140)
+    dense = rng.normal(size=(131, 140)) * (rng.permuted(np.tri(131, 140, -1), axis=1))
+    matrix, x = sparse.csr_array(dense), rng.normal(size=140)
     arrays = matrix.indptr, matrix.indices, matrix.data
     close(launch("programs/spmv", function, *arrays, x, unwritten(131), 131)[-1], matrix @ x)
 
 
-def test_gather_and_add(launch):
-    a, b = RNG.normal(size=(2, 333))
-    index = RNG.integers(0, 333, 500, np.int32)
+def test_gather_and_add(launch, rng):
+    a, b = rng.normal(size=(2, 333))
+    index = rng.integers(0, 333, 500, np.int32)
     close(launch("programs/spmv", "gather", a, index, unwritten(500), 500)[-1], a[index])
     close(launch("programs/spmv", "add", a, b, unwritten(333), 333)[-1], a + b)
 
 
 @pytest.mark.parametrize(("size", "neighbours"), [(1, 6), (2, 26), (7, 6), (7, 26)])
-def test_stencil(launch, size, neighbours):
-    grid, result = RNG.normal(size=(size + 2,) * 3), unwritten(size, size, size)
+def test_stencil(launch, size, neighbours, rng):
+    grid, result = rng.normal(size=(size + 2,) * 3), unwritten(size, size, size)
     for function in ("interior", "boundary"):
         result = launch("programs/halo", function, grid, result, size, neighbours)[-1]
     weights = ndimage.generate_binary_structure(3, 1 if neighbours == 6 else 3) / (neighbours + 1)
     close(result, ndimage.correlate(grid, weights)[1:-1, 1:-1, 1:-1])
 
 
-def test_pack_and_unpack(launch):
-    grid = RNG.normal(size=(8, 8, 8))
+def test_pack_and_unpack(launch, rng):
+    grid = rng.normal(size=(8, 8, 8))
     for way in product((-1, 0, 1), repeat=3):
         side = grid[tuple({-1: 1, 0: slice(1, 7), 1: 6}[step] for step in way)]
         packed = launch("programs/halo", "pack", grid, unwritten(side.size), 6, *way)[-1]
@@ -74,8 +72,8 @@ def test_pack_and_unpack(launch):
         close(launch("programs/halo", "unpack", -packed, grid, 6, *way)[-1], expected)
 
 
-def test_cg_dots_and_updates(launch):
-    r, w = RNG.normal(size=(2, 1000))
+def test_cg_dots_and_updates(launch, rng):
+    r, w = rng.normal(size=(2, 1000))
     (dots,) = launch("programs/cg", "clear_dots", unwritten(2))
     close(launch("programs/cg", "add_dots", r, w, dots, 1000)[-1], [r @ r, w @ r])
     scalars = launch("programs/cg", "next_scalars", np.array([6.0, 5]), np.array([4.0, 0, 3]))[-1]
@@ -84,8 +82,8 @@ def test_cg_dots_and_updates(launch):
     close(launch("programs/cg", "advance", scalars, r, w, 1000, -1.0)[-1], w - 3 * r)
 
 
-def test_pipeline_transform_and_reduce(launch):
-    words, terms, count = RNG.integers(-9, 9, 1001), RNG.normal(size=4), np.int64(1001)
+def test_pipeline_transform_and_reduce(launch, rng):
+    words, terms, count = rng.integers(-9, 9, 1001), rng.normal(size=4), np.int64(1001)
     values = launch("programs/pipeline", "transform", terms, words, unwritten(1001), count, 4)[-1]
     close(values, np.polyval([*terms, 0], words))
     sums = launch("programs/pipeline", "reduce", values, unwritten(100), count, 100)[-1]
@@ -93,8 +91,8 @@ def test_pipeline_transform_and_reduce(launch):
 
 
 @pytest.mark.parametrize("room", [0, 430, 1001])
-def test_pipeline_sift_keeps_or_sums_every_word_that_passes(launch, room):
-    words, terms = RNG.integers(-(2**63), 2**63, 1001), np.array([2.0**-126, 2.0**-63])
+def test_pipeline_sift_keeps_or_sums_every_word_that_passes(launch, room, rng):
+    words, terms = rng.integers(-(2**63), 2**63, 1001), np.array([2.0**-126, 2.0**-63])
     sizes = np.int64(1001), np.int64(room), 10, 2, 0.5
     *_, rest, kept = launch(
         "programs/pipeline", "sift", terms, words, unwritten(10), np.full(1001, -1), *sizes
@@ -106,8 +104,8 @@ def test_pipeline_sift_keeps_or_sums_every_word_that_passes(launch, room):
     close(rest.sum(), np.polyval([*terms, 0], spilled).sum())
 
 
-def test_jacobi_relax_and_add_rows(launch):
-    old = RNG.normal(size=(7, 302))
+def test_jacobi_relax_and_add_rows(launch, rng):
+    old = rng.normal(size=(7, 302))
     _, new, changes = launch(
         "programs/jacobi", "relax", old, old[1:-1].copy(), unwritten(5), 5, 300
     )
@@ -117,8 +115,8 @@ def test_jacobi_relax_and_add_rows(launch):
     close(launch("programs/jacobi", "add_rows", old, unwritten(7), 7, 302)[-1], old.sum(axis=1))
 
 
-def test_fft_of_lines_longer_than_a_block(launch):
-    x = RNG.normal(size=(2, 3, 512)).view(complex)
+def test_fft_of_lines_longer_than_a_block(launch, rng):
+    x = rng.normal(size=(2, 3, 512)).view(complex)
     point, roots = np.arange(256), np.exp(-2j * np.pi * np.arange(128) / 256)
     take, put = (np.stack(np.broadcast_arrays(*a)) for a in [(point, 768, 256), (6 * point, 3, 1)])
     y = launch("programs/transpose", "fft", x, take, put, roots, 0 * x, 2, 3, 256, shared=4096)[-1]

@@ -47,7 +47,7 @@ def _with_flags(*names: str) -> Callable[[_Command], _Command]:
 
 @_with_flags()
 def explore(
-    program: Annotated[str | None, Argument(metavar="[PROGRAM]", help=_PROGRAM_HELP)] = None,
+    program: Annotated[str | None, Argument(metavar="PROGRAM", help=_PROGRAM_HELP)] = None,
     settings: _Settings = None,
     **flags: Any,
 ) -> None:

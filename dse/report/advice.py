@@ -48,8 +48,8 @@ def edits(findings: Findings, on_screen: int | None = None) -> Iterator[Block]:
         yield Details(f"The whole step, before and after edit {number}", [diffs.side_by_side(diff)])
     if not header.structure.observed:
         yield (
-            "Keep every sync of the step (report.html shows them all). Extra ones can "
-            "cost the gain. dse export --trial edit1 gives edit 1 as code."
+            "Keep the step's other syncs (report.html shows them all). Extra ones can cost "
+            "the gain. dse export RUN --format cuda --trial edit1 gives edit 1 as code."
         )
     yield Picture("edits")
 

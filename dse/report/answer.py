@@ -60,9 +60,10 @@ def warnings(findings: Findings) -> Iterator[Warn]:
     doubts = dict.fromkeys(t.message for t in record.trials if t.seconds and t.message)
     yield from map(Warn, (*list(doubts)[:3], *noise.disagreements, *findings.warnings))
     if noise.is_loud:
+        drift = f" and drifted by up to {percent(noise.drift)}" if noise.drift else ""
         yield Warn(
             f"The machine was noisy: the same schedule's time scattered by "
-            f"{percent(noise.scatter or 0)} and drifted by up to {percent(noise.drift or 0)}. "
+            f"{percent(noise.scatter or 0)}{drift}. "
             f"Smaller effects are hidden. Use idle nodes, with a core for each rank."
         )
     if (share := findings.launch_share or 0) >= LARGE_LAUNCH_SHARE:

@@ -100,7 +100,7 @@ def _advice(findings: Findings, floor: Floor, bound: LowerBound, best: Best) -> 
         verdict = "The longest chain fills the time, so reordering has little to give."
         return f"{verdict} Instead, {fix}."
     if gap <= _NEAR * bound.seconds:
-        return f"Stop reordering, which can save {duration(gap)} at most. To go faster, {fix}."
+        return f"Stop reordering: it has at most {duration(gap)} left to give. To go faster, {fix}."
     if findings.progress.reason == "exhausted":
         return f"Every schedule was tried, so reordering cannot close that gap. Instead, {fix}."
     omitted = "syncs" if floor.modelled else "launches, syncs"

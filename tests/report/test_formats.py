@@ -112,6 +112,12 @@ def resumed_elsewhere():
     return record
 
 
+def jittery():
+    record = live(run(6))
+    record.retimes += [Retime(0, "drift", seconds, (), 6) for seconds in (1e-4, 1.3e-4)]
+    return record
+
+
 def tied():
     record = run(3, lambda _: 100)
     record.trials[2] = replace(record.trials[2], seconds=130e-6)
@@ -144,6 +150,7 @@ CASES = {
     "equal times": (lambda: live(run(12, lambda _: 100, noise=0)), "a ratio of 1.00x"),
     "parts": (resumed_elsewhere, "Parts 1 and 2 of this run disagree"),
     "warnings": (resumed_elsewhere, "! Two ranks share GPU 0."),
+    "no drift seen": (jittery, "scattered by 28%. Smaller effects are hidden"),
     "no traces": (lambda: run(4), "critical path, predicted by the timeline model"),
     "no roofline": (lambda: run(4), "By the timeline model (predicted, not measured)"),
     "choices": (lambda: live(run(20, lambda _: 100, structures.tuned())), "It uses place = "),

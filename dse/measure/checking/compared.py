@@ -95,7 +95,7 @@ def summary(plan: Plan, comm: mpi.Comm) -> str:
         parts.append(f"{_listed(names)} against the given reference")
     if names := [name for has_reference, name in found if not has_reference]:
         parts.append(f"{_listed(names)} against the program as written")
-    parts.append("that ops change only what they declare, and need no other edge")
+    parts.append("that ops change only what they declare; that no edge is missing")
     line = f"Checked: {'; '.join(parts)}."
     if unchecked := [each.buffer.name for each in plan.draft.workspaces]:
         line += f" Workspace, not compared: {_listed(unchecked)}."

@@ -79,7 +79,7 @@ def test_the_tutorials_edit_is_advised_and_then_takes_the_time_that_it_promised(
     code = [line[2:] for line in edit["diff"] if line[0] != "+"]
     Typist(open_source(found.path).header.structure, code).type_in(quoted)
     (tmp_path / "heat.py").write_text(edited((DOCS / "heat.py").read_text(), 1))
-    text = run([*DSE, *shlex.split(COMMANDS[1])], cwd=tmp_path).stdout
+    text = run([*DSE, *shlex.split(COMMANDS[-1])], cwd=tmp_path).stdout
     claim = r"Your baseline takes (\S+) µs"
     for promise in (re.search(claim, TUTORIAL), re.search(r"-> (\S+) µs", quoted.summary)):
         assert float(re.search(claim, text)[1]) == pytest.approx(float(promise[1]), rel=0.03)

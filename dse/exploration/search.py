@@ -51,6 +51,7 @@ class Search:
         self.display = Display(options.progress)
         self.stop = stop
         self.ending = ""  # Why no more is proposed: budget, settled, exhausted, failed or stopped.
+        self.refusal = ""
         self.running: dict[int, Proposal] = {}  # By group.
         self._options = options
         self._budget = task.budget
@@ -164,6 +165,9 @@ class Search:
         self.stop.request(reason)
         self.ending = "stopped"
 
+    def refuse(self, why: str) -> None:
+        self.ending, self.refusal = "failed", why
+
     def conclude(self) -> Outcome:
         """Close this part and write the reports. Raises if no schedule has worked."""
         from dse.report import write_reports  # Only rank 0 should pay for scikit-learn.
@@ -174,6 +178,8 @@ class Search:
         stopped = self.stop.reason() if unfinished else ""
         elapsed, searching = time.monotonic() - self._began, self._last_result - self._began
         self.write(End("stopped" if stopped else self.ending, stopped, elapsed, searching))
+        if self.refusal:
+            raise InputError(self.refusal)
         folder = self.journal.folder
         try:
             report = write_reports(self.record, folder)

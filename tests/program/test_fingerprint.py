@@ -249,6 +249,37 @@ def test_a_file_that_an_op_reads_is_compared_but_one_that_it_writes_is_not(tmp_p
         explore()
 
 
+@pytest.mark.parametrize("budget", [2, 3])  # The run has ended, or it has work left.
+def test_a_rival_that_a_hidden_file_has_broken_refuses_the_resume(tmp_path, monkeypatch, budget):
+    monkeypatch.setattr("dse.report.write_reports", lambda *_: "")
+
+    def tuned(y):
+        y[:] = np.load(tmp_path.joinpath("table").with_suffix(".npy"))
+
+    def program(comm):
+        p = dse.Program("reading")
+        rivals = {"plain": lambda y: y.fill(1), "tuned": tuned}
+        p.kernel("fill", rivals, writes=p.buffer("y", 4))
+        return p
+
+    def explore(budget):
+        given = {"strategy": "random", "backend": "cpu", "progress": "none"}
+        return dse.explore(program, budget=budget, out=tmp_path / "run", **given)
+
+    def stored(run):
+        return [(trial["status"], trial["raw_seconds"]) for trial in run.trials]
+
+    np.save(tmp_path / "table.npy", np.ones(4))
+    before = stored(explore(2))
+    assert [status for status, _ in before] == ["ok", "ok"]
+    np.save(tmp_path / "table.npy", np.zeros(4))
+    with pytest.raises(dse.InputError, match=r"trial 1 passed then and does not now\. .*'y'"):
+        explore(budget)
+    assert stored(dse.load(tmp_path / "run")) == before
+    np.save(tmp_path / "table.npy", np.ones(4))
+    assert stored(explore(budget)) == before
+
+
 def test_a_kernel_may_name_a_module_that_cannot_be_imported_here(tmp_path, monkeypatch):
     (tmp_path / "for_the_gpu.py").write_text("raise OSError('libcuda.so is missing')")
     monkeypatch.syspath_prepend(tmp_path)

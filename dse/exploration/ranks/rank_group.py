@@ -51,5 +51,9 @@ def retime(bench: LiveBench, schedule: Schedule) -> tuple[float, ...]:
     return bench.samples(bench.bind(schedule))
 
 
+def examine(bench: LiveBench, schedule: Schedule) -> str:
+    return bench.checker.wrong_in_any_order(schedule)
+
+
 def fingerprint(bench: LiveBench) -> dict[str, str]:
     return op_parts(bench.binder.plan, bench.comm)

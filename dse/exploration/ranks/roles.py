@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from dse import mpi
 from dse.core.place import Place
-from dse.core.schedule import Schedule
+from dse.core.schedule import Schedule, Value
 from dse.core.statistic import estimate
 from dse.core.trial import Retime
 from dse.exploration.playoff import play_off_and_explain
 from dse.exploration.ranks.dispatch import Dispatch, Dispatcher, RemoteDispatch
-from dse.exploration.ranks.rank_group import RankGroup, fingerprint, retime
+from dse.exploration.ranks.rank_group import RankGroup, examine, fingerprint, retime
 from dse.exploration.search import Search
 from dse.measure.bench import LiveBench
 from dse.measure.heartbeat import StopRequestedError
@@ -47,7 +47,8 @@ def direct(
     try:
         if reason := search.stop.reason():
             raise StopRequestedError(reason)
-        play_off_and_explain(search, rank_group, places)
+        if not search.refusal:
+            play_off_and_explain(search, rank_group, places)
     except StopRequestedError as request:
         search.cut_short(str(request))
     except TrialFailedError as error:
@@ -88,7 +89,9 @@ def _open(search: Search, dispatch: Dispatcher, rank_group: RankGroup) -> _Refer
 
     steady = True
     try:
-        # First of all, since even one retried trial may have run on other nodes.
+        if search.reference is not None:
+            search.stage("the check of earlier trials", partial(_check_again, search, rank_group))
+        # Before any trial, since even one retried trial may have run on other nodes.
         if (earlier := reference()) and search.has_work():
             check = partial(_follow_drift, dispatch, rank_group, earlier)
             steady = search.stage("the reference", check)
@@ -100,6 +103,25 @@ def _open(search: Search, dispatch: Dispatcher, rank_group: RankGroup) -> _Refer
     rank_group.dismiss()
     found = reference() if search.has_work() else None
     return found if steady or found is None else found._replace(schedule=None)
+
+
+def _check_again(search: Search, rank_group: RankGroup) -> None:
+    """Try each value that has passed once more, since a fingerprint cannot see all that ops use."""
+    trials = search.record.trials
+    fastest_first = sorted((t.seconds, i) for i, t in enumerate(trials) if t.seconds)
+    tried: set[tuple[str, Value]] = set()
+    for place, (_, index) in enumerate(fastest_first):
+        values = trials[index].schedule.decisions.items()
+        if search.stop.reason() or (place > 0 and tried.issuperset(values)):
+            continue
+        tried.update(values)
+        if problem := rank_group.do(examine, trials[index].schedule):
+            search.refuse(
+                f"{search.journal.folder} cannot be resumed, since trial {index} passed then and "
+                f"does not now. {problem}\nSomething that the ops use has changed, such as a file "
+                f"that they open. Put it back, or choose another --out."
+            )
+            return
 
 
 def _note_working_data(search: Search, rank_group: RankGroup) -> None:

@@ -68,6 +68,10 @@ class Checker:
         made = self._decisions(schedule.decisions)
         return "decisions" if self._verdicts.get(made) and made not in self._fickle else "unknown"
 
+    def wrong_in_any_order(self, schedule: Schedule) -> str:
+        """What is wrong with its ops even one at a time, where nothing depends on luck."""
+        return self._verdict(self._decisions(schedule.decisions))
+
     def caveat(self, schedule: Schedule) -> str:
         return self._nearest_key(self._decisions(schedule.decisions)).blanks
 

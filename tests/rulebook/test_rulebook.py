@@ -26,7 +26,7 @@ def planted(schedule):
     return 50e-6 if apart and comes_before(schedule, "pack", "y_local") else 70e-6
 
 
-@pytest.mark.parametrize("count", [25, 100, 1000])
+@pytest.mark.parametrize("count", [25, 100, pytest.param(1000, marks=pytest.mark.slow)])
 def test_pure_noise_gives_no_rules(count):
     books = [
         learn_rules(noisy_record(SPMV, spmv_sample(count, seed), lambda _: 1e-4, 0.05, seed))

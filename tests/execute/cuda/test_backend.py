@@ -12,7 +12,7 @@ def skip_without_libclang(scenario):
         pytest.skip("libclang is not installed")
 
 
-@pytest.fixture(scope="module", params=["native", "python"])
+@pytest.fixture(scope="module", params=["native", pytest.param("python", marks=pytest.mark.slow)])
 def executor(request):
     return request.param
 

@@ -39,3 +39,12 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DSE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_outcomes(tmp_path_factory, worker_id):
+    """A folder for all workers of this run, so that only one of them runs each long job."""
+    own = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DSE_TEST_OUTCOMES", str(own if worker_id == "master" else own.parent))
+        yield

@@ -1,5 +1,6 @@
 """What a CUDA test runs on: the test double, or (with the `gpu` mark) a real device."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from dse.core.digest import digest
 from dse.execute.backends.choose import has_gpu
 from dse.execute.cuda_source.kernel import Compiler
 from tests import jobs
@@ -66,9 +68,13 @@ def environment_for(device):
 @cache
 def outcomes(device, module, **variables):
     """Run a module's scenarios on two ranks, once. Each outcome is a list with an entry a rank."""
-    path = Path(os.environ["DSE_CACHE"], "outcomes.json")
-    command = [*jobs.mpirun(2), sys.executable, "-m", "mpi4py", "-m", module, path]
-    jobs.run(command, timeout=1700, **environment_for(device), **variables)
-    found = json.loads(path.read_text())
-    path.unlink()
-    return found
+    name = digest([device, module, sorted(variables.items())])
+    path = Path(os.environ["DSE_TEST_OUTCOMES"], f"{name}.json")
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another worker may be running the same job.
+        if not path.exists():
+            written = path.with_suffix(".new")
+            command = [*jobs.mpirun(2), sys.executable, "-m", "mpi4py", "-m", module, written]
+            jobs.run(command, timeout=1700, **environment_for(device), **variables)
+            written.rename(path)
+    return json.loads(path.read_text())

@@ -69,9 +69,11 @@ class Change:
     def moves(self, parts: Iterable[frozenset[Subject]]) -> Iterator[Move]:
         """Those that make some of the parts. Ops that must come along do so."""
         wanted = frozenset[Subject]().union(*parts)
-        for name, value in self.decisions.items():
+        # Choices go in the order written, since one within another is lost if it is made first.
+        choices = [each.name for each in self.builder.structure.decisions if each.kind == "choice"]
+        for name in (*choices, *dict(self.after.parameters)):
             if (Decide.aspect, name) in wanted:
-                yield Decide(((name, value),))
+                yield Decide(((name, self.decisions[name]),))
         if places := [(op, place) for op, place in self._places() if (Shift.aspect, op) in wanted]:
             yield Shift(tuple(places))
         if ops := [op for op in self.restreamed if (Restream.aspect, op) in wanted]:

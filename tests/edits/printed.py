@@ -84,13 +84,15 @@ def timed_acts(structure, schedule):
 def check_typed(typist: Typist, text, schedules):
     """Type each edit in. The code must then be the schedule that was timed for it."""
     structure = typist.structure
+    told = ""
     for edit, schedule in zip(edits_in(text), schedules, strict=True):
         typist.type_in(edit)
+        told += "\n".join([*edit.diff, edit.notes, ""])
         *typed, typed_end = effects(typist.acts())
         *timed, timed_end = effects(timed_acts(structure, schedule))
         assert typed == timed, text
         # A loop that needs no last wait is not told to add one.
-        assert typed_end == timed_end or not re.search(r"End each|\+ .* the next step", text), text
+        assert typed_end == timed_end or not re.search(r"End each|\+ .* the next step", told), text
         assert typist.decisions.items() <= schedule.decisions.items(), text
         raised = structure.urgent_streams(schedule)
         urgent = {act.op for act in typist.acts() if f"stream {act.stream}" in typist.urgent}

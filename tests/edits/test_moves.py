@@ -80,6 +80,18 @@ def test_on_random_programs(check, program):
     check(*program)
 
 
+def test_a_choice_within_another_is_made_after_it():
+    p = dse.Program("nested")
+    y = p.buffer("y", 4)
+    for outer in p.alternatives("outer", ["a", "b"]):
+        for inner in p.alternatives("inner", ["c", "d"]) if outer == "b" else [""]:
+            p.kernel(outer + inner, np.negative, updates=y)
+    tree = tree_of(structure := finish(p).structure)
+    after = arrange(GeneratedSpace(structure, 2), {"outer": "b", "inner": "d"})
+    change = Change(tree.builder, tree.start, after)
+    assert tree.replay(change.moves(change.parts)).sketch.order == ["bd"]
+
+
 BODY = [(f"far@{turn}", Place(False, (f"left@{turn}",))) for turn in (0, 1)]
 
 

@@ -82,7 +82,7 @@ def test_on_random_programs(check, program):
 
 def test_a_choice_within_another_is_made_after_it():
     p = dse.Program("nested")
-    y = p.buffer("y", 4)
+    y = p.input("y", np.ones(4))
     for outer in p.alternatives("outer", ["a", "b"]):
         for inner in p.alternatives("inner", ["c", "d"]) if outer == "b" else [""]:
             p.kernel(outer + inner, np.negative, updates=y)

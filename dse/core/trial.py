@@ -78,3 +78,9 @@ class Attempt(NamedTuple):
     proposal: Proposal
     group: int
     part: int
+
+
+def fastest_first(trials: Sequence[Trial]) -> list[int]:
+    """The numbers of those that have a time."""
+    timed = [(trial.seconds, index) for index, trial in enumerate(trials) if trial.seconds]
+    return [index for _, index in sorted(timed)]

@@ -9,7 +9,7 @@ from dse.core.journal import OpAlone, Roof, Traced
 from dse.core.place import Place
 from dse.core.record import Record
 from dse.core.statistic import estimate
-from dse.core.trial import Retime
+from dse.core.trial import Retime, fastest_first
 from dse.exploration.ranks.rank_group import RankGroup
 from dse.exploration.search import Search
 from dse.findings.edits import Way
@@ -26,7 +26,7 @@ def play_off_and_explain(search: Search, rank_group: RankGroup, places: Sequence
     """Does only what the journal lacks, so a resume carries on where it was cut off."""
     record = search.record
     trials = corrected_trials(record)
-    ranked = [i for _, i in sorted((t.seconds, i) for i, t in enumerate(trials) if t.seconds)]
+    ranked = fastest_first(trials)
     if not ranked:
         return
     own = record.users_baseline

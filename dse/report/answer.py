@@ -155,11 +155,12 @@ def _decisions_made(findings: Findings, best: Best) -> Iterator[str]:
     made = findings.decisions(best.trial)
     structure = findings.record.header.structure
     syncs = [made.pop(name) for name in structure.sync_decisions if name in made]
+    kernels = cut_kernels(structure)
     values, cuts = [], []
     for name, value in made.items():
         tied = [str(each) for each in findings.tied_values.get(name, ())]
         remark = f" (a tie with {listing(tied, 3)})" if tied else ""
-        if kernel := cut_kernels(structure).get(name):
+        if kernel := kernels.get(name):
             cuts.append(f"{kernel} {value}{remark}")
         else:
             values.append(f"{name} = {value}{remark}")

@@ -9,7 +9,7 @@ from dse import mpi
 from dse.core.place import Place
 from dse.core.schedule import Schedule, Value
 from dse.core.statistic import estimate
-from dse.core.trial import Retime
+from dse.core.trial import Retime, fastest_first
 from dse.exploration.playoff import play_off_and_explain
 from dse.exploration.ranks.dispatch import Dispatch, Dispatcher, RemoteDispatch
 from dse.exploration.ranks.rank_group import RankGroup, examine, fingerprint, retime
@@ -108,9 +108,8 @@ def _open(search: Search, dispatch: Dispatcher, rank_group: RankGroup) -> _Refer
 def _check_again(search: Search, rank_group: RankGroup) -> None:
     """Try each value that has passed once more, since a fingerprint cannot see all that ops use."""
     trials = search.record.trials
-    fastest_first = sorted((t.seconds, i) for i, t in enumerate(trials) if t.seconds)
     tried: set[tuple[str, Value]] = set()
-    for place, (_, index) in enumerate(fastest_first):
+    for place, index in enumerate(fastest_first(trials)):
         values = trials[index].schedule.decisions.items()
         if search.stop.reason() or (place > 0 and tried.issuperset(values)):
             continue
